@@ -1,0 +1,16 @@
+/* Writing a file whole or not at all. */
+#ifndef TZ_BASE_FILE_H
+#define TZ_BASE_FILE_H
+
+#include "base/arena.h"
+
+typedef struct tz_file tz_file;
+
+/* Starts a temporary file beside `path`. Unless committed, it is removed with the arena. */
+tazza_status tz_file_create(tz_arena *arena, const char *path, tz_file **out, tazza_error *err);
+/* A failure is kept, and reported by tz_file_commit. */
+void tz_file_write(tz_file *file, const void *bytes, size_t size);
+/* Flushes the file and renames it to its path. */
+tazza_status tz_file_commit(tz_file *file, tazza_error *err);
+
+#endif

@@ -1,0 +1,33 @@
+/* Bytes to a graph, whatever the format. */
+#ifndef TZ_FORMATS_FORMATS_H
+#define TZ_FORMATS_FORMATS_H
+
+#include "graph/graph.h"
+
+typedef struct tz_entry {
+    const char *key, *value;
+} tz_entry;
+
+/* A model as it was read: checked nodes of the one operator set, in running order, not inferred. */
+typedef struct tz_document {
+    tz_graph *graph;              /* inputs with a default come last */
+    TZ_LIST(tz_entry) properties; /* under the keys of tazza_model_property */
+    TZ_LIST(tz_entry) metadata;
+} tz_document;
+
+typedef struct tz_source {
+    const void *bytes; /* large constants point into these */
+    size_t size;
+    tz_storage *storage; /* that holds them, or NULL if the caller does */
+    const char *folder;  /* of external weights, or NULL if there is none */
+} tz_source;
+
+/* Finds the format from the content. The caller adds the file's name to an error. */
+tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document *out,
+                           tazza_error *err);
+
+/* Writes ONNX. `arena` is for temporary use. The document is left as it is. */
+tazza_status tz_write_onnx(tz_arena *arena, const tz_document *document, const char *path,
+                           tazza_error *err);
+
+#endif
