@@ -45,7 +45,8 @@ tz_value *tz_emit_ints(tz_builder *b, const int64_t *values, int64_t count);
 void tz_builder_fail(tz_builder *b, tazza_status status, const char *format, ...) TZ_PRINTF(3, 4);
 
 /* Makes `with` stand for `old` from here on, and adds the uses of `old` to it. `old` may be NULL
- * (an absent output). An unnamed `with` takes the name of `old`. */
+ * (an absent output). An unnamed `with` takes the name of `old`, and a computed one its fact if
+ * that says more of the shape. */
 void tz_replace(tz_value *old, tz_value *with);
 
 /* Either returns false, to keep the node, which it may have edited; or replaces every output that

@@ -101,12 +101,20 @@ tz_node *tz_node_create(tz_arena *arena, tz_graph *graph, const tz_op *op, tz_va
                         int input_count, int output_count);
 
 /* A copy of the structure, names, attributes, declared facts and subgraphs, with values numbered
- * afresh. Constants and defaults are borrowed from the original. Only constants have facts. */
+ * afresh. Constants and defaults are borrowed from the original, and nothing else is. Only
+ * constants have facts. */
 tz_graph *tz_graph_clone(tz_arena *arena, const tz_graph *graph);
 /* Sets `uses` on the values of this graph, though not of its subgraphs. */
 void tz_graph_count_uses(tz_graph *graph);
 /* Removes the nodes that no output needs and that have no effect, then counts uses. */
 void tz_graph_sweep(tz_graph *graph);
+
+/* What stands for `value` now (see tz_replace); NULL gives NULL. */
+tz_value *tz_value_resolve(tz_value *value);
+/* Whether the operator of the node, or of any node in its subgraphs, has one of the tz_op_flags. */
+bool tz_node_has_flag(const tz_node *node, unsigned flags);
+/* The node's subgraphs, in the order of its attributes; NULL past the last. */
+tz_graph *tz_node_subgraph(const tz_node *node, int index);
 
 /* NULL if absent or past the end. */
 static inline tz_value *tz_input(const tz_node *n, int i) {

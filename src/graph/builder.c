@@ -1,0 +1,111 @@
+#include "graph/builder.h"
+
+#include <locale.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "graph/schema.h"
+
+enum { MAX_NODE_TEXT = 2048 };
+
+void tz_builder_fail(tz_builder *b, tazza_status status, const char *format, ...) {
+    if (b->status) return;
+    char reason[sizeof b->err->message];
+    va_list arguments;
+    va_start(arguments, format);
+    (void)vsnprintf(reason, sizeof reason, format, arguments);
+    va_end(arguments);
+    b->status = tz_node_fail(b->err, status, &(tz_node){.origin = b->origin}, "%s", reason);
+}
+
+static void make_placeholders(tz_node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (!node->outputs[i]) continue;
+        node->outputs[i]->fact = &tz_fact_any;
+        node->outputs[i]->producer = NULL;
+    }
+}
+
+void tz_emit_node(tz_builder *b, tz_node *node) {
+    node->origin = b->origin;
+    for (int i = 0; i < node->input_count; i++) node->inputs[i] = tz_value_resolve(node->inputs[i]);
+    if (!b->status) b->status = tz_node_check(b->arena, node, b->err);
+    if (!b->status && b->infer) b->status = b->infer(b, node);
+    if (b->status) {
+        make_placeholders(node);
+        return;
+    }
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]) node->inputs[i]->uses++;
+    TZ_PUSH(b->arena, b->graph->nodes, node);
+}
+
+/* The program's locale may write a comma in floats, where a list has one between them. */
+static bool print_plainly(char text[MAX_NODE_TEXT], const char *format, va_list arguments) {
+    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
+    if (!plain) return false;
+    locale_t before = uselocale(plain);
+    int size = vsnprintf(text, MAX_NODE_TEXT, format, arguments);
+    uselocale(before);
+    freelocale(plain);
+    return size >= 0 && size < MAX_NODE_TEXT;
+}
+
+static tz_value **emit(tz_builder *b, int output_count, tz_inputs inputs, const char *format,
+                       va_list arguments) {
+    char text[MAX_NODE_TEXT];
+    if (!print_plainly(text, format, arguments)) {
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "its attributes take over %d characters",
+                        MAX_NODE_TEXT);
+        text[0] = 0;
+    }
+    char *attributes = text + strcspn(text, " ");
+    if (*attributes) *attributes++ = 0;
+    const tz_op *op = b->find_op(text);
+    if (!op) tz_builder_fail(b, TAZZA_UNSUPPORTED, "it needs the unknown operator %s", text);
+
+    tz_node *node =
+        tz_node_create(b->arena, b->graph, op, inputs.items, inputs.count, output_count);
+    node->origin = b->origin;
+    if (!b->status) b->status = tz_node_parse_attrs(b->arena, node, attributes, b->err);
+    tz_emit_node(b, node);
+    return node->outputs;
+}
+
+tz_value *tz_emit(tz_builder *b, tz_inputs inputs, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    tz_value **outputs = emit(b, 1, inputs, format, arguments);
+    va_end(arguments);
+    return outputs[0];
+}
+
+tz_value **tz_emit_many(tz_builder *b, int output_count, tz_inputs inputs, const char *format,
+                        ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    tz_value **outputs = emit(b, output_count, inputs, format, arguments);
+    va_end(arguments);
+    return outputs;
+}
+
+tz_value *tz_emit_constant(tz_builder *b, const tz_data *data) {
+    return tz_constant_create(b->arena, b->graph, NULL, data);
+}
+
+tz_value *tz_emit_scalar(tz_builder *b, tazza_dtype dtype, double value) {
+    if (tz_is_float(dtype) || tz_is_integer(dtype) || dtype == TAZZA_BOOL)
+        return tz_emit_constant(b, tz_tensor_scalar(b->arena, dtype, value));
+    if (dtype)
+        tz_builder_fail(b, TAZZA_BAD_TYPE, "it needs real numbers, not %s", tz_dtype(dtype)->name);
+    else
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "the element type of an input is not known");
+    tz_value *placeholder = tz_value_create(b->arena, b->graph, NULL);
+    placeholder->fact = &tz_fact_any;
+    return placeholder;
+}
+
+tz_value *tz_emit_ints(tz_builder *b, const int64_t *values, int64_t count) {
+    return tz_emit_constant(b, tz_tensor_ints(b->arena, values, count));
+}
