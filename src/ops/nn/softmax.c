@@ -1,0 +1,114 @@
+/* Operators that transform each line along one axis on its own. */
+#include "ops/support.h"
+
+#include <math.h>
+
+static tazza_status line_infer(tz_infer *cx) {
+    int axis = 0;
+    TZ_TRY(tz_infer_axis(cx, tz_attr_int(cx->node, "axis"), cx->in[0]->rank, &axis));
+    return tz_infer_same(cx);
+}
+
+typedef void line_function(const tz_node *node, double *line, int64_t length);
+
+static tazza_status map_lines(const tz_call *call, line_function *function) {
+    const tz_data *x = call->in[0];
+    int axis = tz_axis(tz_attr_int(call->node, "axis"), x->rank);
+    int64_t length = x->dims[axis], step = tz_dims_product(x->dims, axis + 1, x->rank);
+    double *values = tz_widen_f64(call->scratch, x), *line = TZ_NEW(call->scratch, double, length);
+    for (int64_t block = 0; block < x->count; block += length * step)
+        for (int64_t first = block; first < block + step; first++) {
+            for (int64_t i = 0; i < length; i++) line[i] = values[first + i * step];
+            function(call->node, line, length);
+            for (int64_t i = 0; i < length; i++) values[first + i * step] = line[i];
+        }
+    tz_narrow_f64(call->out[0], values);
+    return TAZZA_OK;
+}
+
+/* The first NaN, or else the first of the greatest. */
+static int64_t find_peak(const double *line, int64_t length) {
+    int64_t peak = 0;
+    for (int64_t i = 1; i < length && !isnan(line[peak]); i++)
+        if (!(line[i] <= line[peak])) peak = i;
+    return peak;
+}
+
+static void softmax_line(const tz_node *node, double *line, int64_t length) {
+    (void)node;
+    double peak = line[find_peak(line, length)], sum = 0;
+    for (int64_t i = 0; i < length; i++) sum += line[i] = exp(line[i] - peak);
+    for (int64_t i = 0; i < length; i++) line[i] /= sum;
+}
+
+static void log_softmax_line(const tz_node *node, double *line, int64_t length) {
+    (void)node;
+    double peak = line[find_peak(line, length)], sum = 0;
+    for (int64_t i = 0; i < length; i++) sum += exp(line[i] -= peak);
+    double shift = log(sum);
+    for (int64_t i = 0; i < length; i++) line[i] -= shift;
+}
+
+static void hardmax_line(const tz_node *node, double *line, int64_t length) {
+    (void)node;
+    int64_t peak = find_peak(line, length);
+    for (int64_t i = 0; i < length; i++) line[i] = i == peak;
+}
+
+static void lp_normalize_line(const tz_node *node, double *line, int64_t length) {
+    bool euclidean = tz_attr_int(node, "p") == 2;
+    double norm = 0;
+    for (int64_t i = 0; i < length; i++)
+        norm = euclidean ? hypot(norm, line[i]) : norm + fabs(line[i]);
+    for (int64_t i = 0; norm != 0 && i < length; i++) line[i] /= norm;
+}
+
+static tazza_status softmax_reference(const tz_call *call) { return map_lines(call, softmax_line); }
+
+static tazza_status log_softmax_reference(const tz_call *call) {
+    return map_lines(call, log_softmax_line);
+}
+
+static tazza_status hardmax_reference(const tz_call *call) { return map_lines(call, hardmax_line); }
+
+static tazza_status lp_normalization_reference(const tz_call *call) {
+    return map_lines(call, lp_normalize_line);
+}
+
+#define LINE_SCHEMA "(input: T) -> (output: T); T: float"
+
+const tz_op tz_op_softmax = {
+    .name = "Softmax",
+    .schema = LINE_SCHEMA,
+    .attributes = "axis: int = -1",
+    .doc = "exp(input) / sum(exp(input)), with the sum along one axis.",
+    .infer = line_infer,
+    .reference = softmax_reference,
+};
+
+const tz_op tz_op_log_softmax = {
+    .name = "LogSoftmax",
+    .schema = LINE_SCHEMA,
+    .attributes = "axis: int = -1",
+    .doc = "input - log(sum(exp(input))), with the sum along one axis.",
+    .infer = line_infer,
+    .reference = log_softmax_reference,
+};
+
+const tz_op tz_op_hardmax = {
+    .name = "Hardmax",
+    .schema = LINE_SCHEMA,
+    .attributes = "axis: int = -1",
+    .doc = "1 at the first greatest element along one axis, and 0 elsewhere.",
+    .infer = line_infer,
+    .reference = hardmax_reference,
+};
+
+const tz_op tz_op_lp_normalization = {
+    .name = "LpNormalization",
+    .schema = LINE_SCHEMA,
+    .attributes = "axis: int = -1, p: int = 2 (1|2)",
+    .doc = "Divides the input by its p-norm along one axis. A line of zeros stays as it is.",
+    .infer = line_infer,
+    .reference = lp_normalization_reference,
+};
