@@ -41,6 +41,7 @@ tz_data tz_data_copy(tz_arena *arena, const tz_data *data);
 /* An equal value that lasts as long as `arena`, and depends on no file unless `keep_mapped`. A
  * storage is held, where it can be, instead of copied. */
 const tz_data *tz_data_keep(tz_arena *arena, const tz_data *data, bool keep_mapped);
+bool tz_is_aligned(const tz_data *data);
 /* `data` itself if its elements are aligned, else a copy. */
 const tz_data *tz_data_aligned(tz_arena *arena, const tz_data *data);
 

@@ -33,4 +33,8 @@ int tz_merge_axes(int rank, int64_t *dims, int count, int64_t (*strides)[TZ_MAX_
 void tz_copy_strided(int rank, const int64_t *dims, size_t size, void *to,
                      const int64_t *to_strides, const void *from, const int64_t *from_strides);
 
+/* The same along one axis. */
+void tz_copy_row(int64_t count, size_t size, void *to, int64_t to_step, const void *from,
+                 int64_t from_step);
+
 #endif

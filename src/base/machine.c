@@ -1,0 +1,92 @@
+#include "base/machine.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+static const char *const isa_names[] = {"plain", "avx2", "avx512"};
+
+const char *tz_isa_name(tz_isa isa) { return isa_names[isa]; }
+
+static tz_isa best_isa(void) {
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return TZ_ISA_PLAIN;
+    bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                  __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+    return avx512 ? TZ_ISA_AVX512 : TZ_ISA_AVX2;
+#else
+    return TZ_ISA_PLAIN;
+#endif
+}
+
+tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
+    *out = best_isa();
+    const char *cap = getenv("TAZZA_ISA");
+    if (!cap || !*cap) return TAZZA_OK;
+    for (tz_isa isa = 0; isa < TZ_COUNT(isa_names); isa++) {
+        if (strcasecmp(cap, isa_names[isa]) != 0) continue;
+        if (isa < *out) *out = isa;
+        return TAZZA_OK;
+    }
+    return tz_fail(err, TAZZA_BAD_ARGUMENT, "TAZZA_ISA is \"%s\"; expected avx512, avx2 or plain",
+                   cap);
+}
+
+int64_t tz_l2_size(void) {
+    long size = sysconf(_SC_LEVEL2_CACHE_SIZE);
+    return size > 0 ? size : 512 << 10;
+}
+
+/* Up to two numbers from the start of a file; a word such as "max" reads as 0. */
+static void read_numbers(const char *folder, const char *name, int64_t numbers[2]) {
+    char path[PATH_MAX + 32], line[64] = "", *rest = NULL;
+    (void)snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (file && !fgets(line, sizeof line, file)) line[0] = 0;
+    if (file) (void)fclose(file);
+    numbers[0] = strtoll(line, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
+}
+
+static int64_t quota_of(const char *folder) {
+    int64_t quota[2], period[2];
+    read_numbers(folder, "cpu.max", quota);
+    if (quota[0] > 0 && quota[1] > 0) return tz_ceil_div(quota[0], quota[1]);
+    read_numbers(folder, "cpu.cfs_quota_us", quota);
+    read_numbers(folder, "cpu.cfs_period_us", period);
+    return quota[0] > 0 && period[0] > 0 ? tz_ceil_div(quota[0], period[0]) : INT_MAX;
+}
+
+int tz_cgroup_cpus(const char *membership, const char *root) {
+    FILE *file = fopen(membership, "re");
+    if (!file) return 0;
+    int64_t tightest = INT_MAX;
+    /* A line is "id:controllers:path"; version 2 lists no controller. */
+    for (char line[1024]; fgets(line, sizeof line, file);) {
+        char *rest = line, folder[PATH_MAX];
+        strsep(&rest, ":");
+        const char *controllers = strsep(&rest, ":"), *group = strsep(&rest, "\n");
+        if (!group || (*controllers && !strstr(controllers, "cpu"))) continue;
+        (void)snprintf(folder, sizeof folder, "%s/%s/%s", root, controllers, group);
+        /* A parent's quota binds too, and inside a container only the root may be visible. */
+        for (char *end = strchr(folder, 0); end && end >= folder + strlen(root);
+             end = strrchr(folder, '/')) {
+            *end = 0;
+            tightest = tz_min(tightest, quota_of(folder));
+        }
+    }
+    (void)fclose(file);
+    return tightest == INT_MAX ? 0 : (int)tightest;
+}
+
+int tz_usable_cpus(void) {
+    cpu_set_t allowed;
+    int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                                  : CPU_COUNT(&allowed);
+    int quota = tz_cgroup_cpus("/proc/self/cgroup", "/sys/fs/cgroup");
+    return (int)tz_max(quota ? tz_min(cpus, quota) : cpus, 1);
+}
