@@ -1,16 +1,14 @@
 #include "ops/nn/conv.h"
 
-#include "ops/support.h"
+#include "ops/nn/expect.h"
 
 static tazza_status check_operands(tz_infer *cx, const tz_fact *w) {
-    int64_t group = tz_attr_int(cx->node, "group");
+    int64_t group = 1;
+    TZ_TRY(tz_expect_count(cx, "group", 1, &group));
     TZ_TRY(tz_infer_rank(cx, 0, 3, TZ_MAX_RANK));
     if (w->rank != cx->in[0]->rank)
         return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "the input %s and the weights %s differ in rank",
                              tz_show(cx->in[0]).text, tz_show(w).text);
-    if (group < 1 || group > TZ_MAX_WINDOW)
-        return tz_infer_fail(cx, TAZZA_BAD_MODEL, "group is %lld, expected 1 to %d",
-                             (long long)group, TZ_MAX_WINDOW);
     if (tz_dim_is_const(w->dims[0]) && w->dims[0].value % group)
         return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "the weights %s do not divide into %lld groups",
                              tz_show(w).text, (long long)group);
@@ -34,9 +32,7 @@ static tazza_status infer_shape(tz_infer *cx, const tz_fact *w, const tz_fact *b
                              tz_show_dim(expected).text);
     dims[0] = x->dims[0];
     dims[1] = transposed ? grouped : w->dims[0];
-    if (bias && (bias->rank != 1 || !tz_unify(cx, &dims[1], bias->dims[0])))
-        return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "the bias is %s, but the weights %s expect [%s]",
-                             tz_show(bias).text, tz_show(w).text, tz_show_dim(dims[1]).text);
+    TZ_TRY(tz_expect_shape(cx, bias, "the bias", 1, &dims[1]));
     return (transposed ? tz_window_infer_transposed : tz_window_infer)(cx, x->rank - 2, x->dims + 2,
                                                                        w->dims + 2, dims + 2);
 }
@@ -76,7 +72,7 @@ static int64_t find_rows(const tz_window *w, const int64_t *tap, row *rows) {
     int64_t length = 0, count = 0;
     for (int i = 0; i < w->rank; i++) {
         start[i] = tap[i] * w->dilation[i] - w->pad_begin[i];
-        tz_span inside = tz_span_inside(start[i], w->stride[i], w->output[i], w->input[i]);
+        tz_interval inside = tz_interval_inside(start[i], w->stride[i], w->output[i], w->input[i]);
         first[i] = inside.begin;
         length = counts[i] = inside.end - inside.begin;
         if (!length) return 0;

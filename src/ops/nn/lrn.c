@@ -1,12 +1,10 @@
-#include "ops/support.h"
+#include "ops/nn/expect.h"
 
 #include <math.h>
 
 static tazza_status lrn_infer(tz_infer *cx) {
-    int64_t size = tz_attr_int(cx->node, "size");
-    if (size < 1)
-        return tz_infer_fail(cx, TAZZA_BAD_MODEL, "size is %lld, expected 1 or more",
-                             (long long)size);
+    int64_t size = 0;
+    TZ_TRY(tz_expect_count(cx, "size", 1, &size));
     TZ_TRY(tz_infer_rank(cx, 0, 2, TZ_MAX_RANK));
     return tz_infer_same(cx);
 }

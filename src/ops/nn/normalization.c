@@ -1,5 +1,5 @@
 /* Normalisations by a mean and a variance. */
-#include "ops/support.h"
+#include "ops/nn/compose.h"
 
 #include <math.h>
 
@@ -208,4 +208,27 @@ const tz_op tz_op_rms_normalization = {
     .flags = TZ_OP_ANY_RANK,
     .infer = layer_infer,
     .reference = layer_reference,
+};
+
+static void mean_variance_expand(tz_builder *b, const tz_node *node) {
+    tazza_dtype dtype = node->inputs[0]->fact->dtype, working = tz_working_type(dtype);
+    int64_t count = 0;
+    const int64_t *listed = tz_attr_ints(node, "axes", &count);
+    tz_value *axes = count ? tz_emit_ints(b, listed, count) : NULL;
+    tz_value *x = tz_emit_cast(b, node->inputs[0], working);
+    tz_value *centred = tz_emit(b, TZ_IN(x, tz_emit(b, TZ_IN(x, axes), "ReduceMean")), "Sub");
+    tz_value *squares = tz_emit(b, TZ_IN(centred, centred), "Mul");
+    tz_value *deviation = tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(squares, axes), "ReduceMean")), "Sqrt");
+    tz_value *epsilon = tz_emit_scalar(b, working, tz_attr_float(node, "epsilon"));
+    tz_value *y = tz_emit(b, TZ_IN(centred, tz_emit_sum(b, deviation, epsilon)), "Div");
+    tz_replace(node->outputs[0], tz_emit_cast(b, y, dtype));
+}
+
+const tz_op tz_op_mean_variance_normalization = {
+    .name = "MeanVarianceNormalization",
+    .schema = "(X: T) -> (Y: T); T: float",
+    .attributes = "axes: ints = [0,2,3], epsilon: float = 1e-9",
+    .doc = "(X - mean) / (sqrt(variance) + epsilon) over `axes`, or over all if there are none.",
+    .flags = TZ_OP_ANY_RANK,
+    .expand = mean_variance_expand,
 };

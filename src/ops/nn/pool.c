@@ -1,12 +1,11 @@
+#include "ops/nn/expect.h"
 #include "ops/nn/window.h"
-#include "ops/support.h"
 
 #include <math.h>
 
 static tazza_status check_power(tz_infer *cx) {
-    const tz_attr *p = tz_attr_find(cx->node, "p");
-    if (!p || p->i > 0) return TAZZA_OK;
-    return tz_infer_fail(cx, TAZZA_BAD_MODEL, "p is %lld, expected 1 or more", (long long)p->i);
+    int64_t p = 0;
+    return tz_attr_find(cx->node, "p") ? tz_expect_count(cx, "p", 1, &p) : TAZZA_OK;
 }
 
 static tazza_status pool_infer(tz_infer *cx) {
@@ -42,8 +41,9 @@ static void find_patch(const tz_window *w, const int64_t *at, patch *p) {
     p->padded_count = 1;
     for (int i = 0; i < w->rank; i++) {
         int64_t start = at[i] * w->stride[i] - w->pad_begin[i], step = w->dilation[i];
-        tz_span inside = tz_span_inside(start, step, w->kernel[i], w->input[i]);
-        tz_span padded = tz_span_inside(start, step, w->kernel[i], w->input[i] + w->pad_end[i]);
+        tz_interval inside = tz_interval_inside(start, step, w->kernel[i], w->input[i]);
+        tz_interval padded =
+            tz_interval_inside(start, step, w->kernel[i], w->input[i] + w->pad_end[i]);
         first[i] = start + inside.begin * step;
         counts[i] = inside.end - inside.begin;
         empty |= !counts[i];
@@ -213,20 +213,12 @@ const tz_op tz_op_global_lp_pool = {
 };
 
 static tazza_status max_unpool_infer(tz_infer *cx) {
-    const tz_fact *x = cx->in[0], *indices = cx->in[1], *shape = cx->in[2];
+    const tz_fact *x = cx->in[0], *shape = cx->in[2];
     TZ_TRY(tz_infer_rank(cx, 0, 3, TZ_MAX_RANK));
     tz_dim dims[TZ_MAX_RANK], rank = tz_dim_of(x->rank);
-    bool fits = indices->rank == x->rank;
-    for (int i = 0; fits && i < x->rank; i++) {
-        dims[i] = x->dims[i];
-        fits = tz_unify(cx, &dims[i], indices->dims[i]);
-    }
-    if (!fits)
-        return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "the values %s and indices %s differ in shape",
-                             tz_show(x).text, tz_show(indices).text);
-    if (shape && (shape->rank != 1 || !tz_unify(cx, &rank, shape->dims[0])))
-        return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "output_shape is %s, expected int64[%d]",
-                             tz_show(shape).text, x->rank);
+    for (int i = 0; i < x->rank; i++) dims[i] = x->dims[i];
+    TZ_TRY(tz_expect_shape(cx, cx->in[1], "I", x->rank, dims));
+    TZ_TRY(tz_expect_shape(cx, shape, "output_shape", 1, &rank));
     if (!shape) TZ_TRY(tz_window_infer_transposed(cx, x->rank - 2, x->dims + 2, NULL, dims + 2));
     for (int i = 0; shape && i < x->rank; i++) dims[i] = tz_fact_element(shape, i);
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);

@@ -37,14 +37,15 @@ tazza_status tz_window_infer_transposed(tz_infer *cx, int rank, const tz_dim *in
 tz_window tz_window_resolve_transposed(const tz_node *node, int rank, const int64_t *input,
                                        const int64_t *kernel);
 
-typedef struct tz_span {
+typedef struct tz_interval {
     int64_t begin, end;
-} tz_span;
+} tz_interval;
 
 /* The i in [0, count) for which start + i * step lies in [0, size); begin <= end. */
-static inline tz_span tz_span_inside(int64_t start, int64_t step, int64_t count, int64_t size) {
+static inline tz_interval tz_interval_inside(int64_t start, int64_t step, int64_t count,
+                                             int64_t size) {
     int64_t end = start < size ? tz_min(count, tz_ceil_div(size - start, step)) : 0;
-    return (tz_span){start < 0 ? tz_min(end, tz_ceil_div(-start, step)) : 0, end};
+    return (tz_interval){start < 0 ? tz_min(end, tz_ceil_div(-start, step)) : 0, end};
 }
 
 #endif

@@ -1,0 +1,79 @@
+#include "ops/nn/compose.h"
+
+#include <string.h>
+
+tz_dim tz_known_size(const tz_value *x, int axis) {
+    int rank = x->fact->kind == TZ_FACT_TENSOR ? x->fact->rank : TZ_UNKNOWN;
+    return axis >= -rank && axis < rank ? tz_dim_at(x->fact, axis) : tz_dim_unknown();
+}
+
+tz_value *tz_emit_size(tz_builder *b, tz_value *x, int axis) {
+    tz_dim size = tz_known_size(x, axis);
+    if (tz_dim_is_const(size)) return TZ_INTS(b, size.value);
+    return tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(x), "Shape"), TZ_INTS(b, axis)), "Gather");
+}
+
+tz_value *tz_emit_reshape(tz_builder *b, tz_value *x, tz_inputs sizes) {
+    return tz_emit(b, TZ_IN(x, tz_emit(b, sizes, "Concat axis=0")), "Reshape allowzero=1");
+}
+
+tz_value *tz_emit_count_to(tz_builder *b, tz_value *size) {
+    tz_value *limit = tz_emit(b, TZ_IN(size, TZ_INTS(b, 0)), "Squeeze");
+    return tz_emit(
+        b, TZ_IN(tz_emit_scalar(b, TAZZA_INT64, 0), limit, tz_emit_scalar(b, TAZZA_INT64, 1)),
+        "Range");
+}
+
+tz_value *tz_emit_slice(tz_builder *b, tz_value *x, int axis, tz_value *begin, tz_value *end) {
+    return tz_emit(b, TZ_IN(x, begin, end, TZ_INTS(b, axis)), "Slice");
+}
+
+tz_value *tz_emit_cast(tz_builder *b, tz_value *x, tazza_dtype dtype) {
+    return !x || x->fact->dtype == dtype ? x : tz_emit(b, TZ_IN(x), "Cast to=%d", dtype);
+}
+
+tz_value *tz_emit_sum(tz_builder *b, tz_value *x, tz_value *y) {
+    if (!x || !y) return x ? x : y;
+    return tz_emit(b, TZ_IN(x, y), "Add");
+}
+
+tz_value *tz_emit_scaled(tz_builder *b, tz_value *x, double factor) {
+    if (!x || factor == 1) return x;
+    return tz_emit(b, TZ_IN(x, tz_emit_scalar(b, x->fact->dtype, factor)), "Mul");
+}
+
+tz_value *tz_emit_with(tz_builder *b, const tz_op *op, tz_inputs inputs, const tz_node *like,
+                       const char *names) {
+    tz_node *node = tz_node_create(b->arena, b->graph, op, inputs.items, inputs.count, 1);
+    while (*names) {
+        size_t size = strcspn(names, " ");
+        const tz_attr *attr = tz_attr_find(like, tz_strndup(b->arena, names, size));
+        if (attr) tz_attr_set(b->arena, node, *attr);
+        names += size + (names[size] != 0);
+    }
+    tz_emit_node(b, node);
+    return node->outputs[0];
+}
+
+bool tz_require_rank(tz_builder *b, const tz_value *x, const char *name, int least, int most) {
+    if (!x) return true;
+    int rank = x->fact->rank;
+    if (rank == TZ_UNKNOWN ? least == most : rank >= least && rank <= most) return true;
+    if (rank == TZ_UNKNOWN)
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "the rank of %s must be known before the run", name);
+    else if (least == most)
+        tz_builder_fail(b, TAZZA_BAD_SHAPE, "%s is %s, expected rank %d", name,
+                        tz_show(x->fact).text, least);
+    else
+        tz_builder_fail(b, TAZZA_BAD_SHAPE, "%s is %s, expected rank %d to %d", name,
+                        tz_show(x->fact).text, least, most);
+    return false;
+}
+
+bool tz_require_count(tz_builder *b, const tz_node *node, const char *name, int64_t least) {
+    int64_t count = tz_attr_int(node, name);
+    if (count >= least && count <= INT32_MAX) return true;
+    tz_builder_fail(b, TAZZA_BAD_MODEL, "%s is %lld, expected %lld to %d", name, (long long)count,
+                    (long long)least, INT32_MAX);
+    return false;
+}
