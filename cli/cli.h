@@ -1,0 +1,124 @@
+/* The frame of the `tazza` command: what a command declares, and what it is given. */
+#ifndef CLI_CLI_H
+#define CLI_CLI_H
+
+#include <stdio.h>
+
+#include "tensor/data.h"
+
+typedef struct cli_call cli_call;
+
+/* Written `--name VALUE`, `--name=VALUE` or `-l VALUE`. */
+typedef struct cli_flag {
+    const char *name;  /* with its dashes */
+    const char *value; /* what the help calls the value; NULL for a switch */
+    const char *help;
+    char letter; /* or 0 */
+} cli_flag;
+
+typedef struct cli_command {
+    const char *name;
+    const char *usage;   /* what follows the name: "MODEL [--json]" */
+    const char *summary; /* one line */
+    const char *details; /* lines that end in newlines, or NULL */
+    const char *examples;
+    const cli_flag *flags;          /* ends with {0}; or NULL */
+    int min_operands, max_operands; /* INT_MAX for any number */
+    bool reads_model;               /* so it takes the common flags, which fill `options` */
+    /* Runs under tz_guard. On failure the frame prints `err`, unless its message is empty, and
+     * exits with 1, or with 2 after cli_wrong_usage. */
+    tazza_status (*main)(cli_call *call);
+} cli_command;
+
+/* In the order of the help. X(name) is the cli_command `cli_name_command`. */
+// clang-format off
+#define CLI_COMMANDS(X) \
+    X(ops)
+// clang-format on
+
+#define CLI_DECLARE_COMMAND(name) extern const cli_command cli_##name##_command;
+CLI_COMMANDS(CLI_DECLARE_COMMAND)
+
+typedef struct cli_setting {
+    const cli_flag *flag;
+    const char *value; /* "" for a switch */
+} cli_setting;
+
+struct cli_call {
+    const cli_command *command;
+    tz_arena *arena; /* lasts until the command returns */
+    tazza_error *err;
+    TZ_LIST(const char *) operands;
+    TZ_LIST(cli_setting) settings;
+    tazza_options options;
+    bool wrong_usage;
+};
+
+/* ---- Arguments ---- */
+
+extern const cli_flag cli_model_flags[], cli_help_flags[];
+
+/* Sorts the words after the command's name into operands and settings, and fills the options. */
+tazza_status cli_parse(cli_call *call, int count, char **words);
+/* Like tz_fail, for a command line that makes no sense whatever the files hold. */
+tazza_status cli_wrong_usage(cli_call *call, const char *format, ...) TZ_PRINTF(2, 3);
+
+/* The last value of the flag `name`, as in "--top"; "" for a switch; NULL if it was not given. */
+const char *cli_value(const cli_call *call, const char *name);
+/* These leave `*out` as it is if the flag was not given. `choices` ends with NULL. */
+tazza_status cli_integer(cli_call *call, const char *name, int least, int most, int *out);
+tazza_status cli_choice(cli_call *call, const char *name, const char *const *choices, int *out);
+
+/* One `--shape NAME=1x3xHxW`. */
+typedef struct cli_shape {
+    const char *name;
+    int rank;
+    int64_t dims[TZ_MAX_RANK];        /* -1 where there is a symbol */
+    const char *symbols[TZ_MAX_RANK]; /* NULL where there is a number */
+} cli_shape;
+typedef TZ_LIST(cli_shape) cli_shapes;
+
+/* Every --shape, in order. No two have one name. */
+tazza_status cli_parse_shapes(cli_call *call, cli_shapes *out);
+/* The part after the equals sign; false if it is no shape. */
+bool cli_parse_dims(tz_arena *arena, const char *text, cli_shape *out);
+
+/* The candidate that a mistyped word most likely stands for. `cli_guess guess = {.word = word};` */
+typedef struct cli_guess {
+    const char *word;
+    const char *best; /* NULL while no candidate is near */
+    size_t distance;
+} cli_guess;
+
+void cli_guess_offer(cli_guess *guess, const char *candidate);
+/* "; did you mean --top?", or nothing. */
+tz_label cli_show_guess(const cli_guess *guess);
+
+/* ---- Models ---- */
+
+/* These follow the common flags. What they make is freed with `arena`. */
+tazza_status cli_load_model(cli_call *call, tz_arena *arena, const char *path, tazza_model **out);
+
+/* A session, with room for the values of one run. */
+typedef struct cli_runner {
+    tazza_session *session;
+    size_t input_count, output_count;
+    size_t plain_input_count; /* those without a default, which come first */
+    tazza_value **inputs;     /* borrowed; NULL until they are set */
+    tazza_value **outputs;    /* overwritten by each run, and freed with the arena */
+} cli_runner;
+
+tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, cli_runner **out);
+tazza_status cli_run(const cli_runner *runner, tazza_error *err);
+/* "float32[batch,3,?,?]" */
+tz_label cli_show_port(const tazza_port *port);
+
+/* ---- Output ---- */
+
+/* Prints `err` to standard error, and empties its message. */
+void cli_report(tazza_error *err);
+/* One element of a tensor of any type. */
+tz_label cli_show_element(const tz_data *tensor, int64_t index);
+static inline const char *cli_plural(size_t count) { return count == 1 ? "" : "s"; }
+
+#endif

@@ -1,0 +1,19 @@
+/* Folders, and the small text files that people edit. */
+#ifndef CLI_FILES_H
+#define CLI_FILES_H
+
+#include "cli.h"
+
+typedef TZ_LIST(const char *) cli_names;
+
+char *cli_join(tz_arena *arena, const char *folder, const char *name);
+bool cli_exists(const char *path);
+/* The names in a folder that match a shell pattern, with numbers in order: 10 follows 9. */
+tazza_status cli_list(tz_arena *arena, const char *folder, const char *pattern, cli_names *out,
+                      tazza_error *err);
+/* Makes a folder and its parents, unless they exist. */
+tazza_status cli_make_folder(tz_arena *arena, const char *path, tazza_error *err);
+/* A text in UTF-8, or in UTF-16 with a byte-order mark, as UTF-8 without one. */
+tazza_status cli_read_text(tz_arena *arena, const char *path, char **out, tazza_error *err);
+
+#endif

@@ -1,0 +1,130 @@
+/* The command line, read by the commands' tables of flags. */
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/pool.h"
+#include "cli.h"
+
+const cli_flag cli_model_flags[] = {
+    {"--threads", "N", "threads to run on (default: every CPU allowed)", 0},
+    {"--backends", "LIST", "back ends in order of preference (default: cpu,ref)", 0},
+    {"--precision", "TYPE", "arithmetic of float32 products (default: f32)", 0},
+    {"--map-weights", NULL, "leave large weights in the file, for a quick start", 0},
+    {0},
+};
+
+const cli_flag cli_help_flags[] = {{"--help", NULL, "show this help", 'h'}, {0}};
+
+tazza_status cli_wrong_usage(cli_call *call, const char *format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(call->err->message, sizeof call->err->message, format, arguments);
+    va_end(arguments);
+    call->wrong_usage = true;
+    return call->err->status = TAZZA_BAD_ARGUMENT;
+}
+
+const char *cli_value(const cli_call *call, const char *name) {
+    for (size_t i = call->settings.count; i-- > 0;)
+        if (!strcmp(call->settings.items[i].flag->name, name)) return call->settings.items[i].value;
+    return NULL;
+}
+
+tazza_status cli_integer(cli_call *call, const char *name, int least, int most, int *out) {
+    const char *text = cli_value(call, name);
+    if (!text) return TAZZA_OK;
+    char *end;
+    long long value = strtoll(text, &end, 10);
+    if (*end || value < least || value > most)
+        return cli_wrong_usage(call, "%s takes a whole number from %d to %d, not \"%s\"", name,
+                               least, most, text);
+    *out = (int)value;
+    return TAZZA_OK;
+}
+
+tazza_status cli_choice(cli_call *call, const char *name, const char *const *choices, int *out) {
+    const char *text = cli_value(call, name);
+    if (!text) return TAZZA_OK;
+    tz_label list = {0};
+    for (int i = 0; choices[i]; i++) {
+        if (!strcasecmp(choices[i], text)) {
+            *out = i;
+            return TAZZA_OK;
+        }
+        tz_label_add(&list, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
+    }
+    return cli_wrong_usage(call, "%s takes %s, not \"%s\"", name, list.text, text);
+}
+
+/* `name` is "--long" or "-l". */
+static const cli_flag *find_flag(const cli_command *command, cli_guess *guess) {
+    const char *name = guess->word;
+    const cli_flag *tables[] = {command->flags, command->reads_model ? cli_model_flags : NULL,
+                                cli_help_flags};
+    for (size_t i = 0; i < TZ_COUNT(tables); i++)
+        for (const cli_flag *flag = tables[i]; flag && flag->name; flag++) {
+            if (!strcmp(flag->name, name) || (flag->letter && name[1] == flag->letter && !name[2]))
+                return flag;
+            cli_guess_offer(guess, flag->name);
+        }
+    return NULL;
+}
+
+/* Reads the flag at words[*at], and moves `*at` to its last word. */
+static tazza_status parse_flag(cli_call *call, int count, char **words, int *at) {
+    const char *word = words[*at];
+    size_t name_size = strcspn(word, "=");
+    const char *value = word[name_size] ? word + name_size + 1 : NULL;
+    cli_guess guess = {.word = tz_strndup(call->arena, word, name_size)};
+    const cli_flag *flag = find_flag(call->command, &guess);
+    if (!flag)
+        return cli_wrong_usage(call, "unknown flag %s%s", guess.word, cli_show_guess(&guess).text);
+    if (!flag->value && value) return cli_wrong_usage(call, "%s takes no value", guess.word);
+    if (flag->value && !value && *at + 1 < count && strncmp(words[*at + 1], "--", 2) != 0)
+        value = words[++*at];
+    if (flag->value && (!value || !*value))
+        return cli_wrong_usage(call, "%s needs a value, as in %s %s", guess.word, guess.word,
+                               flag->value);
+    TZ_PUSH(call->arena, call->settings, (cli_setting){flag, value ? value : ""});
+    return TAZZA_OK;
+}
+
+static tazza_status check_operand_count(cli_call *call) {
+    const cli_command *command = call->command;
+    size_t count = call->operands.count, least = (size_t)command->min_operands;
+    if (count < least)
+        return cli_wrong_usage(call, "%s needs %s%zu argument%s, but got %zu", command->name,
+                               command->max_operands > command->min_operands ? "at least " : "",
+                               least, cli_plural(least), count);
+    if (count > (size_t)command->max_operands)
+        return cli_wrong_usage(call, "unexpected argument \"%s\"",
+                               call->operands.items[command->max_operands]);
+    return TAZZA_OK;
+}
+
+tazza_status cli_parse(cli_call *call, int count, char **words) {
+    bool only_operands = false;
+    for (int at = 0; at < count; at++) {
+        if (only_operands || words[at][0] != '-' || !words[at][1])
+            TZ_PUSH(call->arena, call->operands, words[at]);
+        else if (!strcmp(words[at], "--"))
+            only_operands = true;
+        else
+            TZ_TRY(parse_flag(call, count, words, &at));
+    }
+    if (cli_value(call, "--help")) return TAZZA_OK;
+    TZ_TRY(check_operand_count(call));
+
+    int threads = 0;
+    TZ_TRY(cli_integer(call, "--threads", 0, TZ_MAX_THREADS, &threads));
+    call->options = (tazza_options){
+        .size = sizeof call->options,
+        .threads = threads,
+        .backends = cli_value(call, "--backends"),
+        .precision = cli_value(call, "--precision"),
+        .map_weights = cli_value(call, "--map-weights") != NULL,
+    };
+    return TAZZA_OK;
+}

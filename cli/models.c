@@ -1,0 +1,45 @@
+/* Models and sessions that belong to an arena. */
+#include "cli.h"
+
+static void free_model(void *model) { tazza_model_free(*(tazza_model **)model); }
+
+static void free_runner(void *argument) {
+    cli_runner *runner = argument;
+    for (size_t i = 0; runner->outputs && i < runner->output_count; i++)
+        tazza_value_free(runner->outputs[i]);
+    tazza_session_free(runner->session);
+}
+
+/* The only arguments that the library can refuse here are the common flags. */
+static tazza_status blame_flags(cli_call *call, tazza_status status) {
+    if (status == TAZZA_BAD_ARGUMENT) call->wrong_usage = true;
+    return status;
+}
+
+tazza_status cli_load_model(cli_call *call, tz_arena *arena, const char *path, tazza_model **out) {
+    tazza_model **held = TZ_NEW(arena, tazza_model *, 1);
+    tz_arena_defer(arena, free_model, (void *)held);
+    TZ_TRY(blame_flags(call, tazza_model_load(path, &call->options, held, call->err)));
+    *out = *held;
+    return TAZZA_OK;
+}
+
+tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, cli_runner **out) {
+    cli_runner *runner = TZ_NEW(arena, cli_runner, 1);
+    tz_arena_defer(arena, free_runner, runner);
+    TZ_TRY(
+        blame_flags(call, tazza_session_open(path, &call->options, &runner->session, call->err)));
+    for (const tazza_port *port; (port = tazza_session_input(runner->session, runner->input_count));
+         runner->input_count++)
+        runner->plain_input_count += !port->has_default;
+    while (tazza_session_output(runner->session, runner->output_count)) runner->output_count++;
+    runner->inputs = TZ_NEW(arena, tazza_value *, runner->input_count);
+    runner->outputs = TZ_NEW(arena, tazza_value *, runner->output_count);
+    *out = runner;
+    return TAZZA_OK;
+}
+
+tazza_status cli_run(const cli_runner *runner, tazza_error *err) {
+    return tazza_session_run(runner->session, runner->inputs, runner->input_count, runner->outputs,
+                             runner->output_count, err);
+}
