@@ -1,0 +1,168 @@
+/* Arithmetic on broadcast inputs. Integers wrap. */
+#include <math.h>
+
+#include "ops/math/elementwise.h"
+
+static const char binary_schema[] = "(A: T, B: T) -> (C: T); T: number";
+
+#define RING_OP(id, name, sign, flags, doc)                                                       \
+    static double id##_real(double a, double b) { return a sign b; }                              \
+    static uint64_t id##_natural(uint64_t a, uint64_t b) { return a sign b; }                     \
+    static tz_dim id##_element(tz_infer *cx, const tz_dim *x) {                                   \
+        return tz_dim_##id(cx->arena, x[0], x[1]);                                                \
+    }                                                                                             \
+    TZ_SYMBOLIC_INFER(id, tz_infer_arithmetic)                                                    \
+    TZ_ELEMENTWISE_OP(id, name, binary_schema, NULL, flags, id##_infer, doc, .binary = id##_real, \
+                      .natural = id##_natural)
+
+RING_OP(add, "Add", +, TZ_OP_COMMUTATIVE, "A + B, with broadcasting. Integers wrap.");
+RING_OP(sub, "Sub", -, 0, "A - B, with broadcasting. Integers wrap.");
+RING_OP(mul, "Mul", *, TZ_OP_COMMUTATIVE, "A * B, with broadcasting. Integers wrap.");
+
+/* ---- Division ---- */
+
+static tazza_status map_division(const tz_call *call, tz_formula formula) {
+    const tz_data *divisor = call->in[1];
+    if (tz_is_integer(divisor->dtype))
+        for (int64_t i = 0; i < divisor->count; i++)
+            if (!tz_get_i64(divisor, i))
+                return tz_call_fail(call, TAZZA_BAD_DATA,
+                                    "integer division by zero, at element %lld of the divisor",
+                                    (long long)i);
+    return tz_map(call, formula);
+}
+
+static double div_real(double a, double b) { return a / b; }
+static int64_t div_integer(int64_t a, int64_t b) {
+    return b == -1 ? (int64_t) - (uint64_t)a : a / b;
+}
+static uint64_t div_natural(uint64_t a, uint64_t b) { return a / b; }
+
+static tazza_status div_reference(const tz_call *call) {
+    return map_division(
+        call, (tz_formula){.binary = div_real, .integer = div_integer, .natural = div_natural});
+}
+
+/* Division that truncates, in terms of division that rounds down. */
+static tz_dim div_element(tz_infer *cx, const tz_dim *x) {
+    tz_arena *arena = cx->arena;
+    tz_dim zero = tz_dim_of(0), a = x[0], b = x[1];
+    if (!tz_dim_at_most(arena, zero, b)) {
+        if (!tz_dim_at_most(arena, b, zero)) return tz_dim_unknown();
+        a = tz_dim_sub(arena, zero, a);
+        b = tz_dim_sub(arena, zero, b);
+    }
+    tz_dim above = tz_dim_floor_div(arena, tz_dim_max(arena, a, zero), b);
+    if (tz_dim_at_most(arena, zero, a) ||
+        tz_dim_at_most(arena, tz_dim_of(1), tz_dim_add(arena, a, b)))
+        return above;
+    tz_dim below = tz_dim_max(arena, tz_dim_sub(arena, zero, a), zero);
+    return tz_dim_sub(arena, above, tz_dim_floor_div(arena, below, b));
+}
+TZ_SYMBOLIC_INFER(div, tz_infer_arithmetic)
+
+const tz_op tz_op_div = {
+    .name = "Div",
+    .schema = binary_schema,
+    .doc = "A / B, with broadcasting. Integer division rounds towards zero, and is an error if the "
+           "divisor is zero.",
+    .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
+    .infer = div_infer,
+    .reference = div_reference,
+};
+
+static int64_t rem_integer(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
+static uint64_t rem_natural(uint64_t a, uint64_t b) { return a % b; }
+
+static int64_t mod_integer(int64_t a, int64_t b) {
+    int64_t rest = rem_integer(a, b);
+    return rest && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static double mod_real(double a, double b) {
+    double rest = fmod(a, b);
+    if (rest == 0) return copysign(0, b);
+    return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+static tazza_status mod_reference(const tz_call *call) {
+    bool truncate = tz_attr_int(call->node, "fmod");
+    return map_division(call, (tz_formula){.binary = truncate ? fmod : mod_real,
+                                           .integer = truncate ? rem_integer : mod_integer,
+                                           .natural = rem_natural});
+}
+
+static tz_dim mod_element(tz_infer *cx, const tz_dim *x) {
+    if (!tz_attr_int(cx->node, "fmod")) return tz_dim_mod(cx->arena, x[0], x[1]);
+    return tz_dim_sub(cx->arena, x[0], tz_dim_mul(cx->arena, div_element(cx, x), x[1]));
+}
+TZ_SYMBOLIC_INFER(mod, tz_infer_arithmetic)
+
+const tz_op tz_op_mod = {
+    .name = "Mod",
+    .schema = binary_schema,
+    .attributes = "fmod: int = 0 (0|1)",
+    .doc = "The remainder of A / B, with broadcasting. It has the sign of B, or with fmod that of "
+           "A. An integer divisor of zero is an error.",
+    .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
+    .infer = mod_infer,
+    .reference = mod_reference,
+};
+
+/* ---- Powers ---- */
+
+static int64_t pow_natural_exponent(int64_t base, int64_t exponent) {
+    uint64_t result = 1, square = (uint64_t)base;
+    for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, square *= square)
+        if (bits & 1) result *= square;
+    return (int64_t)result;
+}
+
+static int64_t pow_integer(int64_t base, int64_t exponent) {
+    if (exponent < 0 && base != 1 && base != -1) return 0;
+    return pow_natural_exponent(base, exponent);
+}
+
+TZ_ELEMENTWISE_OP(pow, "Pow", "(X: T, Y: T1) -> (Z: T); T: float|index; T1: number", NULL, 0,
+                  tz_infer_arithmetic,
+                  "X to the power of Y, with broadcasting. An integer result is truncated.",
+                  .binary = pow,
+                  .integer = tz_is_signed(call->in[1]->dtype) ? pow_integer : pow_natural_exponent);
+
+/* ---- Sums of many inputs ---- */
+
+static tz_value *emit_sum(tz_builder *b, const tz_node *node) {
+    tz_value *sum = tz_emit_widened(b, node->inputs[0]);
+    for (int i = 1; i < node->input_count; i++)
+        sum = tz_emit(b, TZ_IN(sum, tz_emit_widened(b, node->inputs[i])), "Add");
+    return sum;
+}
+
+static void sum_expand(tz_builder *b, const tz_node *node) {
+    tz_replace(node->outputs[0], tz_emit_as(b, emit_sum(b, node), node->inputs[0]->fact->dtype));
+}
+
+const tz_op tz_op_sum = {
+    .name = "Sum",
+    .schema = "(data_0...: T) -> (sum: T); T: number",
+    .doc = "The sum of the inputs, with broadcasting.",
+    .flags = TZ_OP_ANY_RANK,
+    .infer = tz_infer_arithmetic,
+    .expand = sum_expand,
+};
+
+static void mean_expand(tz_builder *b, const tz_node *node) {
+    tz_value *sum = emit_sum(b, node);
+    tz_value *count = tz_emit_scalar(b, sum->fact->dtype, node->input_count);
+    tz_value *mean = tz_emit(b, TZ_IN(sum, count), "Div");
+    tz_replace(node->outputs[0], tz_emit_as(b, mean, node->inputs[0]->fact->dtype));
+}
+
+const tz_op tz_op_mean = {
+    .name = "Mean",
+    .schema = "(data_0...: T) -> (mean: T); T: float",
+    .doc = "The mean of the inputs, with broadcasting.",
+    .flags = TZ_OP_ANY_RANK,
+    .infer = tz_infer_arithmetic,
+    .expand = mean_expand,
+};
