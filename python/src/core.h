@@ -1,0 +1,56 @@
+/* What the files of the extension module tazza._core share. Include it first. Unless a comment says
+ * otherwise, a function that fails sets a Python exception and returns NULL or -1. */
+#ifndef TAZZA_PYTHON_CORE_H
+#define TAZZA_PYTHON_CORE_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <tazza/tazza.h>
+
+/* ---- module.c ---- */
+
+/* Raise the subclass of tazza.Error for a status, and return NULL. `format` is that of
+ * PyUnicode_FromFormat. An exception that is already set becomes the cause, and its text is added.
+ */
+PyObject *tzpy_raise(const tazza_error *err);
+PyObject *tzpy_fail(tazza_status status, const char *format, ...);
+
+/* Text in both directions. Bytes that are not UTF-8 survive the round trip, as lone surrogates. */
+PyObject *tzpy_text(const char *text);
+PyObject *tzpy_sized_text(const char *text, size_t size);
+PyObject *tzpy_text_bytes(PyObject *text);
+
+/* Appends a new reference, or NULL after a failure, to `*list`, which is cleared on failure. */
+void tzpy_append(PyObject **list, PyObject *item);
+
+/* Makes a type and adds it to the module, which keeps it alive: the result is borrowed. */
+PyTypeObject *tzpy_add_type(PyObject *module, PyType_Spec *spec);
+/* The last step of such a type's tp_dealloc. */
+void tzpy_free_object(PyObject *self);
+
+/* Each part of the module adds its types and functions. module.c calls these in turn. */
+int tzpy_add_arrays(PyObject *module);
+int tzpy_add_model(PyObject *module);
+int tzpy_add_session(PyObject *module);
+
+/* ---- model.c ---- */
+
+/* Converters for PyArg_ParseTuple's "O&". The results borrow from the object. */
+int tzpy_parse_options(PyObject *settings, void *options); /* to tazza_options */
+int tzpy_parse_model(PyObject *capsule, void *model);      /* to const tazza_model * */
+
+/* ---- inputs.c and outputs.c ---- */
+
+/* NumPy is imported on first use. Call this once before any of the functions below. */
+int tzpy_import_numpy(void);
+
+/* A value for an array, a list, a dict and so on. `port` names it in messages, and gives a type to
+ * Python's own numbers. The value may point into `*owner`, which the caller releases after it. */
+tazza_value *tzpy_to_value(PyObject *object, const tazza_port *port, PyObject **owner);
+/* A value through which a run writes into `array`. */
+tazza_value *tzpy_to_buffer(PyObject *array, const tazza_port *port);
+/* The array, list, dict or None for a value, which it takes over even on failure. */
+PyObject *tzpy_from_value(tazza_value *value);
+
+#endif

@@ -1,0 +1,207 @@
+/* One run of a session. A small model takes about a microsecond, so the usual path makes no Python
+ * object but its results. */
+#include "session.h"
+
+enum { PORTS_ON_STACK = 32 };
+
+/* The Python side of one input or output. Both are strong references, or NULL. */
+typedef struct slot {
+    PyObject *object; /* the input as it was given, or the output's result */
+    PyObject *owner;  /* what an input's value points into */
+} slot;
+
+/* Both arrays have the inputs and then the outputs. */
+typedef struct call {
+    const tzpy_session *self;
+    tazza_value **values;
+    slot *slots;
+} call;
+
+static Py_ssize_t refuse_name(const tzpy_session *self, const tzpy_ports *ports, PyObject *name) {
+    PyObject *bytes = PyUnicode_Check(name) ? tzpy_text_bytes(name) : NULL;
+    size_t position;
+    tazza_error err;
+    if (bytes && ports->find(self->session, PyBytes_AsString(bytes), &position, &err))
+        tzpy_raise(&err);
+    else
+        tzpy_fail(TAZZA_BAD_TYPE, "found %R; expected the name of an %s", name,
+                  ports == &self->inputs ? "input" : "output");
+    Py_XDECREF(bytes);
+    return -1;
+}
+
+static Py_ssize_t find(const tzpy_session *self, const tzpy_ports *ports, PyObject *name) {
+    PyObject *position = PyDict_GetItemWithError(ports->positions, name);
+    return position ? PyLong_AsSsize_t(position) : refuse_name(self, ports, name);
+}
+
+static int gather_dict(const call *c, PyObject *feed) {
+    PyObject *name, *object;
+    for (Py_ssize_t at = 0; PyDict_Next(feed, &at, &name, &object);) {
+        Py_INCREF(object);
+        Py_ssize_t i = find(c->self, &c->self->inputs, name);
+        if (i >= 0 && !c->slots[i].object)
+            c->slots[i].object = object;
+        else
+            Py_DECREF(object);
+        if (i < 0) return -1;
+    }
+    return 0;
+}
+
+static int gather(const call *c, PyObject *feed) {
+    if (PyDict_Check(feed)) return gather_dict(c, feed);
+    if (!PyObject_HasAttrString(feed, "keys")) {
+        tzpy_fail(TAZZA_BAD_TYPE, "input_feed: found %S; expected a dict from names to inputs",
+                  Py_TYPE(feed));
+        return -1;
+    }
+    PyObject *dict = PyDict_New();
+    int failed = !dict || PyDict_Update(dict, feed) || gather_dict(c, dict);
+    Py_XDECREF(dict);
+    return -failed;
+}
+
+static int convert_inputs(const call *c, PyObject *feed) {
+    if (gather(c, feed)) return -1;
+    for (size_t i = 0; i < c->self->inputs.count; i++) {
+        if (!c->slots[i].object) continue; /* the library says whether it may be missing */
+        const tazza_port *port = tazza_session_input(c->self->session, i);
+        c->values[i] = tzpy_to_value(c->slots[i].object, port, &c->slots[i].owner);
+        if (!c->values[i]) return -1;
+    }
+    return 0;
+}
+
+/* The position of the `i`th output wanted. NULL `names` stand for all. */
+static Py_ssize_t wanted(const call *c, PyObject *names, Py_ssize_t i) {
+    return names ? find(c->self, &c->self->outputs, PyTuple_GetItem(names, i)) : i;
+}
+
+static int bind_output(const call *c, size_t position, PyObject *buffer) {
+    size_t i = c->self->inputs.count + position;
+    if (!buffer) return -1;
+    if (buffer == Py_None || c->values[i]) return 0;
+    c->slots[i].object = Py_NewRef(buffer);
+    c->values[i] = tzpy_to_buffer(buffer, tazza_session_output(c->self->session, position));
+    return c->values[i] ? 0 : -1;
+}
+
+static PyObject *collect(const call *c, PyObject *names, Py_ssize_t count) {
+    PyObject *results = PyList_New(count);
+    for (Py_ssize_t i = 0; results && i < count; i++) {
+        Py_ssize_t position = wanted(c, names, i);
+        size_t at = c->self->inputs.count + (size_t)position;
+        if (position >= 0 && !c->slots[at].object && c->values[at]) {
+            c->slots[at].object = tzpy_from_value(c->values[at]);
+            c->values[at] = NULL;
+        }
+        if (position >= 0 && c->slots[at].object)
+            PyList_SetItem(results, i, Py_NewRef(c->slots[at].object));
+        else
+            Py_CLEAR(results);
+    }
+    return results;
+}
+
+/* `names` and `buffers` are tuples or NULL. */
+static PyObject *perform(const call *c, PyObject *names, PyObject *feed, PyObject *buffers) {
+    const tzpy_session *self = c->self;
+    Py_ssize_t count = names ? PyTuple_Size(names) : (Py_ssize_t)self->outputs.count;
+    size_t delivered = names ? 0 : self->outputs.count;
+    for (Py_ssize_t i = 0; names && i < count; i++) {
+        Py_ssize_t position = wanted(c, names, i);
+        if (position < 0) return NULL;
+        if (buffers && bind_output(c, (size_t)position, PyTuple_GetItem(buffers, i))) return NULL;
+        if ((size_t)position >= delivered) delivered = (size_t)position + 1;
+    }
+    if (convert_inputs(c, feed)) return NULL;
+
+    tazza_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    tazza_status status = tazza_session_run(self->session, c->values, self->inputs.count,
+                                            c->values + self->inputs.count, delivered, &err);
+    PyEval_RestoreThread(thread);
+    return status ? tzpy_raise(&err) : collect(c, names, count);
+}
+
+static int check_run_options(PyObject *options) {
+    if (!options || options == Py_None) return 0;
+    PyObject *flag = PyObject_GetAttrString(options, "terminate");
+    int terminate = flag ? PyObject_IsTrue(flag) : -1;
+    Py_XDECREF(flag);
+    if (terminate < 0)
+        tzpy_fail(TAZZA_BAD_TYPE, "run_options: found %S; expected RunOptions", Py_TYPE(options));
+    if (terminate > 0) tzpy_fail(TAZZA_BAD_ARGUMENT, "not run: run_options.terminate is set");
+    return terminate ? -1 : 0;
+}
+
+static PyObject *run(PyObject *object, PyObject *names, PyObject *feed, PyObject *buffers,
+                     PyObject *options) {
+    const tzpy_session *self = (tzpy_session *)object;
+    if (!self->session) return tzpy_fail(TAZZA_BAD_ARGUMENT, "the session has no model");
+    if (check_run_options(options)) return NULL;
+    size_t count = self->inputs.count + self->outputs.count;
+    tazza_value *few_values[PORTS_ON_STACK];
+    slot few_slots[PORTS_ON_STACK];
+    call c = {self, few_values, few_slots};
+    if (count > PORTS_ON_STACK) {
+        c.slots = PyMem_Malloc(count * (sizeof(slot) + sizeof(tazza_value *)));
+        if (!c.slots) return PyErr_NoMemory();
+        c.values = (tazza_value **)(c.slots + count);
+    }
+    memset(c.values, 0, count * sizeof(tazza_value *));
+    memset(c.slots, 0, count * sizeof(slot));
+
+    PyObject *results = perform(&c, names, feed, buffers);
+
+    for (size_t i = 0; i < count; i++) {
+        tazza_value_free(c.values[i]);
+        Py_XDECREF(c.slots[i].object);
+        Py_XDECREF(c.slots[i].owner);
+    }
+    if (count > PORTS_ON_STACK) PyMem_Free(c.slots);
+    return results;
+}
+
+enum { OUTPUT_NAMES, INPUT_FEED, RUN_OPTIONS, PARAMETERS };
+
+static bool parse(PyObject *const *args, Py_ssize_t count, PyObject *keywords, PyObject **given) {
+    static const char *const names[] = {"output_names", "input_feed", "run_options"};
+    if (count > PARAMETERS) return false;
+    for (Py_ssize_t i = 0; i < count; i++) given[i] = args[i];
+    for (Py_ssize_t k = 0; keywords && k < PyTuple_Size(keywords); k++) {
+        PyObject *keyword = PyTuple_GetItem(keywords, k);
+        int i = 0;
+        while (i < PARAMETERS && PyUnicode_CompareWithASCIIString(keyword, names[i])) i++;
+        if (i == PARAMETERS || given[i]) return false;
+        given[i] = args[count + k];
+    }
+    return given[OUTPUT_NAMES] && given[INPUT_FEED];
+}
+
+PyObject *tzpy_run(PyObject *self, PyObject *const *args, Py_ssize_t count, PyObject *keywords) {
+    PyObject *given[PARAMETERS] = {0};
+    if (!parse(args, count, keywords, given))
+        return tzpy_fail(TAZZA_BAD_TYPE,
+                         "expected run(output_names, input_feed, run_options=None)");
+    PyObject *asked = given[OUTPUT_NAMES];
+    if (asked == Py_None) return run(self, NULL, given[INPUT_FEED], NULL, given[RUN_OPTIONS]);
+    /* A tuple cannot change while the GIL is released. */
+    PyObject *names = PyUnicode_Check(asked) ? NULL : PySequence_Tuple(asked);
+    if (!names)
+        return tzpy_fail(TAZZA_BAD_TYPE, "output_names: found %S; expected a list of names or None",
+                         Py_TYPE(asked));
+    PyObject *results =
+        run(self, PyTuple_Size(names) ? names : NULL, given[INPUT_FEED], NULL, given[RUN_OPTIONS]);
+    Py_DECREF(names);
+    return results;
+}
+
+PyObject *tzpy_run_into(PyObject *self, PyObject *args) {
+    PyObject *names, *feed, *buffers, *options;
+    if (!PyArg_ParseTuple(args, "O!OO!O", &PyTuple_Type, &names, &feed, &PyTuple_Type, &buffers,
+                          &options))
+        return NULL;
+    return run(self, names, feed, buffers, options);
+}

@@ -1,0 +1,68 @@
+"""The exceptions. Each is also the built-in one that ordinary code expects."""
+
+import errno
+import os
+
+
+class Error(RuntimeError):
+    """The base of every refusal."""
+
+
+class InvalidArgument(Error, ValueError):
+    """The call is wrong: a name, a missing input, an option."""
+
+
+class InvalidType(InvalidArgument, TypeError):
+    """A value has the wrong type."""
+
+
+class InvalidShape(InvalidArgument):
+    """A tensor has the wrong shape, or two shapes clash."""
+
+
+class InvalidData(InvalidArgument):
+    """A value met while running is wrong, such as an index out of range."""
+
+
+class InvalidModel(Error, ValueError):
+    """The bytes are not a valid model."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be opened, read or written."""
+
+
+class NoSuchFile(FileError, FileNotFoundError):
+    """A file does not exist."""
+
+
+class Unsupported(Error, NotImplementedError):
+    """The request is valid, but beyond this library or one of its limits."""
+
+
+class OutOfMemory(Error, MemoryError):
+    """An allocation failed."""
+
+
+_BY_STATUS: dict[int, type[Error]] = {
+    1: InvalidArgument,
+    2: FileError,
+    3: InvalidModel,
+    4: Unsupported,
+    5: InvalidType,
+    6: InvalidShape,
+    7: InvalidData,
+    8: OutOfMemory,
+}
+
+
+def from_status(status: int, message: str, cause: BaseException | None) -> Error:
+    """The exception for a tazza_status of the C library."""
+    kind = _BY_STATUS.get(status, Error)
+    if kind is FileError and message.endswith(os.strerror(errno.ENOENT)):
+        kind = NoSuchFile
+    if cause is None:
+        return kind(message)
+    error = kind(f"{message} ({cause})")
+    error.__cause__ = cause
+    return error

@@ -1,0 +1,241 @@
+"""InferenceSession, with ONNX Runtime's interface. Its `run` is in the extension."""
+
+from __future__ import annotations
+
+import os
+import warnings
+
+from . import _core
+from .binding import IOBinding, OrtValue
+from .environment import PROVIDER
+from .errors import InvalidArgument, InvalidType
+from .options import GraphOptimizationLevel, RunOptions, SessionOptions
+
+TYPE_CHECKING = False  # typing takes longer to import than this whole package
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterable, Mapping, Sequence
+    from typing import Any
+
+    Path = str | os.PathLike[str]
+    Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
+
+_WEIGHTS_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
+
+
+class NodeArg:
+    """An input or output. A dimension is a size, a name, or None if nothing is known of it."""
+
+    def __init__(self, name: str, type: str, shape: list[int | str | None]) -> None:
+        self.name = name
+        self.type = type
+        self.shape = shape
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
+
+
+class ModelMetadata:
+    """What a model's file says about itself."""
+
+    def __init__(self, model: _core.Model) -> None:
+        self.producer_name = _core.model_property(model, "producer_name")
+        self.domain = _core.model_property(model, "domain")
+        self.description = _core.model_property(model, "description")
+        self.graph_name = _core.model_property(model, "graph_name")
+        self.graph_description = _core.model_property(model, "graph_description")
+        self.version = int(_core.model_property(model, "version") or 0)
+        self.custom_metadata_map = dict(_core.model_metadata(model))
+
+
+def _encode_path(path: Path) -> bytes:
+    encoded = os.fsencode(path)
+    if b"\0" in encoded:
+        raise InvalidArgument(f"the path {path!r} holds a NUL character")
+    return encoded
+
+
+def _read_model(source: object, settings: _core.Settings) -> _core.Model:
+    if isinstance(source, (str, os.PathLike)):
+        return _core.load_model(_encode_path(source), settings)
+    if isinstance(source, (bytes, bytearray, memoryview)):
+        return _core.read_model(bytes(source), settings)
+    hint = ": pass model.SerializeToString()" if hasattr(source, "SerializeToString") else ""
+    raise InvalidType(f"found {type(source)}; expected a model's path or bytes{hint}")
+
+
+def _count(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise InvalidType(f"{name}: found {value!r}; expected an integer")
+    if not 0 <= value < 2**31:
+        raise InvalidArgument(f"{name}: found {value}; expected a count, or 0 for the default")
+    return int(value)
+
+
+def _warn_of_providers(providers: Providers | None) -> None:
+    for provider in [providers] if isinstance(providers, str) else providers or ():
+        name = provider if isinstance(provider, str) else provider[0]
+        if name != PROVIDER:
+            warnings.warn(f"{name} is not available, so {PROVIDER} is used", stacklevel=3)
+
+
+class InferenceSession(_core.Session):
+    """A model, loaded and optimised for this machine. Many threads may run it at once.
+
+    The positional parameters are ONNX Runtime's. Of the keywords,
+
+    - `threads` defaults to the CPUs that affinity and the container's quota allow;
+    - `backends` are in order of preference, by default `["cpu", "ref"]`;
+    - `precision` is the arithmetic of float32 products, by default `"f32"`;
+    - `map_weights` leaves large weights in the file, which must then stay unchanged;
+    - `weights_folder` holds the external weights of a model that is given as bytes;
+    - `plan_cache_size` is how many sets of input shapes keep their plan;
+    - the rest are ONNX Runtime's, and have no effect.
+    """
+
+    def __init__(
+        self,
+        path_or_bytes: Path | bytes | bytearray | memoryview,
+        sess_options: SessionOptions | None = None,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+        *,
+        threads: int | None = None,
+        backends: str | Sequence[str] | None = None,
+        precision: str | None = None,
+        map_weights: bool = False,
+        weights_folder: Path | None = None,
+        plan_cache_size: int = 0,
+        disabled_optimizers: Iterable[str] | None = None,
+        enable_fallback: bool = True,
+        read_config_from_model: bool = False,
+    ) -> None:
+        options = SessionOptions() if sess_options is None else sess_options
+        if not hasattr(options, "intra_op_num_threads"):
+            raise InvalidType(f"sess_options: found {type(options)}; expected SessionOptions")
+        _warn_of_providers(providers)
+        if options.enable_profiling:
+            warnings.warn(
+                "enable_profiling has no effect: use `tazza bench --profile`", stacklevel=2
+            )
+        if threads is None:
+            threads = max(options.intra_op_num_threads, 0)
+        if backends is not None and not isinstance(backends, str):
+            backends = ",".join(backends)
+        level = int(options.graph_optimization_level)
+        settings: _core.Settings = {
+            "threads": _count("threads", threads),
+            "plan_cache_size": _count("plan_cache_size", plan_cache_size),
+            "backends": backends,
+            "precision": precision,
+            "map_weights": map_weights,
+            "skip_optimization": level == GraphOptimizationLevel.ORT_DISABLE_ALL,
+        }
+        # ONNX Runtime's own SessionOptions, which are accepted too, have no private attributes.
+        if folder := weights_folder or getattr(options, "_entries", {}).get(_WEIGHTS_FOLDER_ENTRY):
+            settings["weights_folder"] = _encode_path(folder)
+        sizes = getattr(options, "_dimensions", {})
+
+        def describe(name: str, type: str, shape: list[int | str | None]) -> NodeArg:
+            return NodeArg(name, type, [sizes.get(size, size) for size in shape])
+
+        model = _read_model(path_or_bytes, settings)
+        inputs, outputs = self._open(model, settings)
+        if options.optimized_model_filepath:
+            _core.save_model(model, _encode_path(options.optimized_model_filepath))
+        self._options = options
+        self._metadata = ModelMetadata(model)
+        self._inputs = [describe(*port[:3]) for port in inputs if not port[3]]
+        self._initializers = [describe(*port[:3]) for port in inputs if port[3]]
+        self._outputs = [describe(*port[:3]) for port in outputs]
+
+    def get_inputs(self) -> list[NodeArg]:
+        return list(self._inputs)
+
+    def get_outputs(self) -> list[NodeArg]:
+        return list(self._outputs)
+
+    def get_overridable_initializers(self) -> list[NodeArg]:
+        """The inputs that have a default."""
+        return list(self._initializers)
+
+    def get_modelmeta(self) -> ModelMetadata:
+        return self._metadata
+
+    def get_session_options(self) -> SessionOptions:
+        return self._options
+
+    def placement(self) -> dict[str, int]:
+        """How many steps each back end runs."""
+        return dict(self._placement())
+
+    def io_binding(self) -> IOBinding:
+        return IOBinding(self)
+
+    def run_with_iobinding(
+        self, iobinding: IOBinding, run_options: RunOptions | None = None
+    ) -> None:
+        """Runs on the bound inputs, and writes each bound output straight into its buffer."""
+        names = tuple(iobinding._buffers)
+        if not names:
+            raise InvalidArgument("no output is bound")
+        buffers = tuple(iobinding._buffers.values())
+        results = self._run_into(names, iobinding._inputs, buffers, run_options)
+        iobinding._results = dict(zip(names, results, strict=True))
+
+    def run_with_ort_values(
+        self,
+        output_names: Sequence[str] | None,
+        input_dict_ort_values: Mapping[str, OrtValue],
+        run_options: RunOptions | None = None,
+    ) -> list[OrtValue]:
+        results = self.run(output_names, input_dict_ort_values, run_options)
+        return self._ort_values(output_names or [port.name for port in self._outputs], results)
+
+    def _ort_values(self, names: Iterable[str], results: Iterable[Any]) -> list[OrtValue]:
+        types = {port.name: port.type for port in self._outputs}
+        return [OrtValue(result, types[name]) for name, result in zip(names, results, strict=True)]
+
+    def run_async(
+        self,
+        output_names: Sequence[str] | None,
+        input_feed: Mapping[str, Any],
+        callback: Callable[[list[Any], Any, str], object],
+        user_data: Any,
+        run_options: RunOptions | None = None,
+    ) -> None:
+        """Runs on a new thread, which then calls `callback(outputs, user_data, error_message)`."""
+        import threading
+
+        feed = dict(input_feed)
+
+        def work() -> None:
+            try:
+                results, message = self.run(output_names, feed, run_options), ""
+            except Exception as error:  # the caller waits for the callback, whatever went wrong
+                results, message = [], str(error) or repr(error)
+            callback(results, user_data, message)
+
+        threading.Thread(target=work, name="tazza.run_async").start()
+
+    def get_providers(self) -> list[str]:
+        return [PROVIDER]
+
+    def get_provider_options(self) -> dict[str, dict[str, str]]:
+        return {PROVIDER: {}}
+
+    def set_providers(
+        self,
+        providers: Providers | None = None,
+        provider_options: Sequence[Mapping[str, Any]] | None = None,
+    ) -> None:
+        _warn_of_providers(providers)
+
+    def enable_fallback(self) -> None:
+        """Has no effect: `backends` says what runs where."""
+
+    def disable_fallback(self) -> None:
+        """Has no effect: `backends` says what runs where."""
+
+    def end_profiling(self) -> str:
+        """The name of the profile's file, which is empty because none is written."""
+        return ""
