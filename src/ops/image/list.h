@@ -2,7 +2,9 @@
 #define TZ_OPS_IMAGE_LIST_H
 
 // clang-format off
-#define TZ_IMAGE_OPS(X)
+#define TZ_IMAGE_OPS(X) \
+    X(affine_grid) X(col2im) X(grid_sample) X(image_decoder) X(max_roi_pool) \
+    X(non_max_suppression) X(resize) X(roi_align)
 // clang-format on
 
 #endif

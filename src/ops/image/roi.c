@@ -1,0 +1,210 @@
+/* RoiAlign and MaxRoiPool. Positions are worked out in float32, since they choose pixels. */
+#include <math.h>
+
+#include "ops/shape/common.h"
+
+enum { X, ROIS, BATCH_INDICES };
+enum { MAX_SAMPLES = 1 << 20 }; /* along one side of a region */
+
+/* Checks that ROIS has `columns` numbers for each region, and gives the output. */
+static tazza_status regions_infer(tz_infer *cx, int columns, int64_t height, int64_t width) {
+    const tz_fact *x = cx->in[X], *rois = cx->in[ROIS], *batch = cx->in[BATCH_INDICES];
+    TZ_TRY(tz_infer_rank(cx, X, 4, 4));
+    if (tz_min(height, width) < 1 || tz_max(height, width) > MAX_SAMPLES)
+        return tz_infer_fail(cx, TAZZA_BAD_MODEL,
+                             "the pooled size is %" PRId64 " by %" PRId64 ", expected 1 to %d",
+                             height, width, MAX_SAMPLES);
+    tz_dim row = tz_dim_of(columns);
+    if (rois->rank != 2 || !tz_unify(cx, &row, rois->dims[1]))
+        return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "rois is %s, expected [regions,%d]",
+                             tz_show(rois).text, columns);
+    tz_dim dims[] = {rois->dims[0], x->dims[1], tz_dim_of(height), tz_dim_of(width)};
+    if (batch && (batch->rank != 1 || !tz_unify(cx, &dims[0], batch->dims[0])))
+        return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "batch_indices is %s, but rois is %s",
+                             tz_show(batch).text, tz_show(rois).text);
+    return tz_infer_tensor(cx, 0, x->dtype, 4, dims);
+}
+
+static tazza_status check_image(const tz_call *call, int64_t region, int64_t image) {
+    if (image >= 0 && image < call->in[X]->dims[0]) return TAZZA_OK;
+    return tz_call_fail(call, TAZZA_BAD_DATA,
+                        "region %" PRId64 " is of image %" PRId64 ", but the input is %s", region,
+                        image, tz_show_data(call->in[X]).text);
+}
+
+/* ---- RoiAlign ---- */
+
+typedef struct sample {
+    int64_t low, high;
+    double fraction; /* of the way to `high` */
+} sample;
+
+/* One side of a region. Bin i has `per_bin` samples, of which those from first[i] up to
+ * first[i + 1] fall in the image. */
+typedef struct side {
+    int64_t per_bin, *first;
+    TZ_LIST(sample) samples;
+} side;
+
+/* `axis` is 2 or 3. False for a region beyond the limit. */
+static bool sample_side(const tz_call *call, int64_t region, int axis, side *s) {
+    const tz_node *node = call->node;
+    const int64_t length = call->in[X]->dims[axis], bins = call->out[0]->dims[axis];
+    const int64_t corner = 4 * region + 3 - axis, ratio = tz_attr_int(node, "sampling_ratio");
+    const bool half_pixel = tz_attr_is(node, "coordinate_transformation_mode", "half_pixel");
+    const float scale = (float)tz_attr_float(node, "spatial_scale"), shift = half_pixel ? 0.5F : 0;
+    const float begin = (float)tz_get_f64(call->in[ROIS], corner) * scale - shift;
+    float extent = (float)tz_get_f64(call->in[ROIS], corner + 2) * scale - shift - begin;
+    if (!isfinite(extent)) return false;
+    if (!half_pixel) extent = fmaxf(extent, 1);
+    const float bin = extent / (float)bins;
+    const float per_bin = ratio > 0 ? (float)ratio : fmaxf(ceilf(bin), 0);
+    if (per_bin * (float)bins > MAX_SAMPLES) return false;
+
+    s->per_bin = (int64_t)per_bin;
+    s->samples.count = 0;
+    for (int64_t b = 0; b < bins; s->first[++b] = (int64_t)s->samples.count) {
+        for (int64_t i = 0; length && i < s->per_bin; i++) {
+            float x = begin + (float)b * bin + ((float)i + 0.5F) * bin / per_bin;
+            if (x < -1 || x > (float)length) continue;
+            x = fmaxf(x, 0);
+            const int64_t low = tz_min((int64_t)x, length - 1), high = tz_min(low + 1, length - 1);
+            TZ_PUSH(call->scratch, s->samples,
+                    (sample){low, high, high > low ? x - (double)low : 0});
+        }
+    }
+    return true;
+}
+
+/* The maximum is that of the weighted corners, as in ONNX's own cases. */
+static double pool_bin(const double *plane, int64_t width, const side *rows, int64_t row,
+                       const side *columns, int64_t column, bool maximum) {
+    double sum = 0, most = -INFINITY;
+    int64_t inside = 0;
+    for (int64_t i = rows->first[row]; i < rows->first[row + 1]; i++) {
+        const sample v = rows->samples.items[i];
+        const double *above = plane + v.low * width, *below = plane + v.high * width;
+        for (int64_t j = columns->first[column]; j < columns->first[column + 1]; j++, inside++) {
+            const sample h = columns->samples.items[j];
+            const double a = (1 - v.fraction) * (1 - h.fraction) * above[h.low];
+            const double b = (1 - v.fraction) * h.fraction * above[h.high];
+            const double c = v.fraction * (1 - h.fraction) * below[h.low];
+            const double d = v.fraction * h.fraction * below[h.high];
+            sum += a + b + c + d;
+            if (maximum) most = fmax(most, fmax(fmax(a, b), fmax(c, d)));
+        }
+    }
+    const int64_t count = tz_max(rows->per_bin * columns->per_bin, 1);
+    if (!maximum) return sum / (double)count;
+    return inside < count ? fmax(most, 0) : most;
+}
+
+static tazza_status roi_align_infer(tz_infer *cx) {
+    return regions_infer(cx, 4, tz_attr_int(cx->node, "output_height"),
+                         tz_attr_int(cx->node, "output_width"));
+}
+
+static tazza_status roi_align_reference(const tz_call *call) {
+    const tz_data *x = call->in[X], *y = call->out[0];
+    const double *images = tz_widen_f64(call->scratch, x);
+    const bool maximum = tz_attr_is(call->node, "mode", "max");
+    side rows = {.first = TZ_NEW(call->scratch, int64_t, y->dims[2] + 1)};
+    side columns = {.first = TZ_NEW(call->scratch, int64_t, y->dims[3] + 1)};
+    for (int64_t region = 0, next = 0; region < y->dims[0]; region++) {
+        const int64_t image = tz_get_i64(call->in[BATCH_INDICES], region);
+        TZ_TRY(check_image(call, region, image));
+        if (!sample_side(call, region, 2, &rows) || !sample_side(call, region, 3, &columns))
+            return tz_call_fail(call, TAZZA_BAD_DATA,
+                                "region %" PRId64 " is not finite, or spans more than %d samples",
+                                region, MAX_SAMPLES);
+        for (int64_t c = 0; c < y->dims[1]; c++) {
+            const double *plane = images + (image * x->dims[1] + c) * x->dims[2] * x->dims[3];
+            for (int64_t i = 0; i < y->dims[2]; i++)
+                for (int64_t j = 0; j < y->dims[3]; j++)
+                    tz_set_f64(y, next++,
+                               pool_bin(plane, x->dims[3], &rows, i, &columns, j, maximum));
+        }
+    }
+    return TAZZA_OK;
+}
+
+const tz_op tz_op_roi_align = {
+    .name = "RoiAlign",
+    .schema = "(X: T, rois: T, batch_indices: int64) -> (Y: T); T: float",
+    .attributes = "coordinate_transformation_mode: string = half_pixel "
+                  "(half_pixel|output_half_pixel), mode: string = avg (avg|max), "
+                  "output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0, "
+                  "spatial_scale: float = 1",
+    .doc = "Cuts each region [x1,y1,x2,y2] of a batch of images into bins, and pools bilinear "
+           "samples in each: sampling_ratio along each side or, if that is 0, about one a pixel.",
+    .infer = roi_align_infer,
+    .reference = roi_align_reference,
+};
+
+/* ---- MaxRoiPool ---- */
+
+/* The pixels that each bin along `axis` covers, as pairs of a begin and an end. */
+static bool cover_side(const tz_call *call, int64_t region, int axis, int64_t *bounds) {
+    const int64_t length = call->in[X]->dims[axis], bins = call->out[0]->dims[axis];
+    const int64_t corner = 5 * region + 4 - axis;
+    const float scale = (float)tz_attr_float(call->node, "spatial_scale");
+    const float begin = roundf((float)tz_get_f64(call->in[ROIS], corner) * scale);
+    const float extent = roundf((float)tz_get_f64(call->in[ROIS], corner + 2) * scale) - begin + 1;
+    if (!isfinite(extent)) return false;
+    const float bin = fmaxf(extent, 1) / (float)bins;
+    for (int64_t b = 0; b < bins; b++) {
+        bounds[2 * b] = (int64_t)fmin(fmax(begin + floorf((float)b * bin), 0), (double)length);
+        bounds[2 * b + 1] =
+            (int64_t)fmin(fmax(begin + ceilf((float)(b + 1) * bin), 0), (double)length);
+    }
+    return true;
+}
+
+static double bin_maximum(const double *plane, int64_t width, const int64_t *rows,
+                          const int64_t *columns) {
+    if (rows[0] >= rows[1] || columns[0] >= columns[1]) return 0;
+    double most = -INFINITY;
+    for (int64_t i = rows[0]; i < rows[1]; i++)
+        for (int64_t j = columns[0]; j < columns[1]; j++)
+            if (plane[i * width + j] > most) most = plane[i * width + j];
+    return most;
+}
+
+static tazza_status max_roi_pool_infer(tz_infer *cx) {
+    int64_t count;
+    const int64_t *shape = tz_attr_ints(cx->node, "pooled_shape", &count);
+    if (count == 2) return regions_infer(cx, 5, shape[0], shape[1]);
+    return tz_infer_fail(cx, TAZZA_BAD_MODEL, "pooled_shape has %" PRId64 " entries, expected 2",
+                         count);
+}
+
+static tazza_status max_roi_pool_reference(const tz_call *call) {
+    const tz_data *x = call->in[X], *y = call->out[0];
+    const double *images = tz_widen_f64(call->scratch, x);
+    int64_t *rows = TZ_NEW(call->scratch, int64_t, 2 * y->dims[2]);
+    int64_t *columns = TZ_NEW(call->scratch, int64_t, 2 * y->dims[3]);
+    for (int64_t region = 0, next = 0; region < y->dims[0]; region++) {
+        const int64_t image = tz_get_i64(call->in[ROIS], 5 * region);
+        TZ_TRY(check_image(call, region, image));
+        if (!cover_side(call, region, 2, rows) || !cover_side(call, region, 3, columns))
+            return tz_call_fail(call, TAZZA_BAD_DATA, "region %" PRId64 " is not finite", region);
+        for (int64_t c = 0; c < y->dims[1]; c++) {
+            const double *plane = images + (image * x->dims[1] + c) * x->dims[2] * x->dims[3];
+            for (int64_t i = 0; i < y->dims[2]; i++)
+                for (int64_t j = 0; j < y->dims[3]; j++)
+                    tz_set_f64(y, next++,
+                               bin_maximum(plane, x->dims[3], rows + 2 * i, columns + 2 * j));
+        }
+    }
+    return TAZZA_OK;
+}
+
+const tz_op tz_op_max_roi_pool = {
+    .name = "MaxRoiPool",
+    .schema = "(X: T, rois: T) -> (Y: T); T: float",
+    .attributes = "pooled_shape: ints, spatial_scale: float = 1",
+    .doc = "Rounds each region [image,x1,y1,x2,y2] to whole pixels, cuts it into bins, and takes "
+           "the maximum of each. An empty bin gives 0.",
+    .infer = max_roi_pool_infer,
+    .reference = max_roi_pool_reference,
+};
