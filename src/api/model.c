@@ -1,0 +1,125 @@
+#include "api/model.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+#include "api/options.h"
+#include "infer/infer.h"
+
+typedef struct loading {
+    tz_source source;
+    tazza_options options;
+    tz_arena arena; /* moves into the model once that is whole */
+    tazza_model *model;
+    tazza_error *err;
+} loading;
+
+static tazza_status open_file(loading *l) {
+    tz_source *source = &l->source;
+    struct stat info;
+    if (!stat(source->path, &info) && S_ISDIR(info.st_mode))
+        return tz_fail(l->err, TAZZA_BAD_FILE, "%s: this is a folder, not a model file",
+                       source->path);
+    TZ_TRY(tz_storage_open(&l->arena, source->path, &source->storage, l->err));
+    source->bytes = source->storage->data;
+    source->size = source->storage->size;
+    const char *slash = strrchr(source->path, '/');
+    if (!source->folder)
+        source->folder =
+            slash ? tz_strndup(&l->arena, source->path, (size_t)tz_max(slash - source->path, 1))
+                  : ".";
+    return TAZZA_OK;
+}
+
+static tazza_status infer(loading *l, tz_graph *graph, tz_symbols symbols) {
+    tz_interpreter *interpreter = tz_interpreter_create(&l->arena, l->err);
+    tz_infer_inputs(interpreter, graph, symbols);
+    return tz_infer_graph(interpreter, graph);
+}
+
+static tazza_status read_and_infer(loading *l, tz_document *document) {
+    TZ_TRY(tz_read_model(&l->arena, &l->source, document, l->err));
+    tazza_error first = {0};
+    tazza_status status = infer(l, document->graph, TZ_SYMBOLS_DECLARED);
+    if (status != TAZZA_BAD_SHAPE) return status;
+    /* The clash may only be that the file uses one name for sizes that differ. */
+    if (l->err) first = *l->err;
+    if (!infer(l, document->graph, TZ_SYMBOLS_DISTINCT)) return TAZZA_OK;
+    if (l->err) *l->err = first;
+    return status;
+}
+
+static tazza_status load(void *argument) {
+    loading *l = argument;
+    const char *path = l->source.path;
+    if (path) TZ_TRY(open_file(l));
+    tazza_model *model = l->model = TZ_NEW(&l->arena, tazza_model, 1);
+    model->label = path ? tz_strdup(&l->arena, path) : "model";
+    tazza_status status = read_and_infer(l, &model->document);
+    if (status) return path ? tz_blame(l->err, status, "%s", path) : status;
+    model->inputs = tz_ports_describe(&l->arena, model->document.graph, false);
+    model->outputs = tz_ports_describe(&l->arena, model->document.graph, true);
+    return TAZZA_OK;
+}
+
+static tazza_status make_model(tz_source source, const tazza_options *options, tazza_model **out,
+                               tazza_error *err) {
+    loading l = {.source = source, .err = err};
+    TZ_TRY(tz_options_resolve(options, &l.options, err));
+    l.source.folder = l.options.weights_folder;
+    l.arena = tz_arena_make(l.options.allocator);
+    tazza_status status = tz_guard(load, &l, err);
+    if (status) {
+        tz_arena_release(&l.arena);
+        return status;
+    }
+    l.model->arena = l.arena;
+    *out = l.model;
+    return TAZZA_OK;
+}
+
+tazza_status tazza_model_load(const char *path, const tazza_options *options, tazza_model **out,
+                              tazza_error *err) {
+    if (out) *out = NULL;
+    if (!path || !out)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "tazza_model_load: path and out must not be NULL");
+    return make_model((tz_source){.path = path}, options, out, err);
+}
+
+tazza_status tazza_model_read(const void *bytes, size_t size, const tazza_options *options,
+                              tazza_model **out, tazza_error *err) {
+    if (out) *out = NULL;
+    if ((!bytes && size) || !out)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "tazza_model_read: bytes and out must not be NULL");
+    return make_model((tz_source){.bytes = bytes, .size = size}, options, out, err);
+}
+
+void tazza_model_free(tazza_model *model) {
+    if (!model) return;
+    tz_arena arena = model->arena;
+    tz_arena_release(&arena);
+}
+
+const tazza_port *tazza_model_input(const tazza_model *model, size_t index) {
+    return index < model->document.graph->inputs.count ? &model->inputs[index] : NULL;
+}
+
+const tazza_port *tazza_model_output(const tazza_model *model, size_t index) {
+    return index < model->document.graph->outputs.count ? &model->outputs[index] : NULL;
+}
+
+const char *tazza_model_metadata(const tazza_model *model, size_t index, const char **value) {
+    tz_entry entry = {0};
+    if (index < model->document.metadata.count) entry = model->document.metadata.items[index];
+    if (value) *value = entry.value;
+    return entry.key;
+}
+
+const char *tazza_model_property(const tazza_model *model, const char *key) {
+    static const char *const keys[] = {"format",     "producer_name",    "producer_version",
+                                       "domain",     "version",          "description",
+                                       "graph_name", "graph_description"};
+    for (size_t i = 0; key && i < TZ_COUNT(keys); i++)
+        if (!strcmp(key, keys[i])) return tz_document_property(&model->document, key);
+    return NULL;
+}

@@ -1,0 +1,17 @@
+/* What a tazza_model holds, for the rest of the public interface. */
+#ifndef TZ_API_MODEL_H
+#define TZ_API_MODEL_H
+
+#include "formats/formats.h"
+
+struct tazza_model {
+    tz_arena arena;       /* holds all of the model, this struct included */
+    tz_document document; /* its graph is inferred, with TZ_SYMBOLS_DECLARED */
+    const char *label;    /* for messages: the path, or "model" for one read from memory */
+    const tazza_port *inputs, *outputs;
+};
+
+/* One for each input or output of an inferred graph. All that they point to is in `arena`. */
+const tazza_port *tz_ports_describe(tz_arena *arena, const tz_graph *graph, bool outputs);
+
+#endif

@@ -1,0 +1,31 @@
+#include "formats/formats.h"
+
+#include <string.h>
+
+#include "formats/identify.h"
+#include "formats/onnx/onnx.h"
+
+const char *tz_document_property(const tz_document *document, const char *key) {
+    for (size_t i = 0; i < document->properties.count; i++)
+        if (!strcmp(document->properties.items[i].key, key))
+            return document->properties.items[i].value;
+    return "";
+}
+
+tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document *out,
+                           tazza_error *err) {
+    tazza_string file = {source->bytes, source->size};
+    *out = (tz_document){0};
+    if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
+    if (tz_is_onnx_model(file)) return tz_read_onnx(arena, source, out, err);
+
+    TZ_TRY(tz_refuse_lfs_pointer(file, err));
+    const char *kind = tz_identify(file);
+    if (!kind && tz_is_onnx_tensor(file)) kind = "an ONNX tensor (a TensorProto)";
+    if (kind) return tz_fail(err, TAZZA_BAD_MODEL, "not an ONNX model: it looks like %s", kind);
+    tz_label start = {0};
+    for (size_t i = 0; i < file.size && i < 8; i++)
+        tz_label_add(&start, " %02x", (unsigned char)file.data[i]);
+    return tz_fail(err, TAZZA_BAD_MODEL, "not an ONNX model: its %zu bytes start with%s", file.size,
+                   start.text);
+}
