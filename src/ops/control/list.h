@@ -2,7 +2,11 @@
 #define TZ_OPS_CONTROL_LIST_H
 
 // clang-format off
-#define TZ_CONTROL_OPS(X)
+#define TZ_CONTROL_OPS(X) \
+    X(if) \
+    X(loop) \
+    X(scan) \
+    X(sequence_map)
 // clang-format on
 
 #endif
