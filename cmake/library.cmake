@@ -27,9 +27,12 @@ if(kernel_sources)
   endforeach()
 endif()
 
-add_library(tazza_static STATIC ${objects})
+# The archive holds nanopb too, so that its users need nothing else installed.
+add_custom_command(OUTPUT nanopb.o DEPENDS ${NANOPB_LIBRARY} VERBATIM
+                   COMMAND ${CMAKE_LINKER} -r -o nanopb.o --whole-archive ${NANOPB_LIBRARY})
+add_library(tazza_static STATIC ${objects} nanopb.o)
 target_include_directories(tazza_static INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(tazza_static PUBLIC ${NANOPB_LIBRARY} Threads::Threads m)
+target_link_libraries(tazza_static PUBLIC Threads::Threads m)
 
 add_library(tazza_shared SHARED ${objects})
 target_include_directories(tazza_shared INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

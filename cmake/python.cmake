@@ -1,6 +1,6 @@
 # The Python package, importable from python/ in the build folder. It is built only when
 # Python_EXECUTABLE names an interpreter that has NumPy 2.
-if(NOT Python_EXECUTABLE)
+if(NOT EXISTS "${Python_EXECUTABLE}")
   return()
 endif()
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)

@@ -1,0 +1,16 @@
+# Names all the missing libraries at once, by their Debian packages.
+set(headers pb_decode.h jsmn.h jansson.h jpeglib.h png.h zlib.h)
+set(packages libnanopb-dev libjsmn-dev libjansson-dev libjpeg-dev libpng-dev zlib1g-dev)
+set(missing "")
+foreach(header package IN ZIP_LISTS headers packages)
+  find_path(${package}_INCLUDE_DIR ${header} PATH_SUFFIXES nanopb)
+  if(${package}_INCLUDE_DIR)
+    include_directories(SYSTEM ${${package}_INCLUDE_DIR})
+  else()
+    string(APPEND missing " ${package}")
+  endif()
+endforeach()
+if(missing)
+  message(FATAL_ERROR "Some libraries are missing. On Debian or Ubuntu:\n"
+                      "  sudo apt-get install${missing}")
+endif()

@@ -1,0 +1,62 @@
+#!/bin/sh
+# Installs the system packages that are missing for some of: build, python, test.
+# Where it cannot, it says what to install.
+set -eu
+CC=${CC:-cc}
+PYTHON=${PYTHON:-python3}
+missing=
+
+need() {
+    package=$1
+    shift
+    "$@" >/dev/null 2>&1 || missing="$missing $package"
+}
+
+# CC and the flags may each hold several words. Newer releases keep nanopb in a folder of its own.
+header() { echo "#include <$1>" | $CC ${CPPFLAGS:-} ${CFLAGS:-} -I/usr/include/nanopb -E -x c -; }
+
+for purpose in "$@"; do
+    case $purpose in
+    build)
+        need build-essential header stdio.h
+        need make command -v make
+        need cmake cmake --version
+        need libnanopb-dev header pb_decode.h
+        need libjsmn-dev header jsmn.h
+        need libjansson-dev header jansson.h
+        need libjpeg-dev header jpeglib.h
+        need libpng-dev header png.h
+        need zlib1g-dev header zlib.h
+        ;;
+    python)
+        need python3-venv "$PYTHON" -c 'import ensurepip, venv'
+        need python3-dev "$PYTHON" -c \
+            'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")'
+        ;;
+    test)
+        need libcmocka-dev header cmocka.h
+        need pkg-config pkg-config --version
+        need git git --version
+        ;;
+    *)
+        echo "usage: $0 [build] [python] [test]" >&2
+        exit 2
+        ;;
+    esac
+done
+[ -n "$missing" ] || exit 0
+
+if ! command -v apt-get >/dev/null; then
+    echo "Install your system's equivalents of these Debian packages:$missing" >&2
+    exit 1
+fi
+sudo=
+[ "$(id -u)" = 0 ] || sudo=sudo
+echo "Installing:$missing" >&2
+# One unreachable source fails the update, though the packages may come from another.
+$sudo apt-get update -qq || true
+if ! $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+then
+    echo "As root, run: apt-get update && apt-get install$missing" >&2
+    exit 1
+fi
