@@ -1,0 +1,47 @@
+#include "api/options.h"
+
+#include <string.h>
+#include <strings.h>
+
+#include "base/pool.h"
+
+enum { FIRST_SIZE = offsetof(tazza_options, skip_optimization) + sizeof(int32_t), MAX_SIZE = 4096 };
+
+const char *tazza_version(void) { return TAZZA_VERSION; }
+
+static tazza_status copy_known_fields(const tazza_options *given, tazza_options *out,
+                                      tazza_error *err) {
+    if (given->size < FIRST_SIZE || given->size > MAX_SIZE)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT,
+                       "options.size is %zu; set it to sizeof(tazza_options)", given->size);
+    for (size_t i = sizeof *out; i < given->size; i++)
+        if (((const char *)given)[i])
+            return tz_fail(err, TAZZA_UNSUPPORTED, "an option is set that Tazza %s does not have",
+                           TAZZA_VERSION);
+    memcpy(out, given, given->size < sizeof *out ? given->size : sizeof *out);
+    return TAZZA_OK;
+}
+
+tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, tazza_error *err) {
+    *out = (tazza_options){0};
+    if (given) TZ_TRY(copy_known_fields(given, out, err));
+    out->size = sizeof *out;
+    if (!out->allocator) out->allocator = &tz_system_allocator;
+    if (!out->backends) out->backends = "cpu,ref";
+    if (!out->precision) out->precision = "f32";
+    if (!out->plan_cache_size) out->plan_cache_size = 16;
+    if (!out->allocator->allocate || !out->allocator->release)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "the allocator needs both allocate and release");
+    if (out->threads < 0 || out->threads > TZ_MAX_THREADS)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT,
+                       "threads is %d; expected 1 to %d, or 0 for the default", out->threads,
+                       TZ_MAX_THREADS);
+    if (out->plan_cache_size < 0)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT,
+                       "plan_cache_size is %d; expected 1 or more, or 0 for the default",
+                       out->plan_cache_size);
+    if (strcasecmp(out->precision, "f32") != 0)
+        return tz_fail(err, TAZZA_UNSUPPORTED,
+                       "precision \"%s\" is not available; expected \"f32\"", out->precision);
+    return TAZZA_OK;
+}

@@ -1,0 +1,10 @@
+#ifndef TZ_API_OPTIONS_H
+#define TZ_API_OPTIONS_H
+
+#include "base/status.h"
+
+/* Checks the caller's options, which may be NULL or from another release, and fills the defaults.
+ * `threads` stays 0 where the machine is to decide. */
+tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, tazza_error *err);
+
+#endif

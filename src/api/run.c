@@ -1,0 +1,198 @@
+/* One run: checking the caller's inputs, and delivering the outputs. */
+#include "api/value.h"
+#include "runtime/diagnosis.h"
+#include "runtime/session.h"
+
+typedef struct run {
+    tz_sink sink;
+    const tazza_session *session;
+    tazza_value *const *inputs;
+    size_t input_count;
+    tazza_value **outputs;
+    size_t output_count;
+    tazza_error *err;
+    tz_context *context;
+    bool *created; /* for each output: the run made the value */
+    bool *shared;  /* for each output: its memory may be an input's */
+} run;
+
+/* ---- Inputs ---- */
+
+/* Inference relied on what the model declares, so this is what keeps kernels within bounds. */
+static tazza_status mismatch(const tz_fact *declared, const tz_data *data) {
+    switch (declared->kind) {
+    case TZ_FACT_OPTIONAL:
+        return data->kind == TAZZA_NONE ? TAZZA_OK : mismatch(declared->items[0], data);
+    case TZ_FACT_SCALAR:
+        return data->kind == TAZZA_TENSOR && data->dtype == declared->dtype ? TAZZA_OK
+                                                                            : TAZZA_BAD_TYPE;
+    case TZ_FACT_TENSOR:
+        if (data->kind != TAZZA_TENSOR || (declared->dtype && data->dtype != declared->dtype))
+            return TAZZA_BAD_TYPE;
+        if (declared->rank != TZ_UNKNOWN && declared->rank != data->rank) return TAZZA_BAD_SHAPE;
+        for (int axis = 0; axis < declared->rank; axis++)
+            if (tz_dim_is_const(declared->dims[axis]) &&
+                declared->dims[axis].value != data->dims[axis])
+                return TAZZA_BAD_SHAPE;
+        return TAZZA_OK;
+    case TZ_FACT_LIST:
+        if (data->kind != TAZZA_LIST) return TAZZA_BAD_TYPE;
+        for (int64_t i = 0; i < data->count; i++)
+            TZ_TRY(mismatch(declared->items[0], &tz_items(data)[i]));
+        return TAZZA_OK;
+    case TZ_FACT_MAP:
+        if (data->kind != TAZZA_MAP || tz_items(data)[0].dtype != declared->items[0]->dtype)
+            return TAZZA_BAD_TYPE;
+        return tz_items(data)[1].dtype == declared->items[1]->dtype ? TAZZA_OK : TAZZA_BAD_TYPE;
+    default: return TAZZA_OK;
+    }
+}
+
+static tazza_status refuse_input(const tz_port *port, const tz_data *data, tazza_status status,
+                                 tz_context *context) {
+    const tz_fact *found = tz_fact_of(tz_frame_memory(context->frame), data, false);
+    return tz_fail(&context->err, status, "input \"%s\" has the wrong %s: found %s, expected %s",
+                   port->name, status == TAZZA_BAD_TYPE ? "type" : "shape", tz_show(found).text,
+                   tz_show(port->declared).text);
+}
+
+static bool is_missing(const run *r, size_t index) {
+    const tazza_port *port = &r->session->inputs[index];
+    return (index >= r->input_count || !r->inputs[index]) && !port->has_default && !port->optional;
+}
+
+static tazza_status refuse_missing(const run *r, size_t first) {
+    const tz_graph *graph = r->session->program->graph;
+    tz_fail(&r->context->err, TAZZA_BAD_ARGUMENT, "missing input");
+    for (size_t i = first; i < graph->inputs.count; i++) {
+        const tz_port *port = &graph->inputs.items[i];
+        if (!is_missing(r, i)) continue;
+        tz_explain(&r->context->err, "%s \"%s\"", i > first ? "," : "", port->name);
+        if (port->declared) tz_explain(&r->context->err, " (%s)", tz_show(port->declared).text);
+    }
+    return TAZZA_BAD_ARGUMENT;
+}
+
+static tazza_status take_input(const run *r, size_t index) {
+    const tz_port *port = &r->session->program->graph->inputs.items[index];
+    tz_frame *frame = r->context->frame;
+    tz_data *input = tz_frame_input(frame, index);
+    if (is_missing(r, index)) return refuse_missing(r, index);
+    if (index >= r->input_count || !r->inputs[index]) {
+        *input = port->fallback
+                     ? *port->fallback
+                     : tz_container(tz_frame_memory(frame), TAZZA_NONE, TAZZA_UNDEFINED, 0);
+        return TAZZA_OK;
+    }
+    tazza_status status = port->declared ? mismatch(port->declared, r->inputs[index]) : TAZZA_OK;
+    if (status) return refuse_input(port, r->inputs[index], status, r->context);
+    *input = tz_value_dense(tz_frame_memory(frame), r->inputs[index]);
+    if (input->kind == TAZZA_LIST && !input->count) input->dtype = r->session->inputs[index].dtype;
+    return TAZZA_OK;
+}
+
+/* ---- Outputs ---- */
+
+static bool holds_exactly(const tazza_value *value, const tz_data *shape) {
+    return shape->kind == TAZZA_TENSOR && value->dtype == shape->dtype &&
+           tz_same_shape(value, shape);
+}
+
+static void *reserve(tz_sink *sink, int output, const tz_data *shape) {
+    const run *r = (const run *)sink;
+    if ((size_t)output >= r->output_count || r->shared[output] || shape->dtype == TAZZA_STRING)
+        return NULL;
+    tazza_value *value = r->outputs[output];
+    if (!value->owner->wrapped) return tz_value_reshape(value, shape);
+    return !value->owner->strided && holds_exactly(value, shape) ? value->data : NULL;
+}
+
+static tazza_status open_output(const run *r, size_t index) {
+    const tazza_value *value = r->outputs[index];
+    const char *name = r->session->outputs[index].name;
+    if (!value) {
+        r->outputs[index] = tz_value_new(&r->session->arena.allocator);
+        r->created[index] = true;
+        return TAZZA_OK;
+    }
+    if (!value->owner || (value->owner->wrapped && value->dtype == TAZZA_STRING))
+        return tz_fail(
+            &r->context->err, TAZZA_BAD_ARGUMENT,
+            "output \"%s\" cannot go to an item of a container, or to the caller's strings", name);
+    for (size_t i = 0; i < index; i++)
+        if (r->outputs[i] == value)
+            return tz_fail(&r->context->err, TAZZA_BAD_ARGUMENT,
+                           "outputs \"%s\" and \"%s\" are the same value",
+                           r->session->outputs[i].name, name);
+    for (size_t i = 0; i < r->input_count; i++)
+        r->shared[index] |= r->inputs[i] && tz_values_overlap(value, r->inputs[i]);
+    return TAZZA_OK;
+}
+
+static tazza_status deliver(const run *r) {
+    tz_frame *frame = r->context->frame;
+    tz_arena *memory = tz_frame_memory(frame);
+    bool inputs_get_overwritten = false;
+    for (size_t i = 0; i < r->output_count; i++) inputs_get_overwritten |= r->shared[i];
+    const tz_data **pending = TZ_NEW(memory, const tz_data *, r->output_count);
+    for (size_t i = 0; i < r->output_count; i++) {
+        const tz_data *result = tz_frame_output(frame, i);
+        const tazza_value *value = r->outputs[i];
+        if (value->owner->wrapped && !holds_exactly(value, result))
+            return tz_fail(
+                &r->context->err, value->dtype == result->dtype ? TAZZA_BAD_SHAPE : TAZZA_BAD_TYPE,
+                "output \"%s\" is %s, but the buffer given for it is %s",
+                r->session->outputs[i].name, tz_show_data(result).text, tz_show_data(value).text);
+        if (!r->shared[i] && result->data == value->data && holds_exactly(value, result)) continue;
+        pending[i] = result;
+        if (!inputs_get_overwritten) continue;
+        tz_data copy =
+            tz_data_copy(memory, result); /* the result may be an input, passed through */
+        pending[i] = tz_arena_copy(memory, &copy, 1, sizeof copy);
+    }
+    for (size_t i = 0; i < r->output_count; i++)
+        if (pending[i]) tz_value_assign(r->outputs[i], pending[i]);
+    return TAZZA_OK;
+}
+
+static tazza_status perform(void *argument) {
+    run *r = argument;
+    const tazza_session *session = r->session;
+    tz_context_borrow(session, &r->context);
+    tz_frame *frame = r->context->frame;
+    r->created = TZ_NEW(tz_frame_memory(frame), bool, 2 * r->output_count);
+    r->shared = r->created + r->output_count;
+    for (size_t i = 0; i < session->program->graph->inputs.count; i++) TZ_TRY(take_input(r, i));
+    for (size_t i = 0; i < r->output_count; i++) TZ_TRY(open_output(r, i));
+    tazza_status status = tz_frame_run(frame, &r->sink, session->observer);
+    if (status == TAZZA_BAD_SHAPE) tz_diagnose(session->outline, frame, &r->context->err);
+    return status ? status : deliver(r);
+}
+
+static tazza_status perform_and_report(void *argument) {
+    run *r = argument;
+    tazza_status status = perform(r);
+    if (status && r->err) *r->err = r->context->err;
+    return status;
+}
+
+tazza_status tazza_session_run(const tazza_session *session, tazza_value *const *inputs,
+                               size_t input_count, tazza_value **outputs, size_t output_count,
+                               tazza_error *err) {
+    if (!session || (input_count && !inputs) || (output_count && !outputs))
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session, its inputs or its outputs are NULL");
+    const tz_graph *graph = session->program->graph;
+    if (input_count > graph->inputs.count || output_count > graph->outputs.count)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT,
+                       "found %zu inputs and %zu outputs; the model has %zu and %zu", input_count,
+                       output_count, graph->inputs.count, graph->outputs.count);
+    run r = {{reserve}, session, inputs, input_count, outputs, output_count, .err = err};
+    tazza_status status = tz_guard(perform_and_report, &r, err);
+    for (size_t i = 0; status && r.created && i < output_count; i++) {
+        if (!r.created[i]) continue;
+        tazza_value_free(outputs[i]);
+        outputs[i] = NULL;
+    }
+    tz_context_return(session, r.context);
+    return status;
+}

@@ -1,0 +1,57 @@
+/* What a back end gives the runtime. Its work has three stages, so that each decision is made as
+ * seldom as it can be: `prepare` once for each session (weights), `plan` once for each set of
+ * shapes (sizes), and `run` (pointers). */
+#ifndef TZ_RUNTIME_BACKEND_H
+#define TZ_RUNTIME_BACKEND_H
+
+#include "base/machine.h"
+#include "base/pool.h"
+#include "graph/builder.h"
+
+/* What a session offers its back ends. */
+typedef struct tz_host {
+    tz_pool *pool;
+    tz_isa isa;
+    bool optimize;
+    bool map_weights;
+} tz_host;
+
+/* A node in a plan. */
+typedef struct tz_step {
+    tz_call call;
+    const tz_host *host;
+    const void *state;   /* from `prepare` */
+    const void *sizes;   /* from `plan` */
+    size_t scratch_size; /* from `plan` */
+    void *scratch;       /* aligned, and the step's own while it runs */
+} tz_step;
+
+typedef struct tz_kernel {
+    const char *name;
+    /* May be NULL. The call's tensors have their shapes but no elements. `arena` is the plan's. */
+    void (*plan)(tz_step *step, tz_arena *arena);
+    tazza_status (*run)(const tz_step *step);
+} tz_kernel;
+
+typedef struct tz_workload {
+    const tz_kernel *kernel;
+    const void *state;
+    uint32_t packed_inputs;    /* constants that `state` stands in for; the session drops them */
+    uint32_t unaligned_inputs; /* those that the kernel can read at any address */
+} tz_workload;
+
+typedef struct tz_backend tz_backend;
+struct tz_backend {
+    const char *name;
+    /* Takes the nodes that this one does not, even if the caller did not list it; or NULL. */
+    const tz_backend *fallback;
+    /* The node's values have facts, here and below. */
+    bool (*supports)(const tz_node *node);
+    /* May be NULL. Fuses and picks layouts among the nodes of b->graph that are this back end's.
+     * The nodes that it emits are partitioned afterwards. */
+    tazza_status (*lower)(tz_builder *b, const tz_host *host);
+    /* The state goes in `arena`, and must not point into the node, its facts or its constants. */
+    tz_workload (*prepare)(tz_arena *arena, const tz_host *host, const tz_node *node);
+};
+
+#endif

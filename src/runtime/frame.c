@@ -1,0 +1,197 @@
+#include "runtime/frame.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "runtime/plan.h"
+
+typedef TZ_LIST(tz_plan *) plan_cache; /* the most recently used first */
+
+/* What a job with subgraphs keeps between runs. */
+typedef struct nest {
+    tz_arena spare[2];
+    tz_frame **frames; /* one for each subprogram, made when it first runs */
+} nest;
+
+struct tz_frame {
+    tz_arena *arena;
+    const tz_program *program;
+    size_t plan_cache_size;
+    tz_step blank;
+    tz_data *inputs;
+    const tz_data **current; /* by value id: the inputs, and what segments have exported */
+    struct tz_slot **slots;
+    plan_cache *caches; /* one for each segment */
+    nest **nests;       /* one for each job, or NULL */
+    TZ_LIST(nest *) all_nests;
+    TZ_LIST(tz_frame *) children;
+    tz_buffer work; /* shared by all plans, since no temporary outlives its segment */
+};
+
+static tazza_status run_subgraph(const tz_call *call, const tz_graph *graph,
+                                 const tz_data *arguments, tz_data *results);
+
+static void release_work(void *argument) {
+    tz_frame *frame = argument;
+    tz_buffer_release(&frame->work, &frame->arena->allocator);
+}
+
+tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_host *host,
+                          int plan_cache_size, tazza_error *err) {
+    const tz_graph *graph = program->graph;
+    tz_frame *frame = TZ_NEW(arena, tz_frame, 1);
+    *frame = (tz_frame){
+        .arena = arena,
+        .program = program,
+        .plan_cache_size = (size_t)plan_cache_size,
+        .blank = {.host = host, .call = {.err = err, .subgraph = run_subgraph, .frame = frame}},
+        .inputs = TZ_NEW(arena, tz_data, graph->inputs.count),
+        .current = TZ_NEW(arena, const tz_data *, graph->value_count),
+        .slots = TZ_NEW(arena, struct tz_slot *, graph->value_count),
+        .caches = TZ_NEW(arena, plan_cache, program->segments.count),
+        .nests = TZ_NEW(arena, nest *, graph->nodes.count),
+    };
+    frame->blank.call.scratch = tz_arena_child(arena);
+    frame->blank.call.results = tz_arena_child(arena);
+    tz_arena_defer(arena, release_work, frame);
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        frame->current[graph->inputs.items[i].value->id] = &frame->inputs[i];
+    return frame;
+}
+
+tz_data *tz_frame_input(tz_frame *frame, size_t index) { return &frame->inputs[index]; }
+
+const tz_data *tz_frame_output(const tz_frame *frame, size_t index) {
+    const tz_value *value = frame->program->graph->outputs.items[index].value;
+    return value->constant ? value->constant : frame->current[value->id];
+}
+
+tz_arena *tz_frame_memory(tz_frame *frame) { return frame->blank.call.results; }
+
+void tz_frame_clear(tz_frame *frame) {
+    tz_arena_reset(frame->blank.call.scratch);
+    tz_arena_reset(frame->blank.call.results);
+    for (size_t i = 0; i < frame->all_nests.count; i++) {
+        tz_arena_reset(&frame->all_nests.items[i]->spare[0]);
+        tz_arena_reset(&frame->all_nests.items[i]->spare[1]);
+    }
+    for (size_t i = 0; i < frame->children.count; i++) tz_frame_clear(frame->children.items[i]);
+}
+
+/* ---- Subgraphs ---- */
+
+static void release_spare(void *argument) {
+    nest *dead = argument;
+    tz_arena_release(&dead->spare[0]);
+    tz_arena_release(&dead->spare[1]);
+}
+
+static nest *nest_of(tz_frame *frame, const tz_job *job) {
+    nest **entry = &frame->nests[job - frame->program->jobs];
+    if (*entry) return *entry;
+    nest *made = TZ_NEW(frame->arena, nest, 1);
+    made->spare[0] = made->spare[1] = tz_arena_make(&frame->arena->allocator);
+    made->frames = TZ_NEW(frame->arena, tz_frame *, job->subprograms.count);
+    tz_arena_defer(frame->arena, release_spare, made);
+    TZ_PUSH(frame->arena, frame->all_nests, made);
+    return *entry = made;
+}
+
+static tz_frame *frame_of(tz_frame *parent, const tz_job *job, const tz_graph *graph) {
+    size_t index = 0;
+    while (job->subprograms.items[index]->graph != graph) index++;
+    tz_frame **entry = &nest_of(parent, job)->frames[index];
+    if (*entry) return *entry;
+    tz_frame *made =
+        tz_frame_create(parent->arena, job->subprograms.items[index], parent->blank.host,
+                        (int)parent->plan_cache_size, parent->blank.call.err);
+    TZ_PUSH(parent->arena, parent->children, made);
+    return *entry = made;
+}
+
+static tazza_status run_subgraph(const tz_call *call, const tz_graph *graph,
+                                 const tz_data *arguments, tz_data *results) {
+    if (graph->failure)
+        return tz_fail(call->err, graph->failure->status, "%s", graph->failure->message);
+    tz_frame *frame = frame_of(call->frame, ((const tz_plan_step *)call)->job, graph);
+    tz_arena_reset(tz_frame_memory(frame));
+    size_t captures = (size_t)call->node->capture_count, own = graph->inputs.count - captures;
+    for (size_t i = 0; i < own; i++) frame->inputs[i] = arguments[i];
+    for (size_t i = 0; i < captures; i++)
+        frame->inputs[own + i] = *call->in[(size_t)call->in_count - captures + i];
+    TZ_TRY(tz_frame_run(frame, NULL, NULL));
+    for (size_t i = 0; i < graph->outputs.count; i++) results[i] = *tz_frame_output(frame, i);
+    return TAZZA_OK;
+}
+
+/* ---- Running ---- */
+
+static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
+    const tz_segment *segment = &frame->program->segments.items[index];
+    plan_cache *cache = &frame->caches[index];
+    size_t at = 0;
+    while (at < cache->count && !tz_plan_fits(cache->items[at], segment, frame->current)) at++;
+    if (at == cache->count) {
+        if (cache->count < frame->plan_cache_size) {
+            tz_plan *added = TZ_NEW(frame->arena, tz_plan, 1);
+            added->arena = tz_arena_child(frame->arena);
+            TZ_PUSH(frame->arena, *cache, added);
+        }
+        at = cache->count - 1;
+        tz_plan_request request = {
+            frame->program, segment, frame->current, &frame->blank, frame->blank.call.scratch,
+            frame->slots};
+        TZ_TRY(tz_plan_make(cache->items[at], &request, frame->blank.call.err));
+        tz_arena_reset(request.scratch);
+    }
+    *out = cache->items[at];
+    for (; at > 0; at--) cache->items[at] = cache->items[at - 1];
+    cache->items[0] = *out;
+    return TAZZA_OK;
+}
+
+static void bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *plan, tz_sink *sink) {
+    for (size_t i = 0; i < segment->imports.count; i++)
+        plan->imports[i] = *frame->current[segment->imports.items[i].value->id];
+    plan->work = tz_buffer_reserve(&frame->work, &frame->arena->allocator, plan->work_size);
+    for (size_t i = 0; i < plan->lasting.count; i++) {
+        const tz_lasting *lasting = &plan->lasting.items[i];
+        void *memory = sink && lasting->output >= 0
+                           ? sink->reserve(sink, lasting->output, lasting->view)
+                           : NULL;
+        lasting->tensor->data =
+            memory ? memory : tz_arena_take(tz_frame_memory(frame), tz_bytes(lasting->tensor), 1);
+    }
+    for (size_t i = 0; i < plan->bindings.count; i++) {
+        const tz_binding *binding = &plan->bindings.items[i];
+        *binding->pointer = (char *)*binding->base + binding->offset;
+    }
+}
+
+static tazza_status run_step(tz_frame *frame, tz_plan_step *planned, const tz_observer *observer) {
+    const tz_job *job = planned->job;
+    tz_call *call = &planned->step.call;
+    if (job->run_count) call->run_count = (*job->run_count)++;
+    if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
+    double start = observer ? tz_seconds() : 0;
+    TZ_TRY(job->workload.kernel->run(&planned->step));
+    if (observer)
+        observer->step(observer->context, call, job->backend->name, job->workload.kernel->name,
+                       tz_seconds() - start);
+    tz_arena_reset(call->scratch);
+    return TAZZA_OK;
+}
+
+tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *observer) {
+    for (size_t s = 0; s < frame->program->segments.count; s++) {
+        const tz_segment *segment = &frame->program->segments.items[s];
+        tz_plan *plan = NULL;
+        TZ_TRY(find_plan(frame, s, &plan));
+        bind_memory(frame, segment, plan, sink);
+        for (size_t i = 0; i < plan->steps.count; i++)
+            TZ_TRY(run_step(frame, plan->steps.items[i], observer));
+        for (size_t i = 0; i < segment->exports.count; i++)
+            frame->current[segment->exports.items[i]->id] = plan->exports[i];
+    }
+    return TAZZA_OK;
+}

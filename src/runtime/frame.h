@@ -1,0 +1,33 @@
+/* The executor. A frame is all that changes while one thread runs one program: plans and memory. */
+#ifndef TZ_RUNTIME_FRAME_H
+#define TZ_RUNTIME_FRAME_H
+
+#include "runtime/observer.h"
+#include "runtime/program.h"
+
+typedef struct tz_frame tz_frame;
+
+/* Lets results be computed straight into the caller's memory. */
+typedef struct tz_sink tz_sink;
+struct tz_sink {
+    /* Memory for an output of this type and shape, or NULL to leave that to the frame. */
+    void *(*reserve)(tz_sink *sink, int output, const tz_data *shape);
+};
+
+/* The frame lives in `arena`, which it goes on using, and reports to `err`. */
+tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_host *host,
+                          int plan_cache_size, tazza_error *err);
+
+/* To be set before a run, to a dense and aligned value. */
+tz_data *tz_frame_input(tz_frame *frame, size_t index);
+/* `sink` and `observer` may be NULL. */
+tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *observer);
+/* It may share memory with an input, a constant or another output. */
+const tz_data *tz_frame_output(const tz_frame *frame, size_t index);
+
+/* Memory that lasts, as the outputs do, until tz_frame_clear. */
+tz_arena *tz_frame_memory(tz_frame *frame);
+/* Ends a run, however it went. Cannot fail. */
+void tz_frame_clear(tz_frame *frame);
+
+#endif

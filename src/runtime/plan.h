@@ -1,0 +1,52 @@
+/* A segment specialised to one set of shapes: a flat list of steps, and where each tensor lives. */
+#ifndef TZ_RUNTIME_PLAN_H
+#define TZ_RUNTIME_PLAN_H
+
+#include "runtime/program.h"
+
+typedef struct tz_plan_step {
+    tz_step step;
+    const tz_job *job;
+} tz_plan_step;
+
+/* Before a run, `*pointer` is set to `*base` plus `offset`. */
+typedef struct tz_binding {
+    void **pointer;
+    void *const *base;
+    int64_t offset;
+} tz_binding;
+
+/* A tensor that outlives its segment, and so gets memory of its own in each run. */
+typedef struct tz_lasting {
+    tz_data *tensor;
+    const tz_data *view; /* the shape in which it is an output of the graph */
+    int output;          /* or -1 */
+} tz_lasting;
+
+typedef struct tz_plan {
+    tz_arena *arena;
+    bool ready;
+    tz_data *imports;        /* the segment's, overwritten before each run */
+    const tz_data **values;  /* of the imports that it depends on by value */
+    const tz_data **exports; /* the segment's */
+    TZ_LIST(tz_lasting) lasting;
+    TZ_LIST(tz_binding) bindings;
+    TZ_LIST(tz_plan_step *) steps;
+    void *work; /* set before each run, to `work_size` bytes */
+    size_t work_size;
+} tz_plan;
+
+typedef struct tz_plan_request {
+    const tz_program *program;
+    const tz_segment *segment;
+    const tz_data *const *current; /* the graph's values so far, by id */
+    const tz_step *blank;          /* what all steps have in common */
+    tz_arena *scratch;
+    struct tz_slot **slots; /* room for an entry for each value */
+} tz_plan_request;
+
+bool tz_plan_fits(const tz_plan *plan, const tz_segment *segment, const tz_data *const *current);
+/* Overwrites the plan. It is `ready` only after a success. */
+tazza_status tz_plan_make(tz_plan *plan, const tz_plan_request *request, tazza_error *err);
+
+#endif

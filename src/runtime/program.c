@@ -1,0 +1,127 @@
+#include "runtime/program.h"
+
+#include <string.h>
+
+#include "base/table.h"
+
+typedef struct compiler {
+    tz_arena *arena, *scratch;
+    const tz_host *host;
+    tz_table kept; /* so that subgraphs share their constants with the graph around them */
+} compiler;
+
+/* What the readers of a constant need of it, from least to most. */
+typedef enum need { NEED_NOTHING, NEED_SHAPE, NEED_BYTES, NEED_ALIGNED } need;
+
+static const tz_data *keep(compiler *c, const tz_data *data, need wanted) {
+    if (wanted == NEED_SHAPE) {
+        tz_data shape = tz_tensor_view(data->dtype, data->rank, data->dims, NULL);
+        return tz_arena_copy(c->arena, &shape, 1, sizeof shape);
+    }
+    bool stays_mapped = c->host->map_weights && (wanted == NEED_BYTES || tz_is_aligned(data));
+    const uintptr_t key[] = {(uintptr_t)data, stays_mapped};
+    const tz_data *kept = tz_table_get(&c->kept, key, sizeof key);
+    if (kept) return kept;
+    kept = tz_data_keep(c->arena, data, stays_mapped);
+    if (!stays_mapped && !tz_is_aligned(kept)) kept = tz_data_aligned(c->arena, kept);
+    if (kept->data != data->data) tz_storage_evict(data->storage, data->data, tz_bytes(data));
+    tz_table_put(&c->kept, key, sizeof key, (void *)kept);
+    return kept;
+}
+
+static void settle(compiler *c, tz_value *value, need *needs) {
+    if (!value || !value->constant || !needs[value->id]) return;
+    value->constant = keep(c, value->constant, needs[value->id]);
+    value->fact = tz_fact_of(c->arena, value->constant, needs[value->id] != NEED_SHAPE);
+    needs[value->id] = NEED_NOTHING;
+}
+
+/* Points the graph's constants away from the model. Those that kernels packed keep only a shape. */
+static void keep_constants(compiler *c, tz_graph *graph, const tz_job *jobs) {
+    need *needs = TZ_NEW(c->scratch, need, graph->value_count);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tz_node *node = graph->nodes.items[n];
+        const tz_workload *workload = &jobs[n].workload;
+        for (int i = 0; i < node->input_count; i++) {
+            if (!node->inputs[i]) continue;
+            need wanted = tz_mask_has(workload->packed_inputs, i)      ? NEED_SHAPE
+                          : tz_mask_has(workload->unaligned_inputs, i) ? NEED_BYTES
+                                                                       : NEED_ALIGNED;
+            if (wanted > needs[node->inputs[i]->id]) needs[node->inputs[i]->id] = wanted;
+        }
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        needs[graph->outputs.items[i].value->id] = NEED_ALIGNED;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        settle(c, graph->outputs.items[i].value, needs);
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        for (int i = 0; i < graph->nodes.items[n]->input_count; i++)
+            settle(c, graph->nodes.items[n]->inputs[i], needs);
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        tz_port *port = &graph->inputs.items[i];
+        if (port->fallback) port->fallback = keep(c, port->fallback, NEED_ALIGNED);
+    }
+}
+
+static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *graph);
+
+static void prepare_job(compiler *c, const tz_node *source, const tz_node *node, tz_job *job) {
+    *job = (tz_job){.node = node, .backend = source->backend};
+    if (node->op->flags & TZ_OP_RANDOM) job->run_count = TZ_NEW(c->arena, _Atomic uint64_t, 1);
+    if (job->backend != &tz_planner && !(node->op->flags & TZ_OP_VIEW))
+        job->workload = job->backend->prepare(c->arena, c->host, source);
+    for (int i = 0; i < source->input_count; i++) {
+        const tz_value *input = source->inputs[i];
+        if (!input) continue;
+        job->types_unchecked |= input->fact->kind != TZ_FACT_TENSOR || !input->fact->dtype;
+        if (tz_mask_has(job->workload.packed_inputs, i))
+            tz_storage_evict(input->constant->storage, input->constant->data,
+                             tz_bytes(input->constant));
+    }
+    for (size_t i = 0; node->op->flags & TZ_OP_DYNAMIC && i < node->attrs.count; i++) {
+        const tz_attr *attr = &node->attrs.items[i];
+        if (attr->type != TZ_ATTR_GRAPH) continue;
+        const tz_program *subprogram = compile(c, tz_attr_graph(source, attr->name), attr->graph);
+        TZ_PUSH(c->arena, job->subprograms, subprogram);
+    }
+}
+
+/* `graph` is a clone of `source`, which has the facts and the back ends. */
+static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *graph) {
+    tz_program *program = TZ_NEW(c->arena, tz_program, 1);
+    program->graph = graph;
+    if (source->failure) {
+        graph->failure = tz_arena_copy(c->arena, source->failure, 1, sizeof *source->failure);
+        graph->nodes.count = 0;
+    }
+    program->jobs = TZ_NEW(c->arena, tz_job, graph->nodes.count);
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        prepare_job(c, source->nodes.items[n], graph->nodes.items[n], &program->jobs[n]);
+    keep_constants(c, graph, program->jobs);
+    /* A loop that never runs shapes its empty results by these. */
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        tz_value *value = graph->outputs.items[i].value;
+        const tz_fact *fact = source->failure ? &tz_fact_any : source->outputs.items[i].value->fact;
+        if (!value->constant)
+            value->fact = tz_fact_clone(c->arena, tz_fact_broaden(c->scratch, fact));
+    }
+    if (!source->failure) tz_program_cut(c->arena, c->scratch, program);
+    return program;
+}
+
+const tz_program *tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
+                                    const tz_host *host) {
+    compiler c = {arena, scratch, host, {.arena = scratch}};
+    return compile(&c, graph, tz_graph_clone(arena, graph));
+}
+
+size_t tz_program_steps(const tz_program *program, const tz_backend *backend) {
+    size_t steps = 0;
+    for (size_t n = 0; n < program->graph->nodes.count; n++) {
+        const tz_job *job = &program->jobs[n];
+        steps += job->backend == backend && job->workload.kernel;
+        for (size_t i = 0; i < job->subprograms.count; i++)
+            steps += tz_program_steps(job->subprograms.items[i], backend);
+    }
+    return steps;
+}

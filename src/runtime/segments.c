@@ -1,0 +1,78 @@
+/* Cutting a program wherever a shape depends on something that has yet to be computed. */
+#include "runtime/program.h"
+
+/* Segments are numbered from 1 here, so that zero means none. */
+typedef struct value_state {
+    size_t made_in, imported_in, import_index;
+    bool exported;
+    tz_dependence known; /* to the plan of the segment that makes it */
+} value_state;
+
+typedef struct cutter {
+    tz_arena *arena;
+    tz_program *program;
+    value_state *states;
+} cutter;
+
+static tz_dependence dependence_of(const tz_job *job, int input) {
+    const tz_op *op = job->node->op;
+    if (op->flags & TZ_OP_DYNAMIC) return TZ_ON_NOTHING;
+    if (op->flags & TZ_OP_SHAPE_ONLY) return TZ_ON_SHAPE;
+    return job->backend == &tz_planner || tz_mask_has(op->shape_inputs, input) ? TZ_ON_VALUE
+                                                                               : TZ_ON_SHAPE;
+}
+
+static bool needs_cut(const cutter *c, const tz_job *job) {
+    for (int i = 0; i < job->node->input_count; i++) {
+        if (!job->node->inputs[i]) continue;
+        const value_state *state = &c->states[job->node->inputs[i]->id];
+        if (state->made_in == c->program->segments.count && state->known < dependence_of(job, i))
+            return true;
+    }
+    return false;
+}
+
+static void export_value(const cutter *c, const tz_value *value) {
+    value_state *state = &c->states[value->id];
+    if (!state->made_in || state->exported) return;
+    state->exported = true;
+    TZ_PUSH(c->arena, c->program->segments.items[state->made_in - 1].exports, value);
+}
+
+static void read_value(const cutter *c, const tz_value *value, tz_dependence dependence) {
+    size_t current = c->program->segments.count;
+    if (!value || value->constant || c->states[value->id].made_in == current) return;
+    value_state *state = &c->states[value->id];
+    tz_segment *segment = &c->program->segments.items[current - 1];
+    if (state->imported_in != current) {
+        state->imported_in = current;
+        state->import_index = segment->imports.count;
+        TZ_PUSH(c->arena, segment->imports, (tz_import){value, TZ_ON_NOTHING});
+        export_value(c, value);
+    }
+    tz_import *import = &segment->imports.items[state->import_index];
+    if (dependence > import->dependence) import->dependence = dependence;
+}
+
+void tz_program_cut(tz_arena *arena, tz_arena *scratch, tz_program *program) {
+    const tz_graph *graph = program->graph;
+    cutter c = {arena, program, TZ_NEW(scratch, value_state, graph->value_count)};
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tz_job *job = &program->jobs[n];
+        const tz_node *node = job->node;
+        if (n == 0 || needs_cut(&c, job))
+            TZ_PUSH(arena, program->segments, (tz_segment){.begin = n});
+        program->segments.items[program->segments.count - 1].end = n + 1;
+        for (int i = 0; i < node->input_count; i++)
+            read_value(&c, node->inputs[i], dependence_of(job, i));
+        tz_dependence known = job->backend == &tz_planner       ? TZ_ON_VALUE
+                              : node->op->flags & TZ_OP_DYNAMIC ? TZ_ON_NOTHING
+                                                                : TZ_ON_SHAPE;
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i])
+                c.states[node->outputs[i]->id] =
+                    (value_state){.made_in = program->segments.count, .known = known};
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        export_value(&c, graph->outputs.items[i].value);
+}

@@ -1,0 +1,59 @@
+#include "runtime/session.h"
+
+#include "passes/passes.h"
+#include "runtime/diagnosis.h"
+
+static void destroy(tz_context *context) {
+    if (!context) return;
+    tazza_allocator allocator = context->arena.allocator;
+    tz_arena_release(&context->arena);
+    tz_release(&allocator, context, sizeof *context);
+}
+
+static void destroy_idle(void *argument) {
+    const tazza_session *session = argument;
+    for (int i = 0; i < TZ_IDLE_CONTEXTS; i++) destroy(session->idle[i]);
+}
+
+tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, tazza_error *err) {
+    tz_arena *arena = &session->arena, *scratch = tz_arena_child(arena);
+    session->idle = TZ_NEW(arena, _Atomic(tz_context *), TZ_IDLE_CONTEXTS);
+    tz_arena_defer(arena, destroy_idle, session);
+    tz_graph *copy = tz_graph_clone(scratch, graph);
+    tz_interpreter *interpreter = tz_interpreter_create(scratch, err);
+    tz_infer_inputs(interpreter, copy, TZ_SYMBOLS_DISTINCT);
+    TZ_TRY(tz_infer_graph(interpreter, copy));
+    TZ_TRY(tz_simplify(interpreter, copy, session->host.optimize));
+    TZ_TRY(tz_partition(interpreter, copy, &session->backends, &session->host));
+    session->program = tz_program_create(arena, scratch, copy, &session->host);
+    session->outline = tz_outline_create(arena, graph);
+    tz_arena_release(scratch);
+    return TAZZA_OK;
+}
+
+void tz_session_observe(tazza_session *session, const tz_observer *observer) {
+    session->observer = observer;
+}
+
+void tz_context_borrow(const tazza_session *session, tz_context **out) {
+    *out = NULL;
+    for (int i = 0; i < TZ_IDLE_CONTEXTS && !*out; i++)
+        if (atomic_load_explicit(&session->idle[i], memory_order_relaxed))
+            *out = atomic_exchange(&session->idle[i], NULL);
+    if (*out) return;
+    tz_context *context = *out = tz_allocate(&session->arena.allocator, sizeof *context);
+    context->arena = tz_arena_make(&session->arena.allocator);
+    context->frame = NULL;
+    context->frame = tz_frame_create(&context->arena, session->program, &session->host,
+                                     session->plan_cache_size, &context->err);
+}
+
+void tz_context_return(const tazza_session *session, tz_context *context) {
+    if (context && context->frame) {
+        tz_frame_clear(context->frame);
+        for (int i = 0; i < TZ_IDLE_CONTEXTS; i++)
+            if (atomic_compare_exchange_strong(&session->idle[i], &(tz_context *){NULL}, context))
+                return;
+    }
+    destroy(context);
+}

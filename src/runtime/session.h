@@ -1,0 +1,38 @@
+/* A compiled model, and the contexts in which threads run it. */
+#ifndef TZ_RUNTIME_SESSION_H
+#define TZ_RUNTIME_SESSION_H
+
+#include "runtime/frame.h"
+
+enum { TZ_IDLE_CONTEXTS = 64 };
+
+/* What one run at a time uses. It outlives the run, so that the next one finds its plans. */
+typedef struct tz_context {
+    tz_arena arena;
+    tz_frame *frame;
+    tazza_error err;
+} tz_context;
+
+struct tazza_session {
+    tz_arena arena;
+    tz_host host;
+    tz_backends backends;
+    int plan_cache_size;
+    const tz_program *program;
+    const tz_graph *outline; /* see runtime/diagnosis.h */
+    const tazza_port *inputs, *outputs;
+    const tz_observer *observer;
+    _Atomic(tz_context *) *idle; /* taken and returned without a lock, which a fork could strand */
+};
+
+/* Optimises a copy of `graph`, and fills the rest of a session whose arena, host, back ends and
+ * plan cache size are set. */
+tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, tazza_error *err);
+
+/* An idle context or a new one. `*out` is set before anything can fail, and is NULL or must be
+ * returned. */
+void tz_context_borrow(const tazza_session *session, tz_context **out);
+/* Ends the run. Cannot fail. */
+void tz_context_return(const tazza_session *session, tz_context *context);
+
+#endif
