@@ -2,7 +2,7 @@
 #ifndef TZ_ABSTRACT_DIM_H
 #define TZ_ABSTRACT_DIM_H
 
-#include "base/arena.h"
+#include "base/table.h"
 
 /* Immutable, and passed by value. It is a constant, an expression over symbols in normal form, or
  * unknown. Symbols stand for sizes, so they are never negative; expressions may be. */
@@ -23,13 +23,23 @@ tz_dim tz_dim_unknown(void);
 bool tz_dim_is_unknown(tz_dim d);
 /* Symbols of one name are the same symbol. The name is copied. */
 tz_dim tz_dim_symbol(tz_arena *arena, const char *name);
+/* Of two symbols that turn out to be equal, the one of lower `precedence` stays. */
+tz_dim tz_dim_ranked_symbol(tz_arena *arena, const char *name, int64_t precedence);
+/* The name of a lone symbol, else NULL. */
+const char *tz_dim_name(tz_dim d);
 /* A size that only a run settles, such as how many elements are not zero. It equals itself. */
 tz_dim tz_dim_data_symbol(tz_arena *arena, int64_t id);
 /* True if it is unknown or holds a data symbol. */
 bool tz_dim_depends_on_data(tz_dim d);
+/* True if it is unknown or holds a data symbol whose id is `id` or above. */
+bool tz_dim_is_newer(tz_dim d, int64_t id);
+/* A deep copy, with its origin. */
+tz_dim tz_dim_clone(tz_arena *arena, tz_dim d);
+uint64_t tz_dim_hash(tz_dim d);
 
 /* Exact arithmetic. The result is unknown if an operand is, on overflow or division by zero, and
- * when an expression grows too large to be of use. Constants allocate nothing. */
+ * when an expression grows too large to be of use. Constants allocate nothing. A quotient is exact
+ * wherever its divisor is not zero, so n // n is 1. */
 tz_dim tz_dim_add(tz_arena *arena, tz_dim a, tz_dim b);
 tz_dim tz_dim_sub(tz_arena *arena, tz_dim a, tz_dim b);
 tz_dim tz_dim_mul(tz_arena *arena, tz_dim a, tz_dim b);
@@ -42,13 +52,23 @@ tz_dim tz_dim_product(tz_arena *arena, const tz_dim *dims, int count);
 /* The size that two sizes broadcast to, given that they do. */
 tz_dim tz_dim_broadcast(tz_arena *arena, tz_dim a, tz_dim b);
 
+/* Of two that are equal, the one that says more. */
+tz_dim tz_dim_simpler(tz_dim a, tz_dim b);
+
 /* Each is true only if it holds for every value of the symbols. */
 bool tz_dim_equal(tz_dim a, tz_dim b);
 bool tz_dim_conflicts(tz_arena *arena, tz_dim a, tz_dim b);
 bool tz_dim_at_most(tz_arena *arena, tz_dim a, tz_dim b);
+bool tz_dim_one_implies(tz_arena *arena, tz_dim a, tz_dim b); /* b is 1 wherever a is */
 
 /* A Python expression, with "?" for what depends on data. */
 void tz_dim_print(tz_text *text, tz_dim d);
 tz_label tz_show_dim(tz_dim d);
+/* Reads such an expression; unknown if the text is none. `symbols` maps the names that it may use
+ * to their tz_dim, or is NULL to allow any. */
+tz_dim tz_dim_parse(tz_arena *arena, const char *text, const tz_table *symbols);
+/* An ASCII identifier that is neither a Python keyword, nor min or max. */
+bool tz_is_symbol_name(const char *name);
+bool tz_is_name_character(char c);
 
 #endif
