@@ -3,6 +3,8 @@
 #include <pb_decode.h>
 #include <string.h>
 
+#include "formats/utf8.h"
+
 static bool damaged(const tz_field *field, const char *what) {
     tz_decoder *d = field->decoder;
     if (!d->status)
@@ -92,28 +94,14 @@ tazza_string tz_field_bytes(const tz_field *field) {
                           has_wire(field, TZ_WIRE_BYTES) ? field->bytes.size : 0};
 }
 
-/* The bytes of the UTF-8 character at `text`; 0 if there is none, or it is NUL. */
-static size_t character_size(const unsigned char *text, size_t size) {
-    if (text[0] < 0x80) return text[0] != 0;
-    size_t length = text[0] >= 0xf0 ? 4 : text[0] >= 0xe0 ? 3 : 2;
-    if (text[0] < 0xc2 || text[0] > 0xf4 || length > size) return 0;
-    uint32_t code = text[0] & (0x7fU >> length);
-    for (size_t i = 1; i < length; i++) {
-        if ((text[i] & 0xc0) != 0x80) return 0;
-        code = code << 6 | (text[i] & 0x3fU);
-    }
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000};
-    bool surrogate = code >= 0xd800 && code < 0xe000;
-    return code < least[length] || code > 0x10ffff || surrogate ? 0 : length;
-}
-
 char *tz_field_text(const tz_field *field, tz_arena *arena) {
     tazza_string s = tz_field_bytes(field);
     const unsigned char *bytes = (const unsigned char *)s.data;
     tz_text text = {.arena = arena};
     size_t copied = 0;
     for (size_t i = 0; i < s.size;) {
-        size_t length = character_size(bytes + i, s.size - i);
+        uint32_t code = 0;
+        size_t length = bytes[i] ? tz_utf8_decode(s.data + i, s.size - i, &code) : 0;
         if (!length) {
             tz_text_add_bytes(&text, bytes + copied, i - copied);
             tz_text_add(&text, "\\x%02x", bytes[i]);
