@@ -33,6 +33,9 @@ typedef struct cli_command {
 /* In the order of the help. X(name) is the cli_command `cli_name_command`. */
 // clang-format off
 #define CLI_COMMANDS(X) \
+    X(run)              \
+    X(check)            \
+    X(bench)            \
     X(ops)
 // clang-format on
 
@@ -117,6 +120,11 @@ tz_label cli_show_port(const tazza_port *port);
 
 /* Prints `err` to standard error, and empties its message. */
 void cli_report(tazza_error *err);
+/* Tells the user, on standard error, of something that does not stop the command. */
+void cli_note(const char *format, ...) TZ_PRINTF(1, 2);
+/* A bar on standard error, if that is a terminal. Hide it before printing to standard output. */
+void cli_show_progress(size_t done, size_t total);
+void cli_hide_progress(void);
 /* One element of a tensor of any type. */
 tz_label cli_show_element(const tz_data *tensor, int64_t index);
 static inline const char *cli_plural(size_t count) { return count == 1 ? "" : "s"; }

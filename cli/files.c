@@ -16,6 +16,11 @@ char *cli_join(tz_arena *arena, const char *folder, const char *name) {
 
 bool cli_exists(const char *path) { return access(path, F_OK) == 0; }
 
+bool cli_same_file(const char *first, const char *second) {
+    struct stat a, b;
+    return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
 static void close_folder(void *folder) {
     if (*(DIR **)folder) closedir(*(DIR **)folder);
 }

@@ -8,6 +8,7 @@ typedef TZ_LIST(const char *) cli_names;
 
 char *cli_join(tz_arena *arena, const char *folder, const char *name);
 bool cli_exists(const char *path);
+bool cli_same_file(const char *first, const char *second);
 /* The names in a folder that match a shell pattern, with numbers in order: 10 follows 9. */
 tazza_status cli_list(tz_arena *arena, const char *folder, const char *pattern, cli_names *out,
                       tazza_error *err);

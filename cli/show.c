@@ -1,13 +1,41 @@
-/* Errors, ports and elements as text. */
+/* Messages and progress; ports and elements as text. */
 #include <inttypes.h>
+#include <stdarg.h>
+#include <unistd.h>
 
 #include "cli.h"
 
 enum { LONGEST_STRING = 60 };
 
-void cli_report(tazza_error *err) {
+static bool progress_is_shown;
+
+void cli_show_progress(size_t done, size_t total) {
+    static const char full[] = "##############################";
+    if (!isatty(STDERR_FILENO)) return;
+    int width = sizeof full - 1, filled = (int)((size_t)width * done / total);
+    fflush(stdout);
+    fprintf(stderr, "\r[%-*.*s] %zu/%zu", width, filled, full, done, total);
+    progress_is_shown = true;
+}
+
+void cli_hide_progress(void) {
+    if (progress_is_shown) fputs("\r\033[K", stderr);
+    progress_is_shown = false;
+}
+
+void cli_note(const char *format, ...) {
+    cli_hide_progress();
     fflush(stdout); /* keeps the order where both streams go to one place */
-    if (err->message[0]) fprintf(stderr, "tazza: %s\n", err->message);
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("tazza: ", stderr);
+    vfprintf(stderr, format, arguments);
+    fputc('\n', stderr);
+    va_end(arguments);
+}
+
+void cli_report(tazza_error *err) {
+    if (err->message[0]) cli_note("%s", err->message);
     err->message[0] = '\0';
 }
 

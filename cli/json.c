@@ -1,0 +1,34 @@
+#include "json.h"
+
+#include <libgen.h>
+
+#include "files.h"
+
+static void release(void *root) { json_decref(*(json_t **)root); }
+
+tazza_status cli_parse_json(tz_arena *arena, const char *text, json_t **out, tazza_error *err) {
+    json_t **root = TZ_NEW(arena, json_t *, 1);
+    tz_arena_defer(arena, release, (void *)root);
+    json_error_t error;
+    *out = *root = json_loads(text, JSON_DECODE_INT_AS_REAL, &error);
+    if (*out) return TAZZA_OK;
+    return tz_fail(err, TAZZA_BAD_FILE, "line %d is not valid JSON: %s", error.line, error.text);
+}
+
+tazza_status cli_read_config(tz_arena *arena, const char *path, json_t **out, tazza_error *err) {
+    char *text;
+    TZ_TRY(cli_read_text(arena, path, &text, err));
+    TZ_TRY(tz_blame(err, cli_parse_json(arena, text, out, err), "%s", path));
+    if (json_is_object(*out)) return TAZZA_OK;
+    return tz_fail(err, TAZZA_BAD_FILE, "%s: expected a JSON object, found a list", path);
+}
+
+const char *cli_find_config(tz_arena *arena, const char *model_path, const char *name) {
+    const char *folder = dirname(tz_strdup(arena, model_path));
+    const char *beside = cli_join(arena, folder, name);
+    if (cli_exists(beside)) return beside;
+    /* The path itself need not name the folder: it may be "model.onnx", from inside. */
+    const char *above = cli_join(arena, cli_join(arena, folder, ".."), name);
+    bool inside = cli_same_file(folder, cli_join(arena, folder, "../onnx"));
+    return inside && cli_exists(above) ? above : NULL;
+}

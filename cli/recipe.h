@@ -1,0 +1,39 @@
+/* How a picture becomes a model's input. */
+#ifndef CLI_RECIPE_H
+#define CLI_RECIPE_H
+
+#include "picture.h"
+
+enum { CLI_MAX_SIDE = 1 << 16 };
+
+typedef enum cli_layout { CLI_NCHW, CLI_NHWC, CLI_ANY_LAYOUT } cli_layout;
+
+/* One number for all channels, or one for each. */
+typedef struct cli_levels {
+    int count;
+    double values[3];
+} cli_levels;
+
+/* Sizes of zero are not set. Each sample becomes (sample * scale - mean) / std. */
+typedef struct cli_recipe {
+    cli_size resize, crop;
+    int64_t shortest_edge, longest_edge; /* instead of `resize`, to keep the proportions */
+    cli_filter filter;
+    cli_layout layout;
+    bool bgr;
+    double scale;
+    cli_levels mean, std;
+    bool levels_from_flags; /* so an input of integers must refuse them */
+} cli_recipe;
+
+extern const cli_recipe cli_default_recipe;
+
+/* These change what a Hugging Face preprocessor_config.json, or the flags of `tazza run`, set. */
+tazza_status cli_recipe_from_config(tz_arena *arena, const char *path, cli_recipe *recipe,
+                                    tazza_error *err);
+tazza_status cli_recipe_from_flags(cli_call *call, cli_recipe *recipe);
+
+tazza_status cli_picture_to_tensor(tz_arena *arena, cli_picture picture, const cli_recipe *recipe,
+                                   const tazza_port *port, tz_data *out, tazza_error *err);
+
+#endif
