@@ -192,7 +192,7 @@ void tz_infer_elements(tz_infer *cx, tz_element_rule *rule) {
 /* ---- Compositions ---- */
 
 tz_value *tz_emit_as(tz_builder *b, tz_value *x, tazza_dtype dtype) {
-    return x->fact->dtype == dtype ? x : tz_emit(b, TZ_IN(x), "Cast to=%d", (int)dtype);
+    return !x || x->fact->dtype == dtype ? x : tz_emit(b, TZ_IN(x), "Cast to=%d", (int)dtype);
 }
 
 tz_value *tz_emit_widened(tz_builder *b, tz_value *x) {

@@ -83,7 +83,7 @@ tz_dim tz_dim_within(tz_arena *arena, tz_dim d, tazza_dtype dtype);
 
 /* ---- For compositions ---- */
 
-/* `x` itself if it has that type already. */
+/* `x` itself if it has that type already, or is NULL. */
 tz_value *tz_emit_as(tz_builder *b, tz_value *x, tazza_dtype dtype);
 /* A 16-bit float as float32, so that a composition rounds only once; anything else as it is. */
 tz_value *tz_emit_widened(tz_builder *b, tz_value *x);

@@ -28,8 +28,13 @@ tz_value *tz_emit_slice(tz_builder *b, tz_value *x, int axis, tz_value *begin, t
     return tz_emit(b, TZ_IN(x, begin, end, TZ_INTS(b, axis)), "Slice");
 }
 
-tz_value *tz_emit_cast(tz_builder *b, tz_value *x, tazza_dtype dtype) {
-    return !x || x->fact->dtype == dtype ? x : tz_emit(b, TZ_IN(x), "Cast to=%d", dtype);
+tz_value *tz_emit_move_axis(tz_builder *b, tz_value *x, int from, int to) {
+    tz_label order = {0};
+    for (int axis = 0, next = 0; axis < x->fact->rank; axis++) {
+        if (next == from) next++;
+        tz_label_add(&order, "%s%d", axis ? "," : "", axis == to ? from : next++);
+    }
+    return tz_emit(b, TZ_IN(x), "Transpose perm=[%s]", order.text);
 }
 
 tz_value *tz_emit_sum(tz_builder *b, tz_value *x, tz_value *y) {
@@ -37,9 +42,35 @@ tz_value *tz_emit_sum(tz_builder *b, tz_value *x, tz_value *y) {
     return tz_emit(b, TZ_IN(x, y), "Add");
 }
 
-tz_value *tz_emit_scaled(tz_builder *b, tz_value *x, double factor) {
-    if (!x || factor == 1) return x;
-    return tz_emit(b, TZ_IN(x, tz_emit_scalar(b, x->fact->dtype, factor)), "Mul");
+static tz_value *find_made(tz_builder *b, tz_value **made, const tz_value *old) {
+    if (!old) return NULL;
+    return old->constant ? tz_emit_constant(b, old->constant) : made[old->id];
+}
+
+void tz_emit_graph(tz_builder *b, const tz_graph *graph, tz_value *const *arguments,
+                   tz_value **results) {
+    const tz_graph *copy = tz_graph_clone(b->arena, graph); /* so that no subgraph is shared */
+    tz_value **made = TZ_NEW(b->arena, tz_value *, copy->value_count);
+    for (size_t i = 0; i < copy->inputs.count; i++)
+        made[copy->inputs.items[i].value->id] = arguments[i];
+    for (size_t n = 0; n < copy->nodes.count; n++) {
+        const tz_node *old = copy->nodes.items[n];
+        tz_node *node = tz_node_create(b->arena, b->graph, old->op, old->inputs, old->input_count,
+                                       old->output_count);
+        node->attrs = old->attrs;
+        node->capture_count = old->capture_count;
+        for (int i = 0; i < old->input_count; i++)
+            node->inputs[i] = find_made(b, made, old->inputs[i]);
+        for (int i = 0; i < old->output_count; i++) {
+            if (old->outputs[i])
+                made[old->outputs[i]->id] = node->outputs[i];
+            else
+                node->outputs[i] = NULL;
+        }
+        tz_emit_node(b, node);
+    }
+    for (size_t i = 0; i < copy->outputs.count; i++)
+        results[i] = find_made(b, made, copy->outputs.items[i].value);
 }
 
 tz_value *tz_emit_with(tz_builder *b, const tz_op *op, tz_inputs inputs, const tz_node *like,

@@ -3,7 +3,7 @@
 #ifndef TZ_OPS_NN_COMPOSE_H
 #define TZ_OPS_NN_COMPOSE_H
 
-#include "ops/support.h"
+#include "ops/math/elementwise.h"
 
 /* Unknown if the value's rank is, or has no such axis. A negative axis counts from the end. */
 tz_dim tz_known_size(const tz_value *x, int axis);
@@ -12,11 +12,14 @@ tz_value *tz_emit_reshape(tz_builder *b, tz_value *x, tz_inputs sizes);
 /* 0, 1, ... size - 1 */
 tz_value *tz_emit_count_to(tz_builder *b, tz_value *size);
 tz_value *tz_emit_slice(tz_builder *b, tz_value *x, int axis, tz_value *begin, tz_value *end);
+/* Transposes so that axis `from` lands at `to`, and the others keep their order. */
+tz_value *tz_emit_move_axis(tz_builder *b, tz_value *x, int from, int to);
 
-/* These pass NULL through, and add no node that would change nothing. */
-tz_value *tz_emit_cast(tz_builder *b, tz_value *x, tazza_dtype dtype);
+/* Either may be NULL, which adds nothing. */
 tz_value *tz_emit_sum(tz_builder *b, tz_value *x, tz_value *y);
-tz_value *tz_emit_scaled(tz_builder *b, tz_value *x, double factor);
+/* Adds a copy of the nodes of another graph, with one argument for each of its inputs. */
+void tz_emit_graph(tz_builder *b, const tz_graph *graph, tz_value *const *arguments,
+                   tz_value **results);
 
 /* The type in which to compute on floats of this one. */
 static inline tazza_dtype tz_working_type(tazza_dtype dtype) {

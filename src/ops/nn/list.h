@@ -3,12 +3,14 @@
 
 // clang-format off
 #define TZ_NN_OPS(X) \
+    X(attention) \
     X(average_pool) \
     X(batch_normalization) \
     X(causal_conv_with_state) \
     X(conv) \
     X(conv_transpose) \
     X(deform_conv) \
+    X(flex_attention) \
     X(global_average_pool) \
     X(global_lp_pool) \
     X(global_max_pool) \
@@ -29,6 +31,7 @@
     X(negative_log_likelihood_loss) \
     X(rms_normalization) \
     X(rnn) \
+    X(rotary_embedding) \
     X(softmax) \
     X(softmax_cross_entropy_loss)
 // clang-format on

@@ -52,14 +52,14 @@ const tz_op tz_op_negative_log_likelihood_loss = {
 
 static void cross_entropy_expand(tz_builder *b, const tz_node *node) {
     tazza_dtype dtype = node->inputs[0]->fact->dtype, working = tz_working_type(dtype);
-    tz_value *scores = tz_emit_cast(b, node->inputs[0], working);
+    tz_value *scores = tz_emit_as(b, node->inputs[0], working);
     tz_value *logs = tz_emit(b, TZ_IN(scores), "LogSoftmax axis=1");
-    tz_value *weights = tz_emit_cast(b, tz_input(node, 2), working);
+    tz_value *weights = tz_emit_as(b, tz_input(node, 2), working);
     tz_value *loss =
         tz_emit_with(b, &tz_op_negative_log_likelihood_loss, TZ_IN(logs, node->inputs[1], weights),
                      node, "ignore_index reduction");
-    tz_replace(node->outputs[0], tz_emit_cast(b, loss, dtype));
-    if (tz_output(node, 1)) tz_replace(node->outputs[1], tz_emit_cast(b, logs, dtype));
+    tz_replace(node->outputs[0], tz_emit_as(b, loss, dtype));
+    if (tz_output(node, 1)) tz_replace(node->outputs[1], tz_emit_as(b, logs, dtype));
 }
 
 const tz_op tz_op_softmax_cross_entropy_loss = {

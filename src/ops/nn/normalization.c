@@ -215,13 +215,13 @@ static void mean_variance_expand(tz_builder *b, const tz_node *node) {
     int64_t count = 0;
     const int64_t *listed = tz_attr_ints(node, "axes", &count);
     tz_value *axes = count ? tz_emit_ints(b, listed, count) : NULL;
-    tz_value *x = tz_emit_cast(b, node->inputs[0], working);
+    tz_value *x = tz_emit_as(b, node->inputs[0], working);
     tz_value *centred = tz_emit(b, TZ_IN(x, tz_emit(b, TZ_IN(x, axes), "ReduceMean")), "Sub");
     tz_value *squares = tz_emit(b, TZ_IN(centred, centred), "Mul");
     tz_value *deviation = tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(squares, axes), "ReduceMean")), "Sqrt");
     tz_value *epsilon = tz_emit_scalar(b, working, tz_attr_float(node, "epsilon"));
     tz_value *y = tz_emit(b, TZ_IN(centred, tz_emit_sum(b, deviation, epsilon)), "Div");
-    tz_replace(node->outputs[0], tz_emit_cast(b, y, dtype));
+    tz_replace(node->outputs[0], tz_emit_as(b, y, dtype));
 }
 
 const tz_op tz_op_mean_variance_normalization = {
