@@ -50,7 +50,7 @@ test: packages-build packages-test .venv/test.txt
 bench: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/versus.py $(ARGS)
 
-lint: packages-build packages-test .venv/lint.txt
+lint: packages-build packages-test packages-lint .venv/lint.txt
 	@$(call configure,build,$(WITH_PYTHON) -DTAZZA_TESTS=ON)
 	.venv/bin/python scripts/check_layers.py
 	.venv/bin/ruff format --check .
@@ -58,7 +58,7 @@ lint: packages-build packages-test .venv/lint.txt
 	.venv/bin/mypy
 	@echo clang-format; .venv/bin/clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | \
-	    xargs -n 8 -P $(JOBS) .venv/bin/clang-tidy -p build --quiet
+	    xargs -n 8 -P $(JOBS) clang-tidy-14 -p build --quiet
 
 format: .venv/lint.txt
 	.venv/bin/ruff format .
@@ -76,11 +76,11 @@ install: all
 clean:
 	rm -rf build build-asan dist
 
-.PHONY: photo packages-build packages-test
+.PHONY: photo packages-build packages-test packages-lint
 photo:
 	@test -f "$(PHOTO)" || { echo 'usage: make classify PHOTO=cat.jpg (no file "$(PHOTO)")'; exit 2; }
 
-packages-build packages-test: packages-%:
+packages-build packages-test packages-lint: packages-%:
 	@scripts/packages.sh $*
 
 .venv/made:

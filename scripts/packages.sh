@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs the system packages that are missing for some of: build, python, test.
+# Installs the system packages that are missing for some of: build, python, test, lint.
 # Where it cannot, it says what to install.
 set -eu
 CC=${CC:-cc}
@@ -38,8 +38,9 @@ for purpose in "$@"; do
         need pkg-config pkg-config --version
         need git git --version
         ;;
+    lint) need clang-tidy-14 clang-tidy-14 --version ;;
     *)
-        echo "usage: $0 [build] [python] [test]" >&2
+        echo "usage: $0 [build] [python] [test] [lint]" >&2
         exit 2
         ;;
     esac

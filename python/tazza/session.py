@@ -71,6 +71,12 @@ def _count(name: str, value: Any) -> int:
     return int(value)
 
 
+def _text(name: str, value: object) -> str | None:
+    if value is None or (isinstance(value, str) and value.isprintable()):
+        return value
+    raise InvalidType(f"{name}: found {value!r}; expected text")
+
+
 def _warn_of_providers(providers: Providers | None) -> None:
     for provider in [providers] if isinstance(providers, str) else providers or ():
         name = provider if isinstance(provider, str) else provider[0]
@@ -119,14 +125,14 @@ class InferenceSession(_core.Session):
             )
         if threads is None:
             threads = max(options.intra_op_num_threads, 0)
-        if backends is not None and not isinstance(backends, str):
+        if isinstance(backends, (list, tuple)) and all(isinstance(b, str) for b in backends):
             backends = ",".join(backends)
         level = int(options.graph_optimization_level)
         settings: _core.Settings = {
             "threads": _count("threads", threads),
             "plan_cache_size": _count("plan_cache_size", plan_cache_size),
-            "backends": backends,
-            "precision": precision,
+            "backends": _text("backends", backends),
+            "precision": _text("precision", precision),
             "map_weights": map_weights,
             "skip_optimization": level == GraphOptimizationLevel.ORT_DISABLE_ALL,
         }
