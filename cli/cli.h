@@ -36,6 +36,7 @@ typedef struct cli_command {
     X(run)              \
     X(check)            \
     X(bench)            \
+    X(convert)          \
     X(ops)
 // clang-format on
 

@@ -94,6 +94,28 @@ tazza_status tazza_model_read(const void *bytes, size_t size, const tazza_option
     return make_model((tz_source){.bytes = bytes, .size = size}, options, out, err);
 }
 
+typedef struct saving {
+    const tazza_model *model;
+    const char *path;
+    tz_arena arena;
+    tazza_error *err;
+} saving;
+
+static tazza_status save(void *argument) {
+    saving *s = argument;
+    return tz_write_onnx(&s->arena, &s->model->document, s->path, s->err);
+}
+
+tazza_status tazza_model_save(const tazza_model *model, const char *path, tazza_error *err) {
+    if (!model || !path)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT,
+                       "tazza_model_save: model and path must not be NULL");
+    saving s = {model, path, tz_arena_make(&model->arena.allocator), err};
+    tazza_status status = tz_guard(save, &s, err);
+    tz_arena_release(&s.arena);
+    return status;
+}
+
 void tazza_model_free(tazza_model *model) {
     if (!model) return;
     tz_arena arena = model->arena;
