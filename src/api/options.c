@@ -27,7 +27,6 @@ tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, 
     if (given) TZ_TRY(copy_known_fields(given, out, err));
     out->size = sizeof *out;
     if (!out->allocator) out->allocator = &tz_system_allocator;
-    if (!out->backends) out->backends = "cpu,ref";
     if (!out->precision) out->precision = "f32";
     if (!out->plan_cache_size) out->plan_cache_size = 16;
     if (!out->allocator->allocate || !out->allocator->release)

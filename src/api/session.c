@@ -8,6 +8,7 @@
 #include "api/options.h"
 #include "backends/ref/ref.h"
 
+/* In the default order of preference. */
 static const tz_backend *const built_in[] = {&tz_backend_ref};
 
 static void add_backend(tz_backends *list, const tz_backend *backend) {
@@ -18,6 +19,10 @@ static void add_backend(tz_backends *list, const tz_backend *backend) {
 
 static tazza_status choose_backends(const char *names, tz_backends *list, tazza_error *err) {
     static const char separators[] = ", ";
+    if (!names) {
+        for (size_t i = 0; i < TZ_COUNT(built_in); i++) add_backend(list, built_in[i]);
+        return TAZZA_OK;
+    }
     for (const char *at = names + strspn(names, separators); *at; at += strspn(at, separators)) {
         size_t size = strcspn(at, separators), i = 0;
         while (i < TZ_COUNT(built_in) &&
