@@ -41,11 +41,16 @@ static void softmax_line(const tz_node *node, double *line, int64_t length) {
     for (int64_t i = 0; i < length; i++) line[i] /= sum;
 }
 
+/* The peak's 1 stays out of the sum, where it would swallow the small terms. */
 static void log_softmax_line(const tz_node *node, double *line, int64_t length) {
     (void)node;
-    double peak = line[find_peak(line, length)], sum = 0;
-    for (int64_t i = 0; i < length; i++) sum += exp(line[i] -= peak);
-    double shift = log(sum);
+    int64_t at = find_peak(line, length);
+    double peak = line[at], others = 0;
+    for (int64_t i = 0; i < length; i++) {
+        line[i] -= peak;
+        others += i == at ? line[i] : exp(line[i]); /* 0, or NaN for an infinite peak */
+    }
+    double shift = log1p(others);
     for (int64_t i = 0; i < length; i++) line[i] -= shift;
 }
 
