@@ -15,7 +15,18 @@ import torch
 from PIL import Image
 from torch import nn
 
-CLASSES = "T-shirt Trouser Pullover Dress Coat Sandal Shirt Sneaker Bag Boot".split()
+CLASSES = [
+    "T-shirt",
+    "Trouser",
+    "Pullover",
+    "Dress",
+    "Coat",
+    "Sandal",
+    "Shirt",
+    "Sneaker",
+    "Bag",
+    "Boot",
+]
 SIDE, MEAN, STD = 28, 0.286, 0.353
 EPOCHS, BATCH, KEPT_PICTURES = 3, 128, 10
 

@@ -1,0 +1,167 @@
+"""The command's frame, `bench` and `ops`."""
+
+import re
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from command import refusal, save_identity, save_model, tazza
+from onnx import helper
+from support import COMMAND, ROOT, make_model
+
+FASHION = ROOT / "examples/fashion/model.onnx"
+
+
+def test_every_command_has_help_with_examples():
+    names = re.findall(r"^  (\w+) ", tazza("--help").stdout, re.MULTILINE)
+    assert {"run", "check", "bench", "ops"} <= set(names)
+    for name in names:
+        text = tazza(name, "--help").stdout
+        assert text.startswith(f"Usage: tazza {name} ")
+        assert f"Examples:\n  tazza {name}" in text
+        assert tazza("help", name).stdout == text
+
+
+def test_version():
+    version = re.search(r'TAZZA_VERSION "(.*)"', (ROOT / "include/tazza/tazza.h").read_text())[1]
+    assert tazza("--version").stdout == f"tazza {version}\n"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "Usage: tazza COMMAND"),
+        ("rnu M", 'unknown command "rnu"; did you mean run?'),
+        ("--threads 2 run M", "expected a command before --threads"),
+        ("run", "run needs at least 1 argument, but got 0"),
+        ("run M --thread 2", "unknown flag --thread; did you mean --threads?"),
+        ("run M --lables=x", "unknown flag --lables; did you mean --labels?"),
+        ("run M --zzz", "unknown flag --zzz\n"),
+        ("run M -o", "-o needs a value"),
+        ("run M --labels --top 1", "--labels needs a value"),
+        ("run M --threads two", '--threads takes a whole number from 0 to 1024, not "two"'),
+        ("run M --threads=-1", "--threads takes a whole number"),
+        ("run M --top 0", "--top takes a whole number from 1"),
+        ("run M --bgr=yes", "--bgr takes no value"),
+        ("run M --backends cpu,gpu", "gpu"),
+        ("run M --resize 0", "--resize takes N or HEIGHTxWIDTH"),
+        ("run M --crop 1x2x3", "--crop takes N or HEIGHTxWIDTH"),
+        ("run M --mean 1,2", "--mean takes one number or three"),
+        ("run M --mean 1,2,3,4", "--mean takes one number or three"),
+        ("run M --std 1,0,1", "--std takes one nonzero number or three"),
+        ("run M --scale 1/0", "--scale takes a number"),
+        ("run M --resample cubic", "--resample takes nearest, lanczos, bilinear, bicubic"),
+        ("bench M --shape 1x3", "--shape takes a name and"),
+        ("bench M --shape x=1x", "--shape takes a name and"),
+        ("bench M --shape x=-1x3", "--shape takes a name and"),
+        ("bench M --shape x=99999999999999999999", "--shape takes a name and"),
+        ("bench M --shape x=" + "1x" * 16 + "1", "up to 16 sizes"),
+        ("bench M --shape x=1 --shape x=2", '--shape is given twice for "x"'),
+        ("ops Add Sub", 'unexpected argument "Sub"'),
+    ],
+)
+def test_wrong_usage(line, message):
+    done = tazza(*(FASHION if word == "M" else word for word in line.split()), status=2)
+    assert message in done.stderr
+    assert not done.stdout
+
+
+def test_results_that_cannot_be_written_are_an_error():
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([COMMAND, "ops"], stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 1
+    assert "cannot write the results" in done.stderr
+
+
+def bench(*words):
+    return tazza("bench", *words, "--runs", 2)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ["x=2x3x5"],
+        ["x=2X3X5"],
+        ["x=2,3,5"],
+        ["x=[2, 3, 5]"],
+        ["x=(2,3,5,)"],
+        ["x=Nx3xW", "N=2", "W=5"],
+        ["x=max_batch,3,5", "max_batch=2"],
+        ["batch=2", "width=5"],
+    ],
+)
+def test_bench_shapes(tmp_path, shapes):
+    model = save_identity(tmp_path, "float32", ["batch", 3, "width"])
+    done = bench(model, *(f"--shape={shape}" for shape in shapes))
+    assert "x: float32[2,3,5]" in done.stdout
+    assert not done.stderr
+
+
+def test_bench_says_which_dimensions_it_chose(tmp_path):
+    done = bench(save_identity(tmp_path, "float32", ["batch", 3, "width"]), "--shape", "width=4")
+    assert "x: float32[1,3,4]" in done.stdout
+    assert "taken as 1 (batch)" in done.stderr
+    times = dict(re.findall(r"^(load|first run|median|minimum) +([\d.]+) ms", done.stdout, re.M))
+    assert len(times) == 4
+    assert float(times["minimum"]) <= float(times["median"])
+
+
+def test_bench_shares_sizes_between_inputs(tmp_path):
+    model = save_model(tmp_path / "m.onnx", "Add", dict.fromkeys("ab", ("float32", ["n", "m"])))
+    assert "a: float32[4,6]" in bench(model, "--shape", "b=4x6").stdout
+    np.save(tmp_path / "b.npy", np.zeros((7, 2), "float32"))
+    assert "a: float32[7,2]" in bench(model, f"b={tmp_path}/b.npy").stdout
+
+
+def test_bench_makes_valid_indices(tmp_path):
+    node = helper.make_node("Gather", ["table", "ids"], ["y"])
+    table = {"table": np.ones((2, 3), "float32")}
+    onnx.save(make_model([node], {"ids": ("int64", [500])}, ["y"], table), tmp_path / "m.onnx")
+    assert "median" in bench(tmp_path / "m.onnx").stdout
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"),
+    [
+        ("pixels=1x1x28x28", "pixel_values"),
+        ("pixel_values=1x3x28x28", "[1,3,28,28]"),
+        ("batch=1000000000000", "too large"),
+    ],
+)
+def test_bench_refuses_shapes(shape, message):
+    assert message in refusal("bench", FASHION, "--shape", shape)
+
+
+def test_profile_accounts_for_every_step():
+    _, steps, kernels = bench(FASHION, "--profile").stdout.strip().split("\n\n")
+    steps = [line.split() for line in steps.splitlines()[1:]]
+    *kernels, total = [line.split() for line in kernels.splitlines()[1:]]
+    assert sum("Conv" in step for step in steps) >= 2
+    assert sum(int(kernel[0]) for kernel in kernels) == int(total[0]) == len(steps)
+    assert {step[3] for step in steps} == {kernel[3] for kernel in kernels}
+    for table in steps, kernels:
+        assert sum(float(row[2].rstrip("%")) for row in table) == pytest.approx(100, abs=2)
+
+
+def test_ops_lists_and_describes():
+    names = [line.split()[0] for line in tazza("ops").stdout.splitlines()]
+    assert {"Abs", "Conv", "com.microsoft.FusedConv"} <= set(names)
+    text = tazza("ops", "Conv").stdout
+    assert all(word in text for word in ("Inputs", "Outputs", "dilations", "auto_pad"))
+    assert tazza("ops", "CONV").stdout == text
+    assert tazza("ops", "fusedconv").stdout.startswith("com.microsoft.FusedConv\n")
+    assert tazza("ops", "Gelu").stdout.startswith("Gelu\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "hint"),
+    [("Sofmax", "did you mean Softmax?"), ("pool", "MaxPool"), ("Qqqq", "`tazza ops` lists all")],
+)
+def test_ops_helps_with_near_misses(name, hint):
+    assert hint in refusal("ops", name)
+
+
+def test_operator_reference_is_current():
+    current = tazza("ops", "--markdown").stdout == (ROOT / "docs/operators.md").read_text()
+    assert current, "run: build/tazza ops --markdown > docs/operators.md"
