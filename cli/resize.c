@@ -1,5 +1,5 @@
 /* Antialiased resizing. Models were trained on Pillow's results, so this rounds where Pillow does:
- * weights to 22 bits, and pixels to bytes between the horizontal and the vertical pass. */
+ * weights to 22 bits, and pixels to bytes between the two passes, which go in Pillow 13's order. */
 #include <math.h>
 
 #include "picture.h"
@@ -79,32 +79,51 @@ static uint8_t blend(const taps *t, const uint8_t *pixels, int64_t offset, int64
     return (uint8_t)tz_min(tz_max(sum, 0) >> WEIGHT_BITS, UINT8_MAX);
 }
 
+/* Fills `to` by resizing one axis of `from`, whose first pixel is `shift` pixels before `to`'s. */
+static void resize_axis(const cli_picture *from, const cli_picture *to, bool vertical,
+                        const taps *plan, cli_size shift) {
+    int64_t channels = from->channels, row_size = from->width * channels;
+    int64_t origin = shift.height * row_size + shift.width * channels;
+    uint8_t *out = to->pixels;
+    for (int64_t y = 0; y < to->height; y++)
+        for (int64_t x = 0; x < to->width; x++)
+            for (int64_t c = 0; c < channels; c++)
+                *out++ = vertical
+                             ? blend(&plan[y], from->pixels, origin + x * channels + c, row_size)
+                             : blend(&plan[x], from->pixels, origin + y * row_size + c, channels);
+}
+
+/* How many source pixels a plan reads, from `*first` on. */
+static int64_t extent(const taps *plan, int64_t count, int64_t *first) {
+    int64_t end = 0;
+    *first = INT64_MAX;
+    for (int64_t i = 0; i < count; i++) {
+        if (plan[i].count == 0) continue;
+        *first = tz_min(*first, plan[i].first);
+        end = tz_max(end, plan[i].first + plan[i].count);
+    }
+    *first = tz_min(*first, end);
+    return end - *first;
+}
+
 tazza_status cli_resize(tz_arena *arena, cli_picture *picture, cli_size resized, cli_size crop,
                         cli_filter filter, tazza_error *err) {
-    int64_t channels = picture->channels, row_size = crop.width * channels;
-    cli_picture out, narrowed;
-    TZ_TRY(cli_picture_create(arena, crop.height, crop.width, channels, &out, err));
+    cli_picture out, half;
+    TZ_TRY(cli_picture_create(arena, crop.height, crop.width, picture->channels, &out, err));
     const taps *columns = plan_axis(arena, filter, picture->width, resized.width, crop.width);
     const taps *rows = plan_axis(arena, filter, picture->height, resized.height, crop.height);
+    int64_t lost_rows = picture->height - resized.height;
+    bool rows_first = lost_rows > 0 && lost_rows > 2 * (picture->width - resized.width);
 
-    int64_t top = picture->height, bottom = 0;
-    for (int64_t y = 0; y < crop.height; y++) {
-        if (rows[y].count == 0) continue;
-        top = tz_min(top, rows[y].first);
-        bottom = tz_max(bottom, rows[y].first + rows[y].count);
-    }
-    TZ_TRY(
-        cli_picture_create(arena, tz_max(bottom - top, 0), crop.width, channels, &narrowed, err));
-    uint8_t *to = narrowed.pixels;
-    for (int64_t y = top; y < bottom; y++)
-        for (int64_t x = 0; x < crop.width; x++)
-            for (int64_t c = 0; c < channels; c++)
-                *to++ = blend(&columns[x], picture->pixels, y * picture->width * channels + c,
-                              channels);
-    to = out.pixels;
-    for (int64_t y = 0; y < crop.height; y++)
-        for (int64_t i = 0; i < row_size; i++)
-            *to++ = blend(&rows[y], narrowed.pixels, i - top * row_size, row_size);
+    cli_size size = crop, shift = {0};
+    if (rows_first)
+        size.width = extent(columns, crop.width, &shift.width);
+    else
+        size.height = extent(rows, crop.height, &shift.height);
+    TZ_TRY(cli_picture_create(arena, size.height, size.width, picture->channels, &half, err));
+    resize_axis(picture, &half, rows_first, rows_first ? rows : columns, shift);
+    resize_axis(&half, &out, !rows_first, rows_first ? columns : rows,
+                (cli_size){-shift.height, -shift.width});
     *picture = out;
     return TAZZA_OK;
 }

@@ -44,7 +44,7 @@ def test_version():
         ("run M --threads=-1", "--threads takes a whole number"),
         ("run M --top 0", "--top takes a whole number from 1"),
         ("run M --bgr=yes", "--bgr takes no value"),
-        ("run M --backends cpu,gpu", "gpu"),
+        ("run M --backends ref,gpu", "gpu"),
         ("run M --resize 0", "--resize takes N or HEIGHTxWIDTH"),
         ("run M --crop 1x2x3", "--crop takes N or HEIGHTxWIDTH"),
         ("run M --mean 1,2", "--mean takes one number or three"),

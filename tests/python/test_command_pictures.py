@@ -160,8 +160,8 @@ def test_damaged_and_oversized_pictures(words):
     assert "over the limit" in refusal(*words(handmade_png(100_000, 100_000, 8, 2, 0, [])))
 
 
-@pytest.mark.parametrize("resample", Image.Resampling)
-@pytest.mark.parametrize("size", [(16, 16), (100, 71), (37, 20), (1, 1), (74, 53), (11, 200)])
+@pytest.mark.parametrize("resample", map(Image.Resampling, range(6)))
+@pytest.mark.parametrize("size", [(16, 16), (100, 71), (37, 20), (1, 1), (74, 53), (11, 53)])
 def test_resizing(seen, resample, size):
     got = seen(encode(noise()), "--resize={}x{}".format(*size), "--resample", resample.name)
     assert_pixels(got, noise().resize(size[::-1], resample))
@@ -179,6 +179,13 @@ def test_resizing(seen, resample, size):
 )
 def test_sizes(seen, flags, shape, expected):
     assert_pixels(seen(encode(noise()), *flags.split(), shape=shape), expected)
+
+
+@pytest.mark.parametrize("crop", [(9, 9), (30, 6), (20, 50)])
+def test_a_tall_picture_is_resized_downwards_first(seen, crop):
+    tall = noise(90, 30)
+    got = seen(encode(tall), "--resize=20x12", "--crop={}x{}".format(*crop))
+    assert_pixels(got, centre(tall.resize((30, 20), BILINEAR).resize((12, 20), BILINEAR), *crop))
 
 
 def test_a_thin_picture_is_cropped_without_being_enlarged_whole(seen):

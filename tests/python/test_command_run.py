@@ -126,7 +126,7 @@ def test_a_damaged_archive_is_refused_or_still_right(tmp_path, save):
         names += [f"cut{at}", f"changed{at}"]
         (tmp_path / names[-2]).write_bytes(whole[:at])
         (tmp_path / names[-1]).write_bytes(whole[:at] + bytes([whole[at] ^ 255]) + whole[at + 1 :])
-    done = tazza("run", "model.onnx", *names, status=1)
+    done = tazza("run", "model.onnx", *names, status=1, errors="replace")
     assert "cut" not in done.stdout
     assert set(done.stdout.splitlines()[1::2]) == {"  y: float32[2,3]  [0, 1, 2, 3, 4, 5]"}
     assert 'array "x" is damaged' in done.stderr
