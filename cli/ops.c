@@ -8,6 +8,8 @@
 #include "graph/schema.h"
 #include "ops/ops.h"
 
+enum { WIDTH = 96, HANGING = 6 };
+
 typedef TZ_LIST(const tz_op *) op_list;
 
 /* "FusedConv" of "com.microsoft.FusedConv" */
@@ -45,7 +47,6 @@ static const char *manual_entry(tz_arena *arena, const tz_op *op) {
 
 /* Breaks long lines at spaces, and indents the rest of an indented line further. */
 static void print_wrapped(const char *text) {
-    enum { WIDTH = 96, HANGING = 6 };
     for (int indent = 0; *text;) {
         int size = (int)strcspn(text, "\n"), cut = size;
         if (indent + size > WIDTH) {
@@ -58,6 +59,15 @@ static void print_wrapped(const char *text) {
     }
 }
 
+/* The first sentence, or those of its words that fit. */
+static void print_opening(const char *doc, int room) {
+    int size = (int)strcspn(doc, "\n");
+    const char *stop = memmem(doc, (size_t)size, ". ", 2);
+    if (stop) size = (int)(stop - doc) + 1;
+    const char *cut = size > room ? memrchr(doc, ' ', (size_t)tz_max(room - 3, 0)) : NULL;
+    printf("%.*s%s\n", cut ? (int)(cut - doc) : size, doc, cut ? " ..." : "");
+}
+
 static void print_list(const op_list *ops) {
     int width = 0;
     for (size_t i = 0; i < ops->count; i++) {
@@ -66,11 +76,8 @@ static void print_list(const op_list *ops) {
             for (size_t j = i; j < ops->count && !compare_domains(ops->items[i], ops->items[j]);)
                 width = (int)tz_max(width, (int64_t)strlen(ops->items[j++]->name));
         }
-        const char *doc = ops->items[i]->doc ? ops->items[i]->doc : "";
-        const char *stop = strstr(doc, ". ");
-        size_t size = strcspn(doc, "\n");
-        if (stop && stop < doc + size) size = (size_t)(stop - doc) + 1;
-        printf("%-*s  %.*s\n", width, ops->items[i]->name, (int)size, doc);
+        printf("%-*s  ", width, ops->items[i]->name);
+        print_opening(ops->items[i]->doc ? ops->items[i]->doc : "", WIDTH - width - 2);
     }
 }
 

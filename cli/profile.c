@@ -36,6 +36,7 @@ static void record(void *context, const tz_call *call, const char *backend, cons
     step->seconds += seconds;
     if (step->kernel) return;
     const tz_data *result = call->out_count > 0 ? call->out[0] : NULL;
+    if (!strcmp(kernel, "reference")) kernel = call->node->op->name; /* each has its own */
     step->kernel = tz_format(arena, "%s:%s", backend, kernel);
     step->description = tz_format(arena, "%s%s%s", tz_show_node(call->node).text,
                                   result ? " -> " : "", result ? tz_show_data(result).text : "");

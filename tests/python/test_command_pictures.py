@@ -160,7 +160,7 @@ def test_damaged_and_oversized_pictures(words):
     assert "over the limit" in refusal(*words(handmade_png(100_000, 100_000, 8, 2, 0, [])))
 
 
-@pytest.mark.parametrize("resample", map(Image.Resampling, range(6)))
+@pytest.mark.parametrize("resample", [Image.Resampling(number) for number in range(6)])
 @pytest.mark.parametrize("size", [(16, 16), (100, 71), (37, 20), (1, 1), (74, 53), (11, 53)])
 def test_resizing(seen, resample, size):
     got = seen(encode(noise()), "--resize={}x{}".format(*size), "--resample", resample.name)
