@@ -136,6 +136,20 @@ tazza_status tz_infer_dtype_attr(tz_infer *cx, const char *name, tazza_dtype fal
     return TAZZA_OK;
 }
 
+tazza_status tz_infer_listed(tz_infer *cx, tazza_dtype dtype) {
+    int64_t rank, count;
+    const int64_t *shape = tz_attr_ints(cx->node, "shape", &rank);
+    if (rank > TZ_MAX_RANK)
+        return tz_infer_fail(cx, TAZZA_UNSUPPORTED, "shape has %lld axes, and the limit is %d",
+                             (long long)rank, TZ_MAX_RANK);
+    tz_dim dims[TZ_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) dims[axis] = tz_dim_of(shape[axis]);
+    if (tz_count_elements((int)rank, shape, &count))
+        return tz_infer_tensor(cx, 0, dtype, (int)rank, dims);
+    return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "%s has a negative size or is too large",
+                         tz_show(tz_fact_tensor(cx->arena, dtype, (int)rank, dims)).text);
+}
+
 tz_dim tz_dim_within(tz_arena *arena, tz_dim d, tazza_dtype dtype) {
     if (dtype == TAZZA_INT64 || dtype == TAZZA_BOOL) return d;
     bool fits;

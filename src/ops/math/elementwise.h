@@ -90,6 +90,10 @@ tz_value *tz_emit_widened(tz_builder *b, tz_value *x);
 /* `x` times a constant; `x` itself if that is 1. */
 tz_value *tz_emit_scaled(tz_builder *b, tz_value *x, double factor);
 
+/* ---- Outputs that attributes describe ---- */
+
+/* Gives output 0 the sizes in the attribute `shape`, if a tensor can have them. */
+tazza_status tz_infer_listed(tz_infer *cx, tazza_dtype dtype);
 /* Reads an attribute that names an element type, refusing a number that is none. An attribute that
  * is absent or zero gives `fallback`. */
 tazza_status tz_infer_dtype_attr(tz_infer *cx, const char *name, tazza_dtype fallback,
