@@ -59,7 +59,7 @@ _BY_STATUS: dict[int, type[Error]] = {
 def from_status(status: int, message: str, cause: BaseException | None) -> Error:
     """The exception for a tazza_status of the C library."""
     kind = _BY_STATUS.get(status, Error)
-    if kind is FileError and message.endswith(os.strerror(errno.ENOENT)):
+    if kind is FileError and message.endswith((os.strerror(errno.ENOENT), " is missing")):
         kind = NoSuchFile
     if cause is None:
         return kind(message)
