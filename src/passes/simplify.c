@@ -1,6 +1,8 @@
 /* The order of the passes. */
 #include "passes/passes.h"
 
+#include "passes/rules.h"
+
 static bool expand(tz_builder *b, tz_node *node, void *argument) {
     (void)argument;
     if (!node->op->expand) return false;
@@ -8,25 +10,74 @@ static bool expand(tz_builder *b, tz_node *node, void *argument) {
     return true;
 }
 
-/* A composition may be made of others, so it takes a pass for each level. */
+static bool has_composition(const tz_graph *graph) {
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op->expand) return true;
+    return false;
+}
+
+/* A composition may be made of others, so it takes a walk for each level. */
 static tazza_status expand_all(tz_builder *b) {
     for (int level = 0; level < TZ_MAX_NESTING; level++) {
-        bool changed = false;
-        TZ_TRY(tz_rewrite(b, expand, NULL, &changed));
-        if (!changed) return TAZZA_OK;
+        TZ_TRY(tz_rewrite(b, expand, NULL, NULL));
+        if (!has_composition(b->graph)) return TAZZA_OK;
     }
     return tz_fail(b->err, TAZZA_UNSUPPORTED, "operators are composed over %d levels deep",
                    TZ_MAX_NESTING);
 }
 
-tazza_status tz_simplify(tz_interpreter *interpreter, tz_graph *graph, bool optimize) {
-    if (graph->failure) return TAZZA_OK;
+static bool declutter(tz_builder *b, tz_node *node, void *pass) {
+    return tz_fold(b, node, pass) || tz_inline_if(b, node, pass) ||
+           tz_drop_identity(b, node, pass) || tz_simplify_reshape(b, node, pass) ||
+           tz_absorb_pad(b, node, pass) || tz_merge_duplicate(b, node, pass);
+}
+
+static bool recognise(tz_builder *b, tz_node *node, void *pass) {
+    return tz_recognise_gelu(b, node, pass) || tz_recognise_norm(b, node, pass) ||
+           tz_recognise_attention(b, node, pass);
+}
+
+static bool keep(tz_builder *b, tz_node *node, void *pass) {
+    (void)b, (void)node, (void)pass;
+    return false;
+}
+
+static tazza_status walk(tz_builder *b, tz_rule *rule, tz_pass *pass) {
+    tz_arena *scratch = tz_arena_child(b->arena);
+    *pass = (tz_pass){pass->budget, scratch, .seen.arena = scratch, .key.arena = scratch};
+    if (rule == declutter) tz_prepare_fold(pass, b->graph);
+    tazza_status status = tz_rewrite(b, rule, pass, NULL);
+    tz_arena_release(scratch);
+    return status;
+}
+
+/* `budget` is NULL unless the graph is to be optimised. */
+static tazza_status simplify(tz_interpreter *interpreter, tz_graph *graph, int64_t *budget) {
     tz_builder b = tz_builder_make(interpreter, graph);
+    if (graph->failure) return tz_rewrite(&b, keep, NULL, NULL); /* settles its captures */
     TZ_TRY(expand_all(&b));
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        tz_graph *subgraph;
-        for (int g = 0; (subgraph = tz_node_subgraph(graph->nodes.items[n], g)); g++)
-            TZ_TRY(tz_simplify(interpreter, subgraph, optimize));
+    tz_pass pass = {.budget = budget, .inlined = true};
+    for (int level = 0; budget && pass.inlined && level < TZ_MAX_NESTING; level++) {
+        TZ_TRY(walk(&b, declutter, &pass));
+        if (pass.inlined) TZ_TRY(expand_all(&b));
     }
-    return TAZZA_OK;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        tz_node *node = graph->nodes.items[n];
+        if (budget) tz_push_constants(b.arena, node);
+        tz_graph *inner;
+        for (int g = 0; (inner = tz_node_subgraph(node, g)); g++)
+            TZ_TRY(simplify(interpreter, inner, budget));
+        if (budget) tz_drop_unused_captures(node);
+    }
+    if (!budget) return TAZZA_OK;
+    tz_graph_sweep(graph);
+    TZ_TRY(walk(&b, recognise, &pass));
+    TZ_TRY(walk(&b, tz_fold_affine, &pass));
+    TZ_TRY(walk(&b, declutter, &pass));
+    return pass.inlined ? simplify(interpreter, graph, NULL) : TAZZA_OK;
+}
+
+tazza_status tz_simplify(tz_interpreter *interpreter, tz_graph *graph, bool optimize) {
+    int64_t budget = optimize ? tz_constant_budget(graph) : 0;
+    return simplify(interpreter, graph, optimize ? &budget : NULL);
 }

@@ -22,22 +22,9 @@ tazza_status tz_body_failure(tz_infer *cx, const char *name) {
 
 /* ---- The fixed point ---- */
 
-/* Each round infers the loops within the body anew, so the time would be exponential in their
- * depth. From these rounds on, shapes and then types are given up, and the outer loops of a deep
- * nest start there. */
-enum { SHAPELESS_ROUND = 8, TYPELESS_ROUND = 11, SHAPELESS_DEPTH = 3, TYPELESS_DEPTH = 8 };
-
-static int loop_depth(const tz_graph *graph) {
-    int64_t deepest = 0;
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const tz_node *node = graph->nodes.items[n];
-        bool repeats = node->op == &tz_op_loop || node->op == &tz_op_scan;
-        const tz_graph *inner;
-        for (int g = 0; (inner = tz_node_subgraph(node, g)); g++)
-            deepest = tz_max(deepest, loop_depth(inner) + repeats);
-    }
-    return (int)deepest;
-}
+/* A few rounds settle any real loop, but a change can take one for each carried value to spread.
+ * From these rounds on, shapes and then types are given up. */
+enum { SHAPELESS_ROUND = 12, TYPELESS_ROUND = 16 };
 
 static const tz_fact *without_shape(tz_arena *arena, const tz_fact *fact) {
     if (fact->kind == TZ_FACT_OPTIONAL)
@@ -49,10 +36,7 @@ static const tz_fact *without_shape(tz_arena *arena, const tz_fact *fact) {
 
 tazza_status tz_infer_recurrence(tz_infer *cx, const tz_recurrence *r) {
     tz_graph *body = tz_attr_graph(cx->node, "body");
-    int depth = loop_depth(body);
-    int round = depth >= TYPELESS_DEPTH    ? TYPELESS_ROUND
-                : depth >= SHAPELESS_DEPTH ? SHAPELESS_ROUND
-                                           : 0;
+    int round = 0;
     for (int i = 0; i < r->count; i++) r->state[i] = tz_fact_broaden(cx->arena, r->state[i]);
     for (bool settled = false; !settled; round++) {
         for (int i = 0; round >= SHAPELESS_ROUND && i < r->count; i++)

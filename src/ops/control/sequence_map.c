@@ -4,15 +4,6 @@
 
 #define UNEVEN "input %d has %" PRId64 " items, but input 0 has %" PRId64
 
-/* A size that data settles may differ from item to item, so one symbol cannot stand for it. */
-static const tz_fact *for_every_item(tz_arena *arena, const tz_fact *result) {
-    if (result->kind != TZ_FACT_TENSOR) return &tz_fact_any;
-    tz_dim dims[TZ_MAX_RANK];
-    for (int a = 0; a < result->rank; a++)
-        dims[a] = tz_dim_depends_on_data(result->dims[a]) ? tz_dim_unknown() : result->dims[a];
-    return tz_fact_tensor(arena, result->dtype, result->rank, dims);
-}
-
 static tazza_status map_infer(tz_infer *cx) {
     int given = tz_argument_count(cx->node);
     TZ_TRY(tz_check_body(cx, "body", given, cx->out_count));
@@ -32,8 +23,7 @@ static tazza_status map_infer(tz_infer *cx) {
     cx->subgraph(cx, tz_attr_graph(cx->node, "body"), arguments, results);
     if (first->length > 0) TZ_TRY(tz_body_failure(cx, "body"));
     for (int i = 0; i < cx->out_count; i++)
-        cx->out[i] = tz_list_of(cx->arena, results[i]->dtype, first->length,
-                                for_every_item(cx->arena, results[i]));
+        cx->out[i] = tz_list_of(cx->arena, results[i]->dtype, first->length, results[i]);
     return TAZZA_OK;
 }
 
