@@ -63,8 +63,10 @@ static const taps *plan_axis(tz_arena *arena, cli_filter filter, int64_t size, i
     double step = (double)size / (double)resized;
     if (filter == CLI_NEAREST || size == resized) {
         double centre = step / 2; /* summed, since that decides the ties */
-        for (int64_t i = 0; i < end; i++, centre += step)
+        for (int64_t i = 0; i < end; i++) {
             if (i >= start) all[i - start] = (taps){tz_min((int64_t)centre, size - 1), 1, whole};
+            centre += step;
+        }
         return all;
     }
     for (int64_t i = tz_max(start, 0); i < end; i++)

@@ -114,9 +114,9 @@ static void logits_to_probabilities(score *row, int64_t classes, bool independen
     for (int64_t i = 0; i < classes && !independent; i++) row[i].value /= sum;
 }
 
-static void print_classes(tz_arena *arena, const tz_data *scores, const char *name,
+static void print_classes(tz_arena *arena, const tz_data *scores, int64_t classes, const char *name,
                           const cli_view *view, const char *const *names) {
-    int64_t classes = class_count(scores), rows = scores->count / classes;
+    int64_t rows = scores->count / classes;
     bool real = tz_is_float(scores->dtype);
     bool logits = real && !are_probabilities(scores, classes, name);
     score *row = TZ_NEW(arena, score, classes);
@@ -179,10 +179,11 @@ tazza_status cli_print_results(tz_arena *arena, const cli_runner *runner, const 
         int64_t classes = class_count(output);
         bool named = labels_fit(labels, output);
         bool guessed = guessing && classes > 1 && (output->rank <= 2 || output->count == classes);
-        bool ranked = (named || guessed) && !has_nan(output);
+        bool ranked = classes > 0 && (named || guessed) && !has_nan(output);
         if (!ranked || !named || runner->output_count > 1)
             print_summary(view->indent, name, output);
-        if (ranked) print_classes(arena, output, name, view, named ? labels->names.items : NULL);
+        if (ranked)
+            print_classes(arena, output, classes, name, view, named ? labels->names.items : NULL);
         guessing = guessing && !guessed;
     }
     return TAZZA_OK;
