@@ -47,7 +47,7 @@ static int64_t packed_size(tazza_dtype dtype, int64_t count) {
 }
 
 static bool is_narrow(tazza_dtype dtype) {
-    return dtype != TAZZA_BOOL && tz_dtype(dtype)->bits < 8;
+    return dtype != TAZZA_BOOL && dtype != TAZZA_STRING && tz_dtype(dtype)->bits < 8;
 }
 
 /* Elements lie end to end from the lowest bit up. */
