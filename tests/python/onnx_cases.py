@@ -1,7 +1,9 @@
-"""The cases of the onnx package's backend test suite that need no download."""
+"""The cases of the onnx package's backend test suite that need no download, and converting."""
 
 import functools
 import pickle
+import subprocess
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +12,9 @@ import onnx
 from onnx import numpy_helper
 from onnx.backend.test.loader import DATA_DIR, load_model_tests
 from onnx.backend.test.runner import Runner
+from support import BUILD, COMMAND, source_of
 
-CACHE = Path(__file__).parents[2] / "build" / f"onnx-{onnx.__version__}-node-cases.pickle"
+CACHE = BUILD / f"onnx-{onnx.__version__}-node-cases.pickle"
 
 
 @dataclass
@@ -102,3 +105,18 @@ def stored_case(test):
     if test.model_dir:
         return folder_case(Path(test.model_dir), test.rtol, test.atol)
     return light_case(test)
+
+
+def convert(source, target):
+    return subprocess.run([COMMAND, "convert", source, target], capture_output=True, text=True)
+
+
+def converted(model):
+    """What `tazza convert` makes of a model, which ONNX's checker must accept."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.onnx"
+        path.write_bytes(source_of(model))
+        assert convert(path, path).stderr == ""
+        result = onnx.load(path)
+    onnx.checker.check_model(result, full_check=True)
+    return result
