@@ -77,7 +77,8 @@ static void put_port(tz_encoder *e, int field, const char *name, const tz_fact *
     tz_put_end(e, mark);
 }
 
-static void put_tensor(tz_encoder *e, int field, const char *name, tazza_dtype dtype, int64_t size) {
+static void put_tensor(tz_encoder *e, int field, const char *name, tazza_dtype dtype,
+                       int64_t size) {
     tz_mark mark = tz_put_begin(e, field);
     tz_onnx_put_tensor(e, tz_tensor_create(e->bytes.arena, dtype, 1, &size), name, NULL);
     tz_put_end(e, mark);
@@ -104,7 +105,8 @@ static void put_graph(tz_encoder *e) {
     put_node(e, "Unsqueeze", "d", "u", (tz_attr){"axes", TZ_ATTR_INTS, 1, .ints = zeros});
     put_node(e, "F", "x", "a", (tz_attr){"k", TZ_ATTR_FLOAT, .f = 2});
     put_node(e, "Pad", "a", "b", (tz_attr){"pads", TZ_ATTR_INTS, 4, .ints = zeros});
-    put_node(e, "Upsample", "b", "c", (tz_attr){"scales", TZ_ATTR_FLOATS, 2, .floats = (float[]){2, 1}});
+    put_node(e, "Upsample", "b", "c",
+             (tz_attr){"scales", TZ_ATTR_FLOATS, 2, .floats = (float[]){2, 1}});
     put_node(e, "Softmax", "c", "d", (tz_attr){0});
     put_node(e, "BatchNormalization", "xwwww", "efghi", (tz_attr){"spatial", TZ_ATTR_INT, .i = 0});
     put_node(e, "Constant", "", "k", (tz_attr){"value_string", TZ_ATTR_STRING, .s = {"text", 4}});
@@ -115,8 +117,8 @@ static void put_graph(tz_encoder *e) {
     put_tensor(e, SPARSE_INDICES, NULL, TAZZA_INT64, 1);
     tz_put_int(e, SPARSE_DIMS, 3);
     tz_put_end(e, sparse);
-    const tz_fact *rows =
-        tz_fact_tensor(arena, TAZZA_FLOAT32, 2, (tz_dim[]){tz_dim_symbol(arena, "N"), tz_dim_of(3)});
+    const tz_fact *rows = tz_fact_tensor(arena, TAZZA_FLOAT32, 2,
+                                         (tz_dim[]){tz_dim_symbol(arena, "N"), tz_dim_of(3)});
     const tz_fact *list = tz_fact_list(arena, TAZZA_FLOAT32, TZ_UNKNOWN, &rows);
     put_port(e, GRAPH_INPUT, "x", rows);
     put_port(e, GRAPH_INPUT, "s", tz_fact_optional(arena, list));

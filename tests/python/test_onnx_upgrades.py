@@ -83,7 +83,13 @@ OUTSIDE_THE_STANDARD = [
     ("ImageScaler", 7, [IMAGE], {"scale": 0.5, "bias": [1.0, 2.0, 3.0]}, 1),
     ("LayerNormalization", 11, [X, floats(4), floats(4)], {}, 1),
     *[
-        ("MeanVarianceNormalization", 7, [IMAGE], {"across_channels": a, "normalize_variance": n}, 1)
+        (
+            "MeanVarianceNormalization",
+            7,
+            [IMAGE],
+            {"across_channels": a, "normalize_variance": n},
+            1,
+        )
         for a in (0, 1)
         for n in (0, 1)
     ],

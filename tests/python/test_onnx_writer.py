@@ -82,7 +82,10 @@ def test_names_and_metadata_are_kept():
     assert result.metadata_props == model.metadata_props
     for field in ("name", "doc_string", "input", "output"):
         assert getattr(result.graph, field) == getattr(model.graph, field)
-    assert [(n.name, *n.output) for n in result.graph.node] == [("product", "hidden"), ("last", "y")]
+    assert [(n.name, *n.output) for n in result.graph.node] == [
+        ("product", "hidden"),
+        ("last", "y"),
+    ]
     for feeds in ({"x": X}, {"x": X, "w": X[1]}):
         assert_close(run_ort(result, feeds), run_ort(model, feeds))
 
