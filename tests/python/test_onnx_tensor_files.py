@@ -16,7 +16,7 @@ def run(folder, model, name, content):
     (folder / "model.onnx").write_bytes(model.SerializeToString())
     (folder / name).write_bytes(content)
     command = [COMMAND, "run", "model.onnx", name, "-o", "out"]
-    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    return subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
 
 
 def result(folder, model, name, content):

@@ -187,6 +187,8 @@ bool tz_attr_is_needed(tz_opsets *opsets, const tz_node *node, const tz_attr *at
     if (opsets->standard < HAMMING_COEFFICIENTS && !strcmp(name, "HammingWindow") &&
         has_word("alpha beta", attr->name))
         return false;
+    /* ONNX's checker expands this operator, and does not supply the default as it does. */
+    if (!strcmp(name, "MeanVarianceNormalization") && !strcmp(attr->name, "axes")) return true;
     tz_node *plain = tz_table_get(&opsets->defaults, name, strlen(name));
     if (!plain) {
         plain = tz_arena_copy(opsets->defaults.arena, node, 1, sizeof *node);

@@ -19,6 +19,10 @@ static bool spell_out(tz_builder *b, tz_node *node, void *unused) {
         return true;
     }
     if (is_ours(node)) tz_builder_fail(b, TAZZA_UNSUPPORTED, "ONNX has no such operator");
+    /* Resize once had to have scales, and they were left empty beside sizes. */
+    for (int i = 2; i <= 3 && !strcmp(node->op->name, "Resize"); i++)
+        if (tz_input(node, 2) && tz_input(node, 3) && !tz_fact_count(node->inputs[i]->fact))
+            node->inputs[i] = NULL;
     /* An upgrade could not know a type that is known by now. */
     bool upgraded = !strcmp(node->op->name, "CastLike") && strcmp(node->origin.op, "CastLike") != 0;
     const tz_data *number = upgraded ? node->inputs[0]->constant : NULL;
