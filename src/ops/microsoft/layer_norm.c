@@ -94,20 +94,32 @@ static tz_value *emit_mask_index(tz_builder *b, const tz_node *node) {
                    "ReduceSum keepdims=0");
 }
 
+/* The given rows of a table, or all of it, as floats. */
+static tz_value *emit_rows(tz_builder *b, const tz_node *node, int table, tz_value *rows) {
+    enum { TO_SCALE = 6, TO_ZERO_POINT = 11 }; /* from a quantised table's input */
+    tz_value *x = node->inputs[table];
+    if (rows) x = tz_emit(b, TZ_IN(x, rows), "Gather");
+    if (node->op != &tz_op_qembed_layer_normalization) return x;
+    return tz_emit(b, TZ_IN(x, node->inputs[table + TO_SCALE], node->inputs[table + TO_ZERO_POINT]),
+                   "DequantizeLinear");
+}
+
 static void embed_expand(tz_builder *b, const tz_node *node) {
-    tz_value *const *in = node->inputs, *positions = tz_input(node, POSITION_IDS);
+    tz_value *const *in = node->inputs;
+    tz_value *positions =
+        node->op == &tz_op_embed_layer_normalization ? tz_input(node, POSITION_IDS) : NULL;
     if (!in[SEGMENT_IDS] != !in[SEGMENTS]) {
         tz_builder_fail(b, TAZZA_BAD_MODEL, "segment_ids and segment_embedding go together");
         return;
     }
     if (!tz_require_rank(b, in[IDS], "input_ids", 2, 2)) return;
     if (!positions) positions = tz_emit_count_to(b, tz_emit_size(b, in[IDS], 1));
-    tz_value *sum = tz_emit(b, TZ_IN(in[WORDS], in[IDS]), "Gather");
-    sum = tz_emit_sum(b, sum, tz_emit(b, TZ_IN(in[POSITIONS], positions), "Gather"));
-    if (in[SEGMENTS])
-        sum = tz_emit_sum(b, sum, tz_emit(b, TZ_IN(in[SEGMENTS], in[SEGMENT_IDS]), "Gather"));
+    tz_value *sum = emit_rows(b, node, WORDS, in[IDS]);
+    sum = tz_emit_sum(b, sum, emit_rows(b, node, POSITIONS, positions));
+    if (in[SEGMENTS]) sum = tz_emit_sum(b, sum, emit_rows(b, node, SEGMENTS, in[SEGMENT_IDS]));
+    tz_value *gamma = emit_rows(b, node, GAMMA, NULL), *beta = emit_rows(b, node, BETA, NULL);
     tz_replace(node->outputs[0], tz_emit_with(b, &tz_op_layer_normalization,
-                                              TZ_IN(sum, in[GAMMA], in[BETA]), node, "epsilon"));
+                                              TZ_IN(sum, gamma, beta), node, "epsilon"));
     if (tz_output(node, 1)) tz_replace(node->outputs[1], emit_mask_index(b, node));
     tz_replace(tz_output(node, 2), sum);
 }
@@ -120,6 +132,20 @@ const tz_op tz_op_embed_layer_normalization = {
     .attributes = "epsilon: float = 1e-12, mask_index_type?: int",
     .doc = "LayerNormalization of the sum of each token's word, position and segment embeddings. "
            "mask_index counts the ones in each row of the mask.",
+    .flags = TZ_OP_ANY_RANK,
+    .expand = embed_expand,
+};
+
+const tz_op tz_op_qembed_layer_normalization = {
+    .name = "com.microsoft.QEmbedLayerNormalization",
+    .schema = "(input_ids: int32, segment_ids?: int32, word_embedding: T, position_embedding: T, "
+              "segment_embedding?: T, gamma: T, beta: T, mask?: int32, word_scale: float32, "
+              "position_scale: float32, segment_scale?: float32, gamma_scale: float32, "
+              "beta_scale: float32, word_zero_point: T, position_zero_point: T, "
+              "segment_zero_point?: T, gamma_zero_point: T, beta_zero_point: T) -> "
+              "(output: float32, mask_index?: int32); T: int8|uint8",
+    .attributes = "epsilon: float = 1e-12, mask_index_type?: int",
+    .doc = "EmbedLayerNormalization with quantised embeddings, gamma and beta.",
     .flags = TZ_OP_ANY_RANK,
     .expand = embed_expand,
 };

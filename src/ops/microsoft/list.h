@@ -12,6 +12,7 @@
     X(fast_gelu) \
     X(gather_block_quantized) \
     X(group_query_attention) \
+    X(mat_mul_bnb4) \
     X(mat_mul_integer_to_float) \
     X(mat_mul_n_bits) \
     X(ms_attention) \
@@ -24,6 +25,7 @@
     X(ms_rotary_embedding) \
     X(multi_head_attention) \
     X(qattention) \
+    X(qembed_layer_normalization) \
     X(qgemm) \
     X(qlinear_add) \
     X(qlinear_average_pool) \
