@@ -34,6 +34,7 @@ typedef struct cli_command {
 // clang-format off
 #define CLI_COMMANDS(X) \
     X(run)              \
+    X(inspect)          \
     X(check)            \
     X(bench)            \
     X(convert)          \

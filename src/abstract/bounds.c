@@ -17,16 +17,16 @@ static int64_t add_ends(int64_t a, int64_t b, int64_t open) {
     return a < 0 ? -INT64_MAX : INT64_MAX;
 }
 
-static tz_range multiply_ranges(tz_range a, tz_range b) {
+static tz_interval multiply_ranges(tz_interval a, tz_interval b) {
     int64_t p = saturating_mul(a.low, b.low), q = saturating_mul(a.low, b.high);
     int64_t r = saturating_mul(a.high, b.low), s = saturating_mul(a.high, b.high);
-    return (tz_range){tz_min(tz_min(p, q), tz_min(r, s)), tz_max(tz_max(p, q), tz_max(r, s))};
+    return (tz_interval){tz_min(tz_min(p, q), tz_min(r, s)), tz_max(tz_max(p, q), tz_max(r, s))};
 }
 
-tz_range tz_terms_range(const tz_term *terms, int count) {
-    tz_range total = {0, 0};
+tz_interval tz_terms_range(const tz_term *terms, int count) {
+    tz_interval total = {0, 0};
     for (int i = 0; i < count; i++) {
-        tz_range range = tz_dim_traits(tz_dim_of(terms[i].coefficient)).range;
+        tz_interval range = tz_dim_traits(tz_dim_of(terms[i].coefficient)).range;
         for (int j = 0; j < terms[i].degree; j++)
             range = multiply_ranges(range, terms[i].factors[j]->traits.range);
         total.low = add_ends(total.low, range.low, -INT64_MAX);
@@ -35,8 +35,8 @@ tz_range tz_terms_range(const tz_term *terms, int count) {
     return total;
 }
 
-static tz_range quotient_range(tz_range top, tz_range bottom) {
-    if (bottom.low < 0 || bottom.high < 1) return (tz_range){-INT64_MAX, INT64_MAX};
+static tz_interval quotient_range(tz_interval top, tz_interval bottom) {
+    if (bottom.low < 0 || bottom.high < 1) return (tz_interval){-INT64_MAX, INT64_MAX};
     int64_t least = tz_max(bottom.low, 1);
     if (top.low >= 0)
         top.low = bottom.high == INT64_MAX ? 0 : top.low / bottom.high;
@@ -46,11 +46,11 @@ static tz_range quotient_range(tz_range top, tz_range bottom) {
     return top;
 }
 
-tz_range tz_atom_range(const tz_atom *atom) {
-    if (!atom->count) return (tz_range){0, TZ_MAX_BYTES};
-    tz_range range = tz_dim_traits(atom->operands[0]).range;
+tz_interval tz_atom_range(const tz_atom *atom) {
+    if (!atom->count) return (tz_interval){0, TZ_MAX_BYTES};
+    tz_interval range = tz_dim_traits(atom->operands[0]).range;
     for (int i = 1; i < atom->count; i++) {
-        tz_range other = tz_dim_traits(atom->operands[i]).range;
+        tz_interval other = tz_dim_traits(atom->operands[i]).range;
         if (atom->kind == TZ_ATOM_QUOTIENT) return quotient_range(range, other);
         range.low = (atom->kind == TZ_ATOM_MAX ? tz_max : tz_min)(range.low, other.low);
         range.high = (atom->kind == TZ_ATOM_MIN ? tz_min : tz_max)(range.high, other.high);
@@ -77,7 +77,7 @@ static bool split_by(const tz_sum *sum, const tz_atom *atom, split *out) {
         tz_term term = sum->terms[i];
         tz_sum_add_term(tz_term_remove(&term, atom) ? &out->weight : &out->rest, &term, 1);
     }
-    tz_range range = tz_terms_range(out->weight.terms, out->weight.count);
+    tz_interval range = tz_terms_range(out->weight.terms, out->weight.count);
     out->atom = atom;
     out->rising = range.low >= 0;
     return range.low >= 0 || range.high <= 0;
@@ -130,7 +130,7 @@ static bool prove_quotient(const split *s, int depth, int *steps) {
 
 static bool prove(const tz_sum *sum, int depth, int *steps) {
     if (sum->failed) return false;
-    tz_range range = tz_terms_range(sum->terms, sum->count);
+    tz_interval range = tz_terms_range(sum->terms, sum->count);
     if (range.low >= 0 || range.high < 0) return range.low >= 0;
     split s;
     if (depth == MAX_DEPTH || --*steps < 0 || !choose_split(sum, &s)) return false;

@@ -1,14 +1,25 @@
 /* Dimensions as Python expressions. */
 #include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
 
 #include "abstract/expr.h"
 #include "abstract/printer.h"
 
-void tz_put(tz_printer to, const char *text) { TZ_PRINT(to, "%s", text); }
+void tz_print(tz_printer *to, const char *format, ...) {
+    size_t room = to->size < to->capacity ? to->capacity - to->size : 0;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vsnprintf(room ? to->buffer + to->size : NULL, room, format, arguments);
+    va_end(arguments);
+    to->size += (size_t)tz_max(size, 0);
+}
 
-static void put_sum(tz_printer to, tz_dim d, int64_t offset);
+void tz_put(tz_printer *to, const char *text) { tz_print(to, "%s", text); }
 
-static void put_operand(tz_printer to, tz_dim d, int64_t offset) {
+static void put_sum(tz_printer *to, tz_dim d, int64_t offset);
+
+static void put_operand(tz_printer *to, tz_dim d, int64_t offset) {
     const tz_atom *atom = tz_dim_atom(d);
     bool bare = !d.expr || (atom && !offset && atom->kind != TZ_ATOM_QUOTIENT &&
                             atom->kind != TZ_ATOM_BROADCAST);
@@ -17,7 +28,7 @@ static void put_operand(tz_printer to, tz_dim d, int64_t offset) {
     tz_put(to, bare ? "" : ")");
 }
 
-static void put_call(tz_printer to, const char *opening, const tz_atom *atom, int64_t offset) {
+static void put_call(tz_printer *to, const char *opening, const tz_atom *atom, int64_t offset) {
     for (int i = 0; i < atom->count; i++) {
         tz_put(to, i ? ", " : opening);
         put_sum(to, atom->operands[i], offset);
@@ -26,7 +37,7 @@ static void put_call(tz_printer to, const char *opening, const tz_atom *atom, in
 }
 
 /* `offset` is added to the operands, or to a quotient's numerator. */
-static void put_atom(tz_printer to, const tz_atom *atom, int64_t offset) {
+static void put_atom(tz_printer *to, const tz_atom *atom, int64_t offset) {
     switch (atom->kind) {
     case TZ_ATOM_SYMBOL: tz_put(to, atom->name); break;
     case TZ_ATOM_DATA: tz_put(to, "?"); break;
@@ -44,13 +55,13 @@ static void put_atom(tz_printer to, const tz_atom *atom, int64_t offset) {
     }
 }
 
-static void put_term(tz_printer to, const tz_term *term, bool first) {
+static void put_term(tz_printer *to, const tz_term *term, bool first) {
     bool negative = term->coefficient < 0;
     uint64_t size = negative ? -(uint64_t)term->coefficient : (uint64_t)term->coefficient;
     if (!first) tz_put(to, negative ? " - " : " + ");
     if (first && negative) tz_put(to, "-");
     bool numbered = size != 1 || !term->degree;
-    if (numbered) TZ_PRINT(to, "%" PRIu64, size);
+    if (numbered) tz_print(to, "%" PRIu64, size);
     bool alone = !numbered && term->degree == 1 && !(first && negative);
     for (int i = 0; i < term->degree; i++) {
         bool bare = alone || term->factors[i]->kind != TZ_ATOM_QUOTIENT;
@@ -64,7 +75,7 @@ static void put_term(tz_printer to, const tz_term *term, bool first) {
 static bool is_small(int64_t value) { return value > -INT32_MAX && value < INT32_MAX; }
 
 /* "max(H - 2, 0)" reads better than its normal form, "max(H, 2) - 2". */
-static bool put_folded(tz_printer to, const tz_sum *sum) {
+static bool put_folded(tz_printer *to, const tz_sum *sum) {
     const tz_term *term = sum->terms;
     int64_t constant = tz_sum_constant(sum);
     if (sum->count != 2 || !constant || term->degree != 1 || term->coefficient != 1) return false;
@@ -87,7 +98,7 @@ static bool put_folded(tz_printer to, const tz_sum *sum) {
     return true;
 }
 
-static void put_sum(tz_printer to, tz_dim d, int64_t offset) {
+static void put_sum(tz_printer *to, tz_dim d, int64_t offset) {
     tz_sum sum;
     tz_sum_clear(&sum);
     tz_sum_add(&sum, d, 1);
@@ -100,17 +111,25 @@ static void put_sum(tz_printer to, tz_dim d, int64_t offset) {
             if ((sum.terms[i].coefficient < 0) == negative) put_term(to, &sum.terms[i], !printed++);
 }
 
-void tz_put_dim(tz_printer to, tz_dim d) {
+void tz_put_dim(tz_printer *to, tz_dim d) {
     if (tz_dim_depends_on_data(d))
         tz_put(to, "?");
     else
         put_sum(to, d, 0);
 }
 
-void tz_dim_print(tz_text *text, tz_dim d) { tz_put_dim((tz_printer){.text = text}, d); }
+void tz_dim_print(tz_text *text, tz_dim d) {
+    tz_printer measure = {0};
+    tz_put_dim(&measure, d);
+    tz_printer to = {tz_arena_take(text->arena, measure.size + 1, 1), measure.size + 1, 0};
+    tz_put_dim(&to, d);
+    tz_text_add_bytes(text, to.buffer, to.size);
+}
 
 tz_label tz_show_dim(tz_dim d) {
-    tz_label label = {0};
-    tz_put_dim((tz_printer){.label = &label}, d);
+    char text[sizeof(tz_label) + 1];
+    tz_put_dim(&(tz_printer){text, sizeof text, 0}, d);
+    tz_label label = {""};
+    tz_label_add(&label, "%s", text);
     return label;
 }

@@ -200,7 +200,7 @@ tz_dim tz_atom_create(tz_arena *arena, tz_atom atom) {
     if (atom.kind == TZ_ATOM_BROADCAST) atom.traits.atoms *= 2;
     atom.operands = operands;
     atom.traits.depth++;
-    tz_range range = atom.traits.range = tz_atom_range(&atom);
+    tz_interval range = atom.traits.range = tz_atom_range(&atom);
     if (range.low == range.high && range.low > -INT64_MAX && range.low < INT64_MAX)
         return tz_dim_of(range.low);
     return tz_atom_dim(arena, tz_arena_copy(arena, &atom, 1, sizeof atom));

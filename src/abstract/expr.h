@@ -10,14 +10,14 @@ enum { TZ_MAX_TERMS = 24, TZ_MAX_DEGREE = 8, TZ_MAX_OPERANDS = 16, TZ_MAX_ATOMS 
 enum { TZ_MAX_ATOM_DEPTH = 12 };
 
 /* A `low` of -INT64_MAX or a `high` of INT64_MAX is no bound at all. */
-typedef struct tz_range {
+typedef struct tz_interval {
     int64_t low, high;
-} tz_range;
+} tz_interval;
 
 /* Worked out once, when an atom or expression is made. */
 typedef struct tz_traits {
     uint64_t hash;
-    tz_range range;
+    tz_interval range;
     int64_t newest_data; /* the greatest id of a data symbol inside, or -1 */
     int atoms, depth;
 } tz_traits;
@@ -86,8 +86,8 @@ tz_dim tz_atom_dim(tz_arena *arena, const tz_atom *atom);
 const tz_atom *tz_dim_atom(tz_dim d);
 tz_traits tz_dim_traits(tz_dim d);
 
-tz_range tz_terms_range(const tz_term *terms, int count);
-tz_range tz_atom_range(const tz_atom *atom); /* of a new one, from its operands */
+tz_interval tz_terms_range(const tz_term *terms, int count);
+tz_interval tz_atom_range(const tz_atom *atom); /* of a new one, from its operands */
 /* True only if it can be shown for all values of the symbols, in a bounded number of steps. */
 bool tz_sum_nonnegative(const tz_sum *sum);
 

@@ -106,7 +106,7 @@ typedef enum tz_fact_view {
     TZ_VIEW_VALUE = 1 << 2,
 } tz_fact_view;
 
-/* The whole text, however long, with the chosen views: "int64[2]={N,3}". */
-void tz_fact_print(tz_text *text, const tz_fact *fact, unsigned views);
+/* Like snprintf, with the chosen views: "int64[2]={N,3}". */
+size_t tz_fact_print(const tz_fact *fact, unsigned views, char *buffer, size_t capacity);
 
 #endif

@@ -1,18 +1,17 @@
-/* Text that goes either to a growing tz_text or to a tz_label of fixed size. */
+/* Text into a buffer of fixed size. It allocates nothing, so messages can use it. */
 #ifndef TZ_ABSTRACT_PRINTER_H
 #define TZ_ABSTRACT_PRINTER_H
 
 #include "abstract/dim.h"
 
 typedef struct tz_printer {
-    tz_text *text;
-    tz_label *label;
+    char *buffer;
+    size_t capacity;
+    size_t size; /* of the whole text, even if it does not fit */
 } tz_printer;
 
-#define TZ_PRINT(to, ...) \
-    ((to).text ? tz_text_add((to).text, __VA_ARGS__) : tz_label_add((to).label, __VA_ARGS__))
-
-void tz_put(tz_printer to, const char *text);
-void tz_put_dim(tz_printer to, tz_dim d);
+void tz_put(tz_printer *to, const char *text);
+void tz_print(tz_printer *to, const char *format, ...) TZ_PRINTF(2, 3);
+void tz_put_dim(tz_printer *to, tz_dim d);
 
 #endif

@@ -17,6 +17,9 @@ typedef enum tz_symbols {
     TZ_SYMBOLS_DISTINCT,
 } tz_symbols;
 
+/* The file's name for a dimension; NULL if it has none, or one like "?" that says nothing. */
+const char *tz_declared_name(tz_dim declared);
+
 /* Gives each input of a main graph its fact, from what is declared, with origins. Every
  * open dimension of a tensor becomes a symbol whose name is a Python identifier. */
 void tz_infer_inputs(tz_interpreter *interpreter, tz_graph *graph, tz_symbols symbols);

@@ -17,8 +17,7 @@ typedef struct namer {
     int64_t symbol_count;
 } namer;
 
-/* The file's name for a dimension, unless it only says that the size is open. */
-static const char *name_of(tz_dim declared) {
+const char *tz_declared_name(tz_dim declared) {
     static const char *const blanks[] = {"", "?", "*", "-1", "None", "none", "null", "unknown"};
     const char *name = tz_dim_name(declared);
     for (size_t i = 0; name && i < TZ_COUNT(blanks); i++)
@@ -60,7 +59,7 @@ static tz_dim named_dim(namer *n, const char *name) {
 }
 
 static tz_dim input_dim(namer *n, const tz_port *port, int axis, tz_dim declared) {
-    const char *name = name_of(declared), *input = port->name ? port->name : "";
+    const char *name = tz_declared_name(declared), *input = port->name ? port->name : "";
     tz_dim d = declared;
     if (name && n->mode == TZ_SYMBOLS_DECLARED)
         d = named_dim(n, name);
@@ -107,7 +106,7 @@ static const tz_fact *accepted_by(tz_arena *arena, const tz_port *port) {
 
 static tz_dim collect_plain_name(void *context, tz_dim d) {
     namer *n = context;
-    const char *name = name_of(d);
+    const char *name = tz_declared_name(d);
     if (name && tz_is_symbol_name(name) && !tz_table_get(&n->plain, name, strlen(name))) {
         remember(n, &n->plain, name, tz_dim_ranked_symbol(n->arena, name, n->symbol_count++));
         tz_table_put(&n->taken, name, strlen(name), TZ_NEW(n->arena, int, 1));

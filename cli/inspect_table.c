@@ -1,0 +1,115 @@
+/* An analysis as a table for people. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "inspect.h"
+
+/* A longer cell pushes the rest of its own row along, and no other. */
+enum { COLUMNS = 5, WIDEST_COLUMN = 56 };
+
+typedef struct row {
+    const char *cells[COLUMNS];
+} row;
+typedef TZ_LIST(row) table;
+
+static void escape_control(tz_text *to, char c) {
+    if (c < ' ' || c == 0x7f)
+        tz_text_add(to, "\\x%02x", c);
+    else
+        tz_text_add_bytes(to, &c, 1);
+}
+
+static const char *printable(tz_arena *arena, const char *name) {
+    tz_text text = {.arena = arena};
+    cli_add_text(&text, name ? name : "-", escape_control);
+    return text.data;
+}
+
+static int width_of(const char *text) {
+    int width = 0;
+    for (; text && *text; text++) width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+static void print_table(const char *title, const table *rows) {
+    int widths[COLUMNS] = {0};
+    for (size_t r = 0; r < rows->count; r++) {
+        for (int c = 0; c < COLUMNS; c++) {
+            int width = width_of(rows->items[r].cells[c]);
+            if (width > widths[c] && width <= WIDEST_COLUMN) widths[c] = width;
+        }
+    }
+    puts(title);
+    for (size_t r = 0; r < rows->count; r++) {
+        for (int c = 0, gap = 2; c < COLUMNS; c++) {
+            const char *cell = rows->items[r].cells[c];
+            if (cell) printf("%*s%s", gap, "", cell);
+            gap = (cell ? 2 : gap + 2) + (int)tz_max(widths[c] - width_of(cell), 0);
+        }
+        putchar('\n');
+    }
+}
+
+/* "1,234,567" */
+static const char *grouped(tz_arena *arena, int64_t number) {
+    if (number < 1000) return tz_format(arena, "%" PRId64, number);
+    return tz_format(arena, "%s,%03d", grouped(arena, number / 1000), (int)(number % 1000));
+}
+
+static const char *show_count(tz_arena *arena, tazza_dim count) {
+    return count.expression ? count.expression : grouped(arena, count.value);
+}
+
+static const char *show_bytes(tz_arena *arena, tazza_dim bytes) {
+    static const char *const units[] = {"kB", "MB", "GB", "TB", "PB", "EB"};
+    if (bytes.expression || bytes.value < 1000)
+        return tz_format(arena, "%s bytes", show_count(arena, bytes));
+    double size = (double)bytes.value / 1000;
+    size_t unit = 0;
+    for (; size >= 999.95; unit++) size /= 1000;
+    return tz_format(arena, "%.1f %s", size, units[unit]);
+}
+
+static void print_ports(tz_arena *arena, const char *title,
+                        const tazza_analysis_value *const *ports, size_t count) {
+    table rows = {0};
+    for (size_t i = 0; i < count; i++) {
+        row port = {
+            {printable(arena, ports[i]->name), cli_abstract_text(arena, ports[i]->abstract)}};
+        TZ_PUSH(arena, rows, port);
+    }
+    print_table(title, &rows);
+}
+
+/* A row for each output, the first of which has the node's own figures. */
+static void add_node(tz_arena *arena, table *rows, const tazza_analysis_node *node) {
+    tazza_dim work = node->multiply_adds;
+    row next = {{node->op, NULL, NULL, node->parameters ? grouped(arena, node->parameters) : NULL,
+                 work.expression || work.value ? show_count(arena, work) : NULL}};
+    for (size_t i = 0; i < node->output_count; i++) {
+        if (!node->outputs[i]) continue;
+        next.cells[1] = printable(arena, node->outputs[i]->name);
+        next.cells[2] = cli_abstract_text(arena, node->outputs[i]->abstract);
+        TZ_PUSH(arena, *rows, next);
+        next = (row){0};
+    }
+    if (next.cells[0]) TZ_PUSH(arena, *rows, next);
+}
+
+void cli_inspect_table(tz_arena *arena, const tazza_analysis *analysis) {
+    table nodes = {0}, totals = {0};
+    TZ_PUSH(arena, nodes, (row){{"Operator", "Output", "Type", "Parameters", "Multiply-adds"}});
+    for (size_t n = 0; n < analysis->node_count; n++) add_node(arena, &nodes, analysis->nodes[n]);
+    print_table("Nodes", &nodes);
+    print_ports(arena, "\nInputs", analysis->inputs, analysis->input_count);
+    print_ports(arena, "\nOutputs", analysis->outputs, analysis->output_count);
+
+    const char *parameters =
+        tz_format(arena, "%s (%s)", grouped(arena, analysis->parameters),
+                  show_bytes(arena, (tazza_dim){.value = analysis->parameter_bytes}));
+    TZ_PUSH(arena, totals, (row){{"Nodes", grouped(arena, (int64_t)analysis->node_count)}});
+    TZ_PUSH(arena, totals, (row){{"Parameters", parameters}});
+    TZ_PUSH(arena, totals, (row){{"Multiply-adds", show_count(arena, analysis->multiply_adds)}});
+    TZ_PUSH(arena, totals, (row){{"Peak memory", show_bytes(arena, analysis->peak_bytes)}});
+    print_table("\nTotals", &totals);
+}

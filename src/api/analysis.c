@@ -1,0 +1,249 @@
+/* What a model needs, gives and costs. */
+#include <string.h>
+
+#include "api/abstract.h"
+#include "api/model.h"
+#include "infer/cost.h"
+
+/* Larger stored tensors are listed without their values, so that no weight is copied. */
+enum { MAX_LISTED_ELEMENTS = 256 };
+
+typedef struct owned_analysis {
+    tazza_analysis analysis;
+    tz_arena arena;
+} owned_analysis;
+
+typedef TZ_LIST(const tazza_analysis_value *) value_list;
+
+typedef struct analyst {
+    const tazza_model *model;
+    const tazza_input_shape *shapes;
+    size_t shape_count;
+    tazza_error *err;
+    tz_arena own, scratch;
+    owned_analysis *made;
+    tazza_analysis_value **records; /* by a value's id */
+    const tz_data **defaults;       /* likewise */
+    value_list values;
+    tz_table counted; /* stored tensors, by the address of their elements */
+} analyst;
+
+/* ---- Pinning shapes ---- */
+
+static tazza_status find_input(const analyst *a, tz_graph *graph, const char *name, tz_port **out) {
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        *out = &graph->inputs.items[i];
+        if (!strcmp((*out)->name, name)) return TAZZA_OK;
+    }
+    tz_fail(a->err, TAZZA_BAD_ARGUMENT, "there is no input \"%s\"; the model has %s", name,
+            graph->inputs.count ? "" : "none");
+    for (size_t i = 0; i < graph->inputs.count; i++)
+        tz_explain(a->err, "%s\"%s\"", i ? ", " : "", graph->inputs.items[i].name);
+    return TAZZA_BAD_ARGUMENT;
+}
+
+static tazza_status read_shape(analyst *a, const tazza_input_shape *shape, const tz_fact *declared,
+                               tz_dim *dims) {
+    if (declared->kind != TZ_FACT_TENSOR)
+        return tz_fail(a->err, TAZZA_BAD_TYPE, "it is %s, and only a tensor has a shape",
+                       tz_show(declared).text);
+    if (shape->rank < 0 || shape->rank > TZ_MAX_RANK || (shape->rank && !shape->dims))
+        return tz_fail(a->err, TAZZA_BAD_ARGUMENT, "the rank is %d; expected 0 to %d sizes",
+                       shape->rank, TZ_MAX_RANK);
+    if (declared->rank != TZ_UNKNOWN && declared->rank != shape->rank)
+        return tz_fail(a->err, TAZZA_BAD_SHAPE, "the given shape has rank %d; expected %s",
+                       shape->rank, tz_show(declared).text);
+    for (int axis = 0; axis < shape->rank; axis++) {
+        TZ_TRY(tz_dim_read(&a->scratch, shape->dims[axis], &dims[axis], a->err));
+        if (!dims[axis].expr && dims[axis].value < 0)
+            return tz_fail(a->err, TAZZA_BAD_SHAPE, "axis %d has a negative size", axis);
+        /* As a file would spell it. */
+        if (dims[axis].expr) dims[axis] = tz_dim_symbol(&a->scratch, shape->dims[axis].expression);
+    }
+    return TAZZA_OK;
+}
+
+static tazza_status pin(analyst *a, const tazza_input_shape *shape, tz_port *port, tz_table *pins) {
+    const tz_fact *declared = port->declared ? port->declared : port->value->fact;
+    bool optional = declared && declared->kind == TZ_FACT_OPTIONAL;
+    declared = optional ? declared->items[0] : declared ? declared : &tz_fact_any;
+    tz_dim *dims = TZ_NEW(&a->scratch, tz_dim, TZ_MAX_RANK);
+    TZ_TRY(tz_blame(a->err, read_shape(a, shape, declared, dims), "input \"%s\"", port->name));
+    for (int axis = 0; axis < declared->rank; axis++) {
+        const char *name = tz_declared_name(declared->dims[axis]);
+        if (name) tz_table_put(pins, name, strlen(name), &dims[axis]);
+    }
+    port->declared = tz_fact_tensor(&a->scratch, declared->dtype, shape->rank, dims);
+    if (optional) port->declared = tz_fact_optional(&a->scratch, port->declared);
+    return TAZZA_OK;
+}
+
+static tz_dim follow_pins(void *context, tz_dim d) {
+    const tz_table *pins = context;
+    const char *name = tz_declared_name(d);
+    if (!name) return d;
+    const tz_dim *pinned = tz_table_get(pins, name, strlen(name));
+    if (pinned) return *pinned;
+    tz_dim computed = tz_dim_parse(pins->arena, name, pins);
+    return tz_dim_is_const(computed) ? computed : d;
+}
+
+static tazza_status pin_shapes(analyst *a, tz_graph *graph) {
+    tz_table pins = {.arena = &a->scratch};
+    bool *pinned = TZ_NEW(&a->scratch, bool, graph->inputs.count);
+    for (size_t i = 0; i < a->shape_count; i++) {
+        if (!a->shapes || !a->shapes[i].name)
+            return tz_fail(a->err, TAZZA_BAD_ARGUMENT, "shape %zu has no name", i);
+        tz_port *port = NULL;
+        TZ_TRY(find_input(a, graph, a->shapes[i].name, &port));
+        TZ_TRY(pin(a, &a->shapes[i], port, &pins));
+        pinned[port - graph->inputs.items] = true;
+    }
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        tz_port *port = &graph->inputs.items[i];
+        if (!pinned[i] && port->declared)
+            port->declared = tz_fact_change_dims(&a->scratch, port->declared, follow_pins, &pins);
+    }
+    return TAZZA_OK;
+}
+
+/* ---- Listing ---- */
+
+static const tazza_analysis_value *record_of(analyst *a, const tz_value *value, bool listed) {
+    if (!value) return NULL;
+    if (a->records[value->id]) return a->records[value->id];
+    const tz_fact *fact = value->fact;
+    if (fact->value && fact->value->count > MAX_LISTED_ELEMENTS)
+        fact = tz_fact_broaden(&a->scratch, fact);
+    tazza_analysis_value *record = a->records[value->id] = TZ_NEW(&a->own, tazza_analysis_value, 1);
+    *record =
+        (tazza_analysis_value){tz_strdup(&a->own, value->name), tz_abstract_view(&a->own, fact),
+                               value->constant || a->defaults[value->id]};
+    if (listed && record->name) TZ_PUSH(&a->own, a->values, record);
+    return record;
+}
+
+static const tazza_analysis_value *port_record(analyst *a, const tz_port *port, bool listed) {
+    const tazza_analysis_value *record = record_of(a, port->value, listed);
+    if (record->name && !strcmp(record->name, port->name)) return record;
+    tazza_analysis_value *alias = tz_arena_copy(&a->own, record, 1, sizeof *record);
+    alias->name = tz_strdup(&a->own, port->name);
+    if (listed) TZ_PUSH(&a->own, a->values, alias);
+    return alias;
+}
+
+static const tazza_analysis_value *const *records_of(analyst *a, tz_value *const *values,
+                                                     int count) {
+    const tazza_analysis_value **records = TZ_NEW(&a->own, const tazza_analysis_value *, count);
+    for (int i = 0; i < count; i++) records[i] = record_of(a, values[i], true);
+    return records;
+}
+
+static void count_stored(analyst *a, const tz_data *data) {
+    if (!data || data->kind != TAZZA_TENSOR || !data->rank || data->dtype == TAZZA_INT64 ||
+        data->dtype == TAZZA_BOOL || data->dtype == TAZZA_STRING)
+        return;
+    uintptr_t key[] = {(uintptr_t)data->data, (uintptr_t)data->count};
+    if (tz_table_get(&a->counted, key, sizeof key)) return;
+    tz_table_put(&a->counted, key, sizeof key, a);
+    a->made->analysis.parameters += data->count;
+    a->made->analysis.parameter_bytes += tz_ceil_div(data->count * tz_dtype(data->dtype)->bits, 8);
+}
+
+static void count_constants(analyst *a, const tz_node *node) {
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]) count_stored(a, node->inputs[i]->constant);
+    const tz_graph *subgraph;
+    for (int g = 0; (subgraph = tz_node_subgraph(node, g)); g++)
+        for (size_t n = 0; n < subgraph->nodes.count; n++)
+            count_constants(a, subgraph->nodes.items[n]);
+}
+
+static const tazza_analysis_node *node_record(analyst *a, const tz_node *node, tz_dim work) {
+    tazza_analysis_node *record = TZ_NEW(&a->own, tazza_analysis_node, 1);
+    int64_t before = a->made->analysis.parameters;
+    count_constants(a, node);
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]) count_stored(a, a->defaults[node->inputs[i]->id]);
+    record->name = tz_strdup(&a->own, node->origin.name);
+    record->op = node->op->name;
+    record->inputs = records_of(a, node->inputs, node->input_count);
+    record->outputs = records_of(a, node->outputs, node->output_count);
+    record->input_count = (size_t)node->input_count;
+    record->output_count = (size_t)node->output_count;
+    record->parameters = a->made->analysis.parameters - before;
+    record->multiply_adds = tz_dim_view(&a->own, work);
+    return record;
+}
+
+static void list_graph(analyst *a, const tz_graph *graph, tz_interpreter *interpreter) {
+    tazza_analysis *analysis = &a->made->analysis;
+    value_list inputs = {0}, outputs = {0};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const tz_port *port = &graph->inputs.items[i];
+        a->defaults[port->value->id] = port->fallback;
+        const tazza_analysis_value *record = port_record(a, port, port->fallback);
+        if (!port->fallback) TZ_PUSH(&a->own, inputs, record);
+    }
+    const tazza_analysis_node **nodes =
+        TZ_NEW(&a->own, const tazza_analysis_node *, graph->nodes.count);
+    tz_dim total = tz_dim_of(0);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        tz_dim work = tz_multiply_adds(interpreter, graph->nodes.items[n]);
+        nodes[n] = node_record(a, graph->nodes.items[n], work);
+        total = tz_dim_add(&a->scratch, total, work);
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        TZ_PUSH(&a->own, outputs, port_record(a, &graph->outputs.items[i], true));
+    analysis->inputs = inputs.items;
+    analysis->outputs = outputs.items;
+    analysis->values = a->values.items;
+    analysis->nodes = nodes;
+    analysis->input_count = inputs.count;
+    analysis->output_count = outputs.count;
+    analysis->value_count = a->values.count;
+    analysis->node_count = graph->nodes.count;
+    analysis->multiply_adds = tz_dim_view(&a->own, total);
+    analysis->peak_bytes = tz_dim_view(&a->own, tz_peak_bytes(&a->scratch, graph));
+}
+
+static tazza_status analyze(void *argument) {
+    analyst *a = argument;
+    tz_graph *graph = a->model->document.graph;
+    tz_interpreter *interpreter = tz_interpreter_create(&a->scratch, a->err);
+    if (a->shape_count) {
+        graph = tz_graph_clone(&a->scratch, graph);
+        TZ_TRY(pin_shapes(a, graph));
+        tz_infer_inputs(interpreter, graph, TZ_SYMBOLS_DECLARED);
+        TZ_TRY(tz_infer_graph(interpreter, graph));
+    }
+    a->made = TZ_NEW(&a->own, owned_analysis, 1);
+    a->records = TZ_NEW(&a->scratch, tazza_analysis_value *, graph->value_count);
+    a->defaults = TZ_NEW(&a->scratch, const tz_data *, graph->value_count);
+    a->counted.arena = &a->scratch;
+    list_graph(a, graph, interpreter);
+    return TAZZA_OK;
+}
+
+tazza_status tazza_model_analyze(const tazza_model *model, const tazza_input_shape *shapes,
+                                 size_t shape_count, tazza_analysis **out, tazza_error *err) {
+    if (out) *out = NULL;
+    if (!model || !out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "model and out must not be NULL");
+    tz_arena empty = tz_arena_make(&model->arena.allocator);
+    analyst a = {model, shapes, shape_count, err, .own = empty, .scratch = empty};
+    tazza_status status = tz_guard(analyze, &a, err);
+    tz_arena_release(&a.scratch);
+    if (status) {
+        tz_arena_release(&a.own);
+        return status;
+    }
+    a.made->arena = a.own;
+    *out = &a.made->analysis;
+    return TAZZA_OK;
+}
+
+void tazza_analysis_free(tazza_analysis *analysis) {
+    if (!analysis) return;
+    tz_arena arena = ((owned_analysis *)analysis)->arena;
+    tz_arena_release(&arena);
+}
