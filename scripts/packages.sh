@@ -51,13 +51,16 @@ if ! command -v apt-get >/dev/null; then
     echo "Install your system's equivalents of these Debian packages:$missing" >&2
     exit 1
 fi
+give_up() {
+    echo "Some packages are missing. As root, run: apt-get update && apt-get install$missing" >&2
+    exit 1
+}
 sudo=
-[ "$(id -u)" = 0 ] || sudo=sudo
+if [ "$(id -u)" != 0 ]; then
+    sudo=$(command -v sudo) || give_up
+fi
 echo "Installing:$missing" >&2
 # One unreachable source fails the update, though the packages may come from another.
 $sudo apt-get update -qq || true
-if ! $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
-then
-    echo "As root, run: apt-get update && apt-get install$missing" >&2
-    exit 1
-fi
+$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing ||
+    give_up
