@@ -6,10 +6,11 @@
 
 #include "api/model.h"
 #include "api/options.h"
+#include "backends/cpu/cpu.h"
 #include "backends/ref/ref.h"
 
 /* In the default order of preference. */
-static const tz_backend *const built_in[] = {&tz_backend_ref};
+static const tz_backend *const built_in[] = {&tz_backend_cpu, &tz_backend_ref};
 
 static void add_backend(tz_backends *list, const tz_backend *backend) {
     for (int i = 0; i < list->count; i++)
@@ -61,6 +62,7 @@ static tazza_status create(void *argument) {
     };
     TZ_TRY(choose_backends(options->backends, &session->backends, c->err));
     TZ_TRY(tz_choose_isa(&session->host.isa, c->err));
+    session->host.l2_size = tz_l2_size();
     session->host.pool =
         tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());
     const tz_graph *graph = c->model->document.graph;

@@ -12,6 +12,7 @@
 typedef struct tz_host {
     tz_pool *pool;
     tz_isa isa;
+    int64_t l2_size;
     bool optimize;
     bool map_weights;
 } tz_host;

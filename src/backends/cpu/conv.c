@@ -1,0 +1,160 @@
+/* Choosing a convolution's algorithm; and the general one, a product whose rows are read in place.
+ */
+#include "backends/cpu/conv.h"
+
+#include <string.h>
+
+tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogue) {
+    const tz_conv *conv = step->state;
+    const tz_data *x = step->call.in[0], *w = step->call.in[1];
+    const tz_window window =
+        tz_window_resolve(tz_anchor(step->call.node), x->rank - 2, x->dims + 1, w->dims + 2);
+    int64_t dims[TZ_MAX_RANK] = {x->dims[0]};
+    for (int axis = 0; axis < window.rank; axis++) dims[axis + 1] = window.output[axis];
+    dims[x->rank - 1] = w->dims[0];
+    const tz_data result = tz_tensor_view(TAZZA_FLOAT32, x->rank, dims, NULL);
+    *epilogue = tz_epilogue_make_plan(arena, &conv->epilogue, step, &result, w->dims[0]);
+    return window;
+}
+
+typedef struct direct {
+    tz_gemm gemm;
+    /* A padded copy of the image spares the tiles all checks of bounds. Negative if not needed. */
+    int64_t padded;
+    int64_t dims[TZ_MAX_RANK], before[TZ_MAX_RANK]; /* of that copy */
+    int64_t weights; /* where those that are not constant are packed */
+} direct;
+
+static int64_t packed_size(const tz_kernels *kernels, const tz_data *w, int64_t groups) {
+    return groups * tz_dims_product(w->dims, 1, w->rank) *
+           tz_packed_width(kernels, w->dims[0] / groups);
+}
+
+static void pack_weights(const tz_host *host, const tz_data *w, int64_t groups, float *to) {
+    const int64_t taps = tz_dims_product(w->dims, 2, w->rank), filters = w->dims[0] / groups;
+    const tz_matrix first = {w->data, w->dims[1], filters, taps, w->dims[1] * taps};
+    if (w->count) tz_pack(host, &first, taps, groups, filters * first.column_step, to);
+}
+
+static void plan_taps(tz_gemm *g, tz_arena *arena, const tz_window *window,
+                      const int64_t *strides) {
+    int64_t steps[TZ_MAX_RANK], index[TZ_MAX_RANK] = {0};
+    int rank = window->rank;
+    for (int axis = 0; axis < rank; axis++)
+        steps[axis] = window->kernel[axis] > 1 ? window->dilation[axis] * strides[axis] : g->depth;
+    /* Taps that follow each other in memory are one longer run. */
+    while (rank > 0 && steps[rank - 1] == g->depth) g->depth *= window->kernel[--rank];
+    g->tap_count = tz_dims_product(window->kernel, 0, rank);
+    int64_t *taps = TZ_NEW(arena, int64_t, g->tap_count);
+    for (int64_t i = 0; i < g->tap_count; i++, tz_next_index(rank, window->kernel, index))
+        taps[i] = tz_offset(rank, index, steps);
+    g->taps = taps;
+}
+
+static void plan(tz_step *step, tz_arena *arena) {
+    const tz_conv *conv = step->state;
+    const tz_data *x = step->call.in[0], *w = step->call.in[1];
+    direct *d = TZ_NEW(arena, direct, 1);
+    tz_gemm *g = &d->gemm;
+    const tz_window window = tz_conv_plan(step, arena, &g->epilogue);
+    memcpy(d->dims, x->dims, sizeof d->dims);
+    for (int axis = 0; axis < window.rank; axis++) {
+        const int64_t reach = (window.output[axis] - 1) * window.stride[axis] +
+                              (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+        d->before[axis + 1] = window.pad_begin[axis];
+        d->dims[axis + 1] = tz_max(reach, window.pad_begin[axis] + window.input[axis]);
+    }
+    const tz_data image = tz_tensor_view(TAZZA_FLOAT32, x->rank, d->dims, NULL);
+    d->padded = image.count == x->count ? -1 : tz_reserve_floats(step, image.count, 1);
+    if (!conv->weights)
+        d->weights = tz_reserve_floats(step, packed_size(tz_kernels_of(step), w, conv->groups), 1);
+
+    int64_t strides[TZ_MAX_RANK];
+    tz_dense_strides(x->rank, d->dims, 1, strides);
+    g->grid[0] = x->dims[0];
+    g->grid_strides[0] = strides[0];
+    for (int axis = 0; axis < window.rank; axis++) {
+        g->grid[axis + 1] = window.output[axis];
+        g->grid_strides[axis + 1] =
+            window.output[axis] > 1 ? strides[axis + 1] * window.stride[axis] : 0;
+    }
+    g->grid_rank = tz_merge_axes(x->rank - 1, g->grid, 1, &g->grid_strides);
+    g->rows = tz_dims_product(g->grid, 0, g->grid_rank);
+    g->columns = w->dims[0] / conv->groups;
+    g->depth = w->dims[1];
+    plan_taps(g, arena, &window, strides + 1);
+    g->packed = g->side_by_side = true;
+    g->batch_rank = 1;
+    g->batch[0] = conv->groups;
+    g->batch_strides[0][0] = w->dims[1];
+    g->batch_strides[1][0] = packed_size(tz_kernels_of(step), w, conv->groups) / conv->groups;
+    tz_gemm_plan(g, step);
+    step->sizes = d;
+}
+
+/* A line runs along the last spatial axis. */
+static void pad_lines(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const tz_step *step = argument;
+    const direct *d = step->sizes;
+    const tz_data *x = step->call.in[0];
+    const int rank = x->rank - 2;
+    const size_t pixel = (size_t)x->dims[rank + 1] * sizeof(float),
+                 line = (size_t)d->dims[rank] * pixel;
+    const size_t before = (size_t)d->before[rank] * pixel, inside = (size_t)x->dims[rank] * pixel;
+    int64_t index[TZ_MAX_RANK];
+    tz_unravel(rank, d->dims, begin, index);
+    for (int64_t i = begin; i < end; i++, tz_next_index(rank, d->dims, index)) {
+        char *to = (char *)((float *)step->scratch + d->padded) + (size_t)i * line;
+        int64_t source = 0;
+        for (int axis = 0; axis < rank && source >= 0; axis++) {
+            const int64_t at = index[axis] - d->before[axis];
+            source = at >= 0 && at < x->dims[axis] ? source * x->dims[axis] + at : -1;
+        }
+        if (source < 0) {
+            memset(to, 0, line);
+            continue;
+        }
+        memset(to, 0, before);
+        memcpy(to + before, (const char *)x->data + (size_t)source * inside, inside);
+        memset(to + before + inside, 0, line - before - inside);
+    }
+}
+
+static tazza_status run(const tz_step *step) {
+    const tz_conv *conv = step->state;
+    const direct *d = step->sizes;
+    const tz_data *x = step->call.in[0];
+    const int rank = x->rank;
+    float *scratch = step->scratch;
+    if (!conv->weights)
+        pack_weights(step->host, step->call.in[1], conv->groups, scratch + d->weights);
+    if (d->padded >= 0)
+        tz_split(step->host, tz_dims_product(d->dims, 0, rank - 2),
+                 tz_dims_product(d->dims, rank - 2, rank) / 4, pad_lines, step);
+    tz_gemm_run(&d->gemm, step, d->padded < 0 ? x->data : scratch + d->padded,
+                conv->weights ? conv->weights : scratch + d->weights);
+    return TAZZA_OK;
+}
+
+static const tz_kernel *choose_direct(tz_arena *arena, const tz_host *host, const tz_node *node,
+                                      tz_conv *conv) {
+    static const tz_kernel kernel = {"conv", plan, run};
+    const tz_data *w = node->inputs[1]->constant;
+    if (!w) return &kernel;
+    float *packed =
+        tz_weights_create(arena, packed_size(tz_kernels_for(host->isa), w, conv->groups));
+    pack_weights(host, w, conv->groups, packed);
+    conv->weights = packed;
+    return &kernel;
+}
+
+tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    tz_conv *conv = TZ_NEW(arena, tz_conv, 1);
+    conv->epilogue = tz_epilogue_prepare(arena, node);
+    conv->groups = tz_attr_int(tz_anchor(node), "group");
+    const tz_kernel *kernel = tz_choose_depthwise(arena, host, node, conv);
+    if (!kernel) kernel = choose_direct(arena, host, node, conv);
+    return (tz_workload){
+        .kernel = kernel, .state = conv, .packed_inputs = conv->weights ? TZ_INPUT(1) : 0};
+}

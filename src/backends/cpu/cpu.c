@@ -1,0 +1,135 @@
+/* Which nodes this back end takes, and the workload for each. */
+#include "backends/cpu/expression.h"
+#include "backends/ref/ref.h"
+
+static bool is_float32(const tz_value *value) {
+    return value->fact->kind == TZ_FACT_TENSOR && value->fact->dtype == TAZZA_FLOAT32;
+}
+
+static int rank_of(const tz_node *node, int input) { return node->inputs[input]->fact->rank; }
+
+static bool is_any(const tz_node *node) { return node->inputs[0]->fact->kind == TZ_FACT_TENSOR; }
+static bool is_float(const tz_node *node) { return is_float32(node->inputs[0]); }
+static bool is_ranked(const tz_node *node) {
+    return is_float(node) && rank_of(node, 0) != TZ_UNKNOWN;
+}
+static bool is_image(const tz_node *node) { return is_float(node) && rank_of(node, 0) >= 3; }
+static bool is_product(const tz_node *node) {
+    return is_float(node) && is_float32(node->inputs[1]);
+}
+static bool is_softmax(const tz_node *node) {
+    return is_ranked(node) || (is_float(node) && tz_attr_int(node, "axis") == -1);
+}
+
+static bool is_gemm(const tz_node *node) {
+    return is_product(node) && is_ranked(node) && rank_of(node, 1) == 2 &&
+           (!tz_input(node, 2) || is_float32(node->inputs[2]));
+}
+
+static bool is_conv(const tz_node *node) {
+    return is_image(node) && is_product(node) && rank_of(node, 1) == rank_of(node, 0);
+}
+
+static bool has_one_output(const tz_node *node) {
+    for (int i = 1; i < node->output_count; i++)
+        if (node->outputs[i]) return false;
+    return true;
+}
+
+static bool is_pool(const tz_node *node) {
+    return is_image(node) && rank_of(node, 0) <= 4 && has_one_output(node);
+}
+
+static bool is_reduction(const tz_node *node) {
+    const uint32_t axes = is_float(node) ? tz_reduced_axes(node) : 0;
+    return axes && !(axes & (axes + (axes & -axes))); /* they are neighbours */
+}
+
+/* Whether the scale and the shift are certain to have the shape of a row. */
+static bool is_normalization(const tz_node *node) {
+    if (!is_float(node) || !has_one_output(node)) return false;
+    const tz_fact *x = node->inputs[0]->fact;
+    const int64_t axis = tz_attr_int(node, "axis"), axes = axis < 0 ? -axis : x->rank - axis;
+    for (int i = 1; i < node->input_count; i++) {
+        if (!node->inputs[i]) continue;
+        const tz_fact *parameter = node->inputs[i]->fact;
+        if (!is_float32(node->inputs[i]) || axes < 1 || parameter->rank != axes) return false;
+        for (int back = 1; back <= axes; back++) {
+            const tz_dim size = tz_dim_at(parameter, -back);
+            if (!(tz_dim_is_const(size) && size.value != 1) &&
+                !(x->rank >= back && tz_dim_equal(size, tz_dim_at(x, -back))))
+                return false;
+        }
+    }
+    return true;
+}
+
+static tz_workload prepare_fused(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    const tz_op *first = tz_anchor(node)->op;
+    return (first == &tz_cpu_matmul ? tz_prepare_matmul
+            : first == &tz_cpu_conv ? tz_prepare_conv
+                                    : tz_prepare_elementwise)(arena, host, node);
+}
+
+typedef struct entry {
+    const tz_op *op;
+    bool (*supports)(const tz_node *node);
+    tz_preparer *prepare; /* NULL for one that lowering always replaces */
+} entry;
+
+static const entry entries[] = {
+    {&tz_op_fused, is_any, prepare_fused},
+    {&tz_op_matmul, is_product, NULL},
+    {&tz_op_gemm, is_gemm, NULL},
+    {&tz_op_conv, is_conv, NULL},
+    {&tz_op_max_pool, is_pool, NULL},
+    {&tz_op_average_pool, is_pool, NULL},
+    {&tz_op_global_average_pool, is_image, NULL},
+    {&tz_op_global_max_pool, is_image, NULL},
+    {&tz_cpu_max_pool, is_any, tz_prepare_pool},
+    {&tz_cpu_average_pool, is_any, tz_prepare_pool},
+    {&tz_op_softmax, is_softmax, tz_prepare_softmax},
+    {&tz_op_log_softmax, is_softmax, tz_prepare_softmax},
+    {&tz_op_layer_normalization, is_normalization, tz_prepare_normalize},
+    {&tz_op_rms_normalization, is_normalization, tz_prepare_normalize},
+    {&tz_op_reduce_sum, is_reduction, tz_prepare_reduce},
+    {&tz_op_reduce_mean, is_reduction, tz_prepare_reduce},
+    {&tz_op_reduce_max, is_reduction, tz_prepare_reduce},
+    {&tz_op_reduce_min, is_reduction, tz_prepare_reduce},
+    {&tz_op_attend, is_ranked, tz_prepare_attention},
+    {&tz_op_transpose, is_any, tz_prepare_transpose},
+    {&tz_op_concat, is_any, tz_prepare_concat},
+};
+
+static const entry *entry_of(const tz_op *op) {
+    for (size_t i = 0; i < TZ_COUNT(entries); i++)
+        if (entries[i].op == op) return &entries[i];
+    return NULL;
+}
+
+static bool supports(const tz_node *node) {
+    const entry *e = entry_of(node->op);
+    return e ? e->supports(node) : tz_elementwise_role(node) != TZ_FUSE_NEVER;
+}
+
+static tz_fusion_role role_of(const tz_node *node) {
+    if (node->backend && node->backend != &tz_backend_cpu) return TZ_FUSE_NEVER;
+    return node->op == &tz_cpu_matmul || node->op == &tz_cpu_conv ? TZ_FUSE_ANCHOR
+                                                                  : tz_elementwise_role(node);
+}
+
+static tazza_status lower(tz_builder *b, const tz_host *host) {
+    TZ_TRY(tz_cpu_lower_nodes(b));
+    tz_fuse(b, role_of, host->optimize ? TZ_MAX_FUSED : 1);
+    return TAZZA_OK;
+}
+
+static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    return entry_of(node->op)->prepare(arena, host, node);
+}
+
+const tz_backend tz_backend_cpu = {.name = "cpu",
+                                   .fallback = &tz_backend_ref,
+                                   .supports = supports,
+                                   .lower = lower,
+                                   .prepare = prepare};

@@ -1,0 +1,55 @@
+/* Convolution with one filter for each channel. */
+#include "backends/cpu/conv.h"
+
+typedef struct depthwise {
+    tz_sweep sweep;
+    tz_epilogue_plan epilogue;
+} depthwise;
+
+static void plan(tz_step *step, tz_arena *arena) {
+    depthwise *d = TZ_NEW(arena, depthwise, 1);
+    const tz_window window = tz_conv_plan(step, arena, &d->epilogue);
+    d->sweep = tz_sweep_of(&window, step->call.in[1]->dims[0]);
+    step->sizes = d;
+}
+
+static void run_rows(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const tz_step *step = argument;
+    const tz_conv *conv = step->state;
+    const depthwise *d = step->sizes;
+    const tz_sweep *s = &d->sweep;
+    for (int64_t row = begin; row < end; row++) {
+        const float *image = (const float *)step->call.in[0]->data +
+                             row / s->output[0] * s->input[0] * s->input[1] * s->channels;
+        const int64_t pixel = row * s->output[1];
+        tz_finish head;
+        tz_epilogue_head(&d->epilogue, step, pixel, 0, &head);
+        tz_kernels_of(step)->depthwise(s, image, conv->weights, row % s->output[0],
+                                       tz_epilogue_target(&d->epilogue, step) + pixel * s->channels,
+                                       &head);
+        tz_epilogue_block(&d->epilogue, step, pixel, 0, s->output[1], s->channels);
+    }
+}
+
+static tazza_status run(const tz_step *step) {
+    const depthwise *d = step->sizes;
+    const tz_sweep *s = &d->sweep;
+    const int64_t cycles = s->output[1] * s->channels * s->kernel[0] * s->kernel[1] / 8;
+    tz_split(step->host, step->call.in[0]->dims[0] * s->output[0], cycles, run_rows, step);
+    tz_epilogue_end(&d->epilogue, step);
+    return TAZZA_OK;
+}
+
+const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const tz_node *node,
+                                     tz_conv *conv) {
+    static const tz_kernel kernel = {"depthwise", plan, run};
+    const tz_data *w = node->inputs[1]->constant;
+    if (!w || w->rank > 4 || w->dims[1] != 1 || w->dims[0] != conv->groups || conv->groups == 1)
+        return NULL;
+    const int64_t taps = w->count / conv->groups;
+    float *weights = tz_weights_create(arena, w->count);
+    tz_kernels_for(host->isa)->transpose(conv->groups, taps, w->data, taps, weights, conv->groups);
+    conv->weights = weights;
+    return &kernel;
+}

@@ -1,0 +1,177 @@
+#include "backends/cpu/gemm.h"
+
+/* A piece of B, one panel wide, stays in the second-level cache while a block of A's rows passes
+ * over it, and meanwhile the next piece is prefetched. A is never copied: a tile reads only one
+ * float of it for each panel row of B. */
+
+static int64_t even_part(int64_t total, int64_t most) {
+    return total ? tz_ceil_div(total, tz_ceil_div(total, tz_max(most, 1))) : 1;
+}
+
+static void choose_blocks(tz_gemm *g, const tz_host *host) {
+    const tz_kernels *kernels = tz_kernels_for(host->isa);
+    const int64_t cache = host->l2_size / (int64_t)sizeof(float),
+                  inner = tz_max(g->tap_count * g->depth, 1);
+    const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS),
+                  batch = tz_dims_product(g->batch, 0, g->batch_rank);
+    /* A single tile uses nothing twice, and streams B best in one go. */
+    const int64_t piece =
+        tiles == 1 && g->packed ? inner : tz_min(cache / 4 / kernels->panel, 2048);
+    g->block_depth = even_part(g->depth, piece);
+    g->block_taps = even_part(g->tap_count, piece / g->block_depth);
+    g->panels = tz_ceil_div(g->columns, kernels->panel);
+
+    const bool b_stays = g->packed && inner * g->columns <= cache / 4;
+    const int64_t block_tiles =
+        b_stays ? 8
+                : tz_max(cache * 50 / 100 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
+    g->row_blocks = tz_ceil_div(tiles, block_tiles);
+
+    const double cycles = (double)batch * (double)tz_max(g->rows, 4) * (double)g->columns *
+                          (double)inner / kernels->lanes;
+    const int64_t tasks = tz_ceil_div(tz_task_count(host, cycles), batch);
+    g->column_blocks =
+        b_stays && g->rows > g->columns ? 1 : tz_min(g->panels, tz_ceil_div(tasks, g->row_blocks));
+    g->row_blocks = tz_max(g->row_blocks, tz_min(b_stays ? tiles : tz_ceil_div(tiles, 8),
+                                                 tz_ceil_div(tasks, g->column_blocks)));
+    g->threaded = tz_task_count(host, cycles) > 1;
+    g->prefetches = !b_stays;
+}
+
+void tz_gemm_plan(tz_gemm *g, tz_step *step) {
+    choose_blocks(g, step->host);
+    if (!g->packed)
+        g->scratch = tz_reserve_floats(step, g->block_depth * tz_kernels_of(step)->panel,
+                                       tz_pool_size(step->host->pool));
+}
+
+/* One task: a block of rows and a run of panels, of one product of the batch. */
+typedef struct block {
+    const tz_gemm *gemm;
+    const tz_step *step;
+    const tz_kernels *kernels;
+    const float *a, *b;
+    float *scratch;
+    int64_t row, rows;
+    int64_t first_row, first_column; /* of this product in the result */
+} block;
+
+static int64_t panel_columns(const block *k, int64_t column) {
+    return tz_min(k->kernels->panel, k->gemm->columns - column);
+}
+
+static const float *packed_piece(const block *k, int64_t column, int64_t b_row) {
+    return k->b + column * k->gemm->tap_count * k->gemm->depth +
+           b_row * tz_packed_width(k->kernels, panel_columns(k, column));
+}
+
+static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *tile) {
+    const tz_gemm *g = k->gemm;
+    tile->columns = (int)panel_columns(k, column);
+    tile->b_step = tz_packed_width(k->kernels, tile->columns);
+    if (g->packed) {
+        tile->b = packed_piece(k, column, b_row);
+        return;
+    }
+    tz_matrix piece = {k->b + b_row * g->b_row_step + column * g->b_column_step, tile->depth,
+                       tile->columns, g->b_row_step, g->b_column_step};
+    if (k->rows <= TZ_TILE_ROWS && piece.column_step == 1 && piece.columns == tile->b_step) {
+        tile->b = piece.data; /* it is read once, so packing would not pay */
+        tile->b_step = piece.row_step;
+    } else {
+        tz_pack_panel(k->kernels, &piece, k->scratch);
+        tile->b = k->scratch;
+    }
+}
+
+/* Passes the block's rows over one piece of B, in tiles of nearly equal height. */
+static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t column,
+                       bool is_last, const float *next_piece) {
+    const tz_gemm *g = k->gemm;
+    const int64_t tiles = tz_ceil_div(k->rows, TZ_TILE_ROWS), height = k->rows / tiles,
+                  taller = k->rows % tiles;
+    const int last = g->grid_rank - 1;
+    int64_t index[TZ_MAX_RANK];
+    tz_unravel(g->grid_rank, g->grid, k->row, index);
+    const float *a = k->a + a_column + tz_offset(g->grid_rank, index, g->grid_strides);
+    int64_t row = k->first_row + k->row;
+    column += k->first_column;
+    tile->c = tz_epilogue_target(&g->epilogue, k->step) + row * tile->c_step + column;
+    tile->ahead = (const char *)(next_piece ? next_piece : tile->b);
+    tile->ahead_step =
+        next_piece ? tz_ceil_div(k->kernels->panel * (int64_t)sizeof(float), tiles) : 0;
+    tile->finish = (tz_finish){0};
+    for (int64_t t = 0; t < tiles; t++) {
+        tile->rows = (int)(height + (t < taller));
+        for (int i = 0; i < tile->rows; i++) {
+            tile->a[i] = a;
+            a += g->grid_strides[last];
+            if (++index[last] < g->grid[last]) continue;
+            index[last] = 0;
+            tz_next_index(last, g->grid, index);
+            a = k->a + a_column + tz_offset(last, index, g->grid_strides);
+        }
+        if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
+        k->kernels->tile(tile);
+        if (is_last && g->epilogue.on_tiles)
+            tz_epilogue_block(&g->epilogue, k->step, row, column, tile->rows, tile->columns);
+        row += tile->rows;
+        tile->c += tile->rows * tile->c_step;
+        tile->ahead += tile->ahead_step * tile->tap_count * tile->depth;
+    }
+}
+
+static void multiply_block(const block *k, int64_t begin, int64_t end) {
+    const tz_gemm *g = k->gemm;
+    const int64_t inner = g->tap_count * g->depth, panel = k->kernels->panel;
+    tz_tile tile;
+    tile.c_step = g->epilogue.columns;
+    for (int64_t tap = 0; tap < g->tap_count; tap += g->block_taps) {
+        for (int64_t offset = 0; offset < tz_max(g->depth, 1); offset += g->block_depth) {
+            tile.taps = g->taps + tap;
+            tile.tap_count = tz_min(g->block_taps, g->tap_count - tap);
+            tile.depth = tz_min(g->block_depth, g->depth - offset);
+            const int64_t b_row = tap * g->depth + offset,
+                          next_row = b_row + tile.tap_count * tile.depth;
+            tile.accumulates = b_row > 0;
+            for (int64_t column = begin; column < end; column += panel) {
+                fetch_piece(k, column, b_row, &tile);
+                const float *next = !g->packed || !g->prefetches || k->rows <= TZ_TILE_ROWS ? NULL
+                                    : column + panel < end ? packed_piece(k, column + panel, b_row)
+                                    : next_row < inner
+                                        ? packed_piece(k, begin, next_row)
+                                        : packed_piece(k, end < g->columns ? end : 0, 0);
+                sweep_rows(k, &tile, offset, column, next_row == inner, next);
+            }
+        }
+    }
+}
+
+static void run_task(const void *argument, int64_t task, int thread) {
+    block k = *(const block *)argument;
+    const tz_gemm *g = k.gemm;
+    const int64_t blocks = g->row_blocks * g->column_blocks, product = task / blocks;
+    const int64_t row_block = task % blocks / g->column_blocks,
+                  column_block = task % g->column_blocks;
+    int64_t index[TZ_MAX_RANK];
+    tz_unravel(g->batch_rank, g->batch, product, index);
+    k.a += tz_offset(g->batch_rank, index, g->batch_strides[0]);
+    k.b += tz_offset(g->batch_rank, index, g->batch_strides[1]);
+    k.first_row = g->side_by_side ? 0 : product * g->rows;
+    k.first_column = g->side_by_side ? product * g->columns : 0;
+    const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS), panel = k.kernels->panel;
+    k.row = tiles * row_block / g->row_blocks * TZ_TILE_ROWS;
+    k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * TZ_TILE_ROWS, g->rows) - k.row;
+    if (!g->packed)
+        k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
+    multiply_block(&k, g->panels * column_block / g->column_blocks * panel,
+                   tz_min(g->panels * (column_block + 1) / g->column_blocks * panel, g->columns));
+}
+
+void tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, const float *b) {
+    const block whole = {.gemm = g, .step = step, .kernels = tz_kernels_of(step), .a = a, .b = b};
+    const int64_t tasks =
+        tz_dims_product(g->batch, 0, g->batch_rank) * g->row_blocks * g->column_blocks;
+    tz_parallel(g->threaded ? step->host->pool : NULL, tasks, run_task, &whole);
+    tz_epilogue_end(&g->epilogue, step);
+}

@@ -1,0 +1,35 @@
+/* The loops around the micro-kernel, shared by products and convolutions. */
+#ifndef TZ_BACKENDS_CPU_GEMM_H
+#define TZ_BACKENDS_CPU_GEMM_H
+
+#include "backends/cpu/epilogue.h"
+#include "backends/cpu/pack.h"
+
+/* A batch of products C = A B, where A has `rows` rows of `tap_count * depth`. Strides are in
+ * floats. */
+typedef struct tz_gemm {
+    int64_t rows, columns, tap_count, depth;
+    const int64_t *taps;
+    /* The rows of A are the positions of this grid: for a convolution, of its output. */
+    int grid_rank;
+    int64_t grid[TZ_MAX_RANK], grid_strides[TZ_MAX_RANK];
+    /* B is packed whole, or else has these strides and is packed piece by piece. */
+    bool packed;
+    int64_t b_row_step, b_column_step;
+    int batch_rank;
+    int64_t batch[TZ_MAX_RANK], batch_strides[2][TZ_MAX_RANK]; /* of A and B */
+    bool side_by_side; /* the batch's results share rows, as a convolution's groups do */
+    tz_epilogue_plan epilogue;
+
+    /* Set by tz_gemm_plan. */
+    int64_t row_blocks, column_blocks, panels;
+    int64_t block_taps, block_depth; /* of a piece of B */
+    int64_t scratch;
+    bool threaded, prefetches;
+} tz_gemm;
+
+/* Chooses block sizes from the shape and the cache, and reserves scratch. */
+void tz_gemm_plan(tz_gemm *gemm, tz_step *step);
+void tz_gemm_run(const tz_gemm *gemm, const tz_step *step, const float *a, const float *b);
+
+#endif

@@ -1,0 +1,118 @@
+/* The inner loops. One source, in kernels/, is compiled for each instruction set; everything else
+ * in this back end is compiled once and reaches them through a table. */
+#ifndef TZ_BACKENDS_CPU_KERNELS_H
+#define TZ_BACKENDS_CPU_KERNELS_H
+
+#include "base/machine.h"
+
+enum {
+    TZ_TILE_ROWS = 6,
+    TZ_MAX_ADDENDS = 2,
+    TZ_BLOCK = 512,    /* the most elements that an expression evaluates at once */
+    TZ_REGISTERS = 20, /* blocks that it may hold */
+};
+
+/* The head of an epilogue, which is applied while the sums are still in registers. The addends
+ * start at the first element that the kernel writes, and are contiguous along a row. */
+typedef struct tz_finish {
+    int addend_count;
+    bool clamps;
+    float low, high;
+    const float *addends[TZ_MAX_ADDENDS];
+    int64_t addend_steps[TZ_MAX_ADDENDS]; /* from row to row */
+} tz_finish;
+
+/* C = A B, or C += A B, for at most TZ_TILE_ROWS rows and one panel of columns. A is read where it
+ * lies: a row is `tap_count` runs of `depth` floats, which makes a convolution a product too. */
+typedef struct tz_tile {
+    const float *a[TZ_TILE_ROWS];
+    const int64_t *taps; /* where each run starts in a row */
+    int64_t tap_count, depth;
+    const float *b; /* each of its rows is read in whole vectors */
+    int64_t b_step;
+    float *c;
+    int64_t c_step;
+    int rows, columns;
+    bool accumulates;
+    const char *ahead; /* prefetched, `ahead_step` bytes further for each row of B */
+    int64_t ahead_step;
+    tz_finish finish;
+} tz_tile;
+
+/* A window over one channels-last image; axis 0 is the height. */
+typedef struct tz_sweep {
+    int64_t channels;
+    int64_t input[2], output[2], kernel[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
+} tz_sweep;
+
+typedef enum tz_pooling { TZ_POOL_MAX, TZ_POOL_MEAN, TZ_POOL_MEAN_WITH_PADDING } tz_pooling;
+typedef enum tz_reduction { TZ_REDUCE_SUM, TZ_REDUCE_MAX, TZ_REDUCE_MIN } tz_reduction;
+
+// clang-format off
+typedef enum tz_opcode {
+    TZ_LOAD, TZ_COPY, TZ_ADD, TZ_SUB, TZ_MUL, TZ_DIV, TZ_POW, TZ_MIN, TZ_MAX, TZ_CLIP, TZ_NEG, TZ_ABS,
+    TZ_SQUARE, TZ_CUBE, TZ_SQRT, TZ_RECIPROCAL, TZ_EXP, TZ_LOG, TZ_TANH, TZ_ERF, TZ_SIGMOID,
+    TZ_LEAKY_RELU, TZ_PRELU, TZ_HARD_SIGMOID, TZ_HARD_SWISH, TZ_GELU, TZ_GELU_TANH, TZ_FLOOR, TZ_CEIL,
+    TZ_ROUND, TZ_SIN, TZ_COS, TZ_WHERE, TZ_EQUAL, TZ_LESS, TZ_LESS_OR_EQUAL, TZ_GREATER,
+    TZ_GREATER_OR_EQUAL, TZ_IS_ZERO, TZ_IS_NONZERO, TZ_IS_NAN,
+} tz_opcode;
+// clang-format on
+
+/* Registers hold floats; a bool is 0 or 1. TZ_LOAD's first source is an operand, not a register. */
+typedef struct tz_instruction {
+    uint8_t opcode, to, from[3];
+    float alpha, beta;
+} tz_instruction;
+
+/* An elementwise program. Its last instruction gives the result. */
+typedef struct tz_expression {
+    int count;
+    const tz_instruction *instructions;
+} tz_expression;
+
+/* A block of a tensor. Steps are in bytes. */
+typedef struct tz_operand {
+    tazza_dtype dtype;
+    char *data;
+    int64_t row_step, column_step;
+} tz_operand;
+
+typedef struct tz_kernels {
+    int lanes, panel; /* floats in a vector, and in a row of a packed panel */
+    void (*tile)(const tz_tile *tile);
+    /* to[j * to_step + i] = from[i * from_step + j], on 4-byte elements at any address. */
+    void (*transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
+                      float *to, int64_t to_step);
+    /* Copies rows, and fills each with zeros up to `to_step`, which is whole vectors. */
+    void (*pack_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
+                      float *to, int64_t to_step);
+    /* One output row. Weights are [height, width, channels]. */
+    void (*depthwise)(const tz_sweep *sweep, const float *image, const float *weights, int64_t row,
+                      float *out, const tz_finish *finish);
+    void (*pool)(const tz_sweep *sweep, tz_pooling pooling, const float *image, int64_t row,
+                 float *out);
+    /* The result may be an operand, but may not overlap one otherwise. */
+    void (*evaluate)(const tz_expression *expression, const tz_operand *operands,
+                     const tz_operand *result, int64_t rows, int64_t columns);
+    /* y = softmax(x * scale + bias); `bias` may be NULL, and y may be x. */
+    void (*softmax)(int64_t count, const float *x, float scale, const float *bias, float *y);
+    void (*log_softmax)(int64_t count, const float *x, float *y);
+    /* Without `centres`, the mean is taken to be 0. `shift` may be NULL. */
+    void (*normalize)(int64_t count, const float *x, bool centres, float epsilon,
+                      const float *scale, const float *shift, float *y);
+    /* Reduces `rows` rows, `step` apart, to one of `columns`, and divides that by `divisor`. */
+    void (*reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
+                   int64_t step, float divisor, float *y);
+} tz_kernels;
+
+extern const tz_kernels tz_kernels_plain, tz_kernels_avx2, tz_kernels_avx512;
+
+static inline const tz_kernels *tz_kernels_for(tz_isa isa) {
+#ifdef __x86_64__
+    if (isa != TZ_ISA_PLAIN) return isa == TZ_ISA_AVX512 ? &tz_kernels_avx512 : &tz_kernels_avx2;
+#endif
+    (void)isa;
+    return &tz_kernels_plain;
+}
+
+#endif

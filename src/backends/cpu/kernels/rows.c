@@ -1,0 +1,106 @@
+/* Kernels that combine a whole row: softmax, normalisation and reductions. */
+#include "backends/cpu/kernels/table.h"
+
+/* Sums run this far before they are added to the total, which keeps rounding errors small. */
+enum { RUN = 128 };
+
+#define EACH_VECTOR(count) \
+    for (int64_t i = 0, left = (count); left > 0; i += TZ_LANES, left -= TZ_LANES)
+
+typedef tz_vf combiner(tz_vf, tz_vf);
+
+TZ_INLINE tz_vf identity(tz_vf v, tz_vf centre) { return (void)centre, v; }
+TZ_INLINE tz_vf deviation(tz_vf v, tz_vf centre) { return v - centre; }
+TZ_INLINE tz_vf squared_deviation(tz_vf v, tz_vf centre) { return (v - centre) * (v - centre); }
+TZ_INLINE tz_vf relative_exp(tz_vf v, tz_vf most) { return tz_vexp_negative(v - most); }
+
+/* Combines term(x[i], parameter) over a row, into every lane. Stores the terms unless `y` is NULL.
+ */
+TZ_INLINE tz_vf fold_row(int64_t count, const float *x, combiner *term, tz_vf parameter,
+                         combiner *combine, float neutral, float *y) {
+    tz_vf total = tz_vsplat(neutral);
+    int64_t i = 0;
+    while (i + TZ_LANES * 2L <= count) {
+        tz_vf parts[2] = {tz_vsplat(neutral), tz_vsplat(neutral)};
+        for (int n = 0; n < RUN && i + TZ_LANES * 2L <= count; n++) {
+            TZ_UNROLL for (int part = 0; part < 2; part++, i += TZ_LANES) {
+                tz_vf v = term(tz_vload(x + i), parameter);
+                if (y) tz_vstore(y + i, v);
+                parts[part] = combine(parts[part], v);
+            }
+        }
+        total = combine(total, combine(parts[0], parts[1]));
+    }
+    for (; i < count; i += TZ_LANES) {
+        tz_vf v = term(tz_vload_upto(x + i, count - i), parameter);
+        if (y) tz_vstore_upto(y + i, count - i, v);
+        total = combine(total, tz_vpad(v, count - i, tz_vsplat(neutral)));
+    }
+    return tz_vfold(total, combine);
+}
+
+static tz_vf greatest(int64_t count, const float *x) {
+    return fold_row(count, x, identity, tz_vsplat(0), tz_vmax, -INFINITY, NULL);
+}
+
+void TZ_ISA(tz_softmax)(int64_t count, const float *x, float scale, const float *bias, float *y) {
+    if (bias || scale != 1) {
+        EACH_VECTOR(count) {
+            tz_vf v = tz_vload_upto(x + i, left) * scale;
+            tz_vstore_upto(y + i, left, bias ? v + tz_vload_upto(bias + i, left) : v);
+        }
+        x = y;
+    }
+    tz_vf factor = 1 / fold_row(count, x, relative_exp, greatest(count, x), tz_vadd, 0, y);
+    EACH_VECTOR(count) tz_vstore_upto(y + i, left, tz_vload_upto(y + i, left) * factor);
+}
+
+void TZ_ISA(tz_log_softmax)(int64_t count, const float *x, float *y) {
+    tz_vf most = greatest(count, x);
+    float log_sum = logf(fold_row(count, x, relative_exp, most, tz_vadd, 0, NULL)[0]);
+    EACH_VECTOR(count) tz_vstore_upto(y + i, left, tz_vload_upto(x + i, left) - most - log_sum);
+}
+
+void TZ_ISA(tz_normalize)(int64_t count, const float *x, bool centres, float epsilon,
+                          const float *scale, const float *shift, float *y) {
+    /* Summing distances from the first element makes the mean of a constant row exact. */
+    tz_vf mean = tz_vsplat(0), first = tz_vsplat(x[0]);
+    if (centres)
+        mean = first + fold_row(count, x, deviation, first, tz_vadd, 0, NULL) / (float)count;
+    float variance =
+        fold_row(count, x, squared_deviation, mean, tz_vadd, 0, NULL)[0] / (float)count;
+    float factor = 1 / sqrtf(variance + epsilon);
+    EACH_VECTOR(count) {
+        tz_vf v = (tz_vload_upto(x + i, left) - mean) * factor;
+        tz_vstore_upto(y + i, left,
+                       tz_vfma(v, tz_vload_upto(scale + i, left),
+                               shift ? tz_vload_upto(shift + i, left) : tz_vsplat(0)));
+    }
+}
+
+TZ_INLINE void reduce(int64_t rows, int64_t columns, const float *x, int64_t step, float divisor,
+                      float *y, combiner *combine, float neutral) {
+    if (step == 1) {
+        *y = fold_row(rows, x, identity, tz_vsplat(0), combine, neutral, NULL)[0] / divisor;
+        return;
+    }
+    EACH_VECTOR(columns) tz_vstore_upto(y + i, left, tz_vsplat(neutral));
+    for (int64_t first = 0; first < rows; first += RUN) {
+        EACH_VECTOR(columns) {
+            tz_vf part = tz_vsplat(neutral);
+            for (int64_t row = first; row < tz_min(rows, first + RUN); row++)
+                part = combine(part, tz_vload_upto(x + row * step + i, left));
+            tz_vstore_upto(y + i, left, combine(part, tz_vload_upto(y + i, left)));
+        }
+    }
+    EACH_VECTOR(columns) tz_vstore_upto(y + i, left, tz_vload_upto(y + i, left) / divisor);
+}
+
+void TZ_ISA(tz_reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
+                       int64_t step, float divisor, float *y) {
+    switch (reduction) {
+    case TZ_REDUCE_SUM: reduce(rows, columns, x, step, divisor, y, tz_vadd, 0); break;
+    case TZ_REDUCE_MAX: reduce(rows, columns, x, step, divisor, y, tz_vmaximum, -INFINITY); break;
+    case TZ_REDUCE_MIN: reduce(rows, columns, x, step, divisor, y, tz_vminimum, INFINITY); break;
+    }
+}

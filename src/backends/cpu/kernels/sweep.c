@@ -1,0 +1,129 @@
+/* Windows that keep channels apart: depthwise convolution and pooling, vectorised over channels. */
+#include "backends/cpu/kernels/table.h"
+#include "ops/nn/window.h"
+
+enum { PIXELS = 7 }; /* with a row of up to 7 weights, their sums fill 16 registers */
+
+static inline int64_t origin(const tz_sweep *s, int axis, int64_t output) {
+    return output * s->stride[axis] - s->pad_begin[axis];
+}
+
+/* The taps that fall on the image. */
+static inline tz_interval taps_inside(const tz_sweep *s, int axis, int64_t output) {
+    int64_t first = origin(s, axis, output);
+    if (s->dilation[axis] > 1)
+        return tz_interval_inside(first, s->dilation[axis], s->kernel[axis], s->input[axis]);
+    int64_t begin = tz_max(-first, 0);
+    return (tz_interval){begin, tz_max(begin, tz_min(s->kernel[axis], s->input[axis] - first))};
+}
+
+static inline const float *input_row(const tz_sweep *s, const float *image, int64_t row,
+                                     int64_t tap) {
+    return image + (origin(s, 0, row) + tap * s->dilation[0]) * s->input[1] * s->channels;
+}
+
+/* Several pixels at once, so that each input is loaded once for all the taps that read it. */
+TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const float *weights,
+                                int64_t row, float *out, const tz_finish *given, const int width,
+                                const int stride) {
+    const int64_t channels = s->channels;
+    const int span = (PIXELS - 1) * stride + width;
+    const tz_interval rows = taps_inside(s, 0, row);
+    const tz_finish finish = *given;
+    for (int64_t x = 0; x < s->output[1]; x += PIXELS) {
+        const int64_t first = origin(s, 1, x), pixels = s->output[1] - x;
+        unsigned inside = 0;
+        for (int j = 0; j < span; j++)
+            inside |= (unsigned)(first + j >= 0 && first + j < s->input[1]) << j;
+        for (int64_t next = 0; next < channels; next += TZ_LANES) {
+            const int64_t c = tz_min(next, channels - TZ_LANES); /* the last vector steps back */
+            tz_vf sums[PIXELS], w[7];
+            TZ_UNROLL for (int p = 0; p < PIXELS; p++) sums[p] = tz_vsplat(0);
+            for (int64_t y = rows.begin; y < rows.end; y++) {
+                const float *line = input_row(s, image, row, y);
+                TZ_UNROLL for (int k = 0; k < width; k++) w[k] =
+                    tz_vload(weights + (y * width + k) * channels + c);
+                int64_t at = first * channels + c;
+                TZ_UNROLL for (int j = 0; j < span; j++, at += channels) {
+                    if (__builtin_expect(!(inside >> j & 1), 0)) continue;
+                    tz_vf v = tz_vload(line + at);
+                    TZ_UNROLL for (int p = 0; p < PIXELS;
+                                   p++) if (j - p * stride >= 0 && j - p * stride < width) sums[p] =
+                        tz_vfma(v, w[j - p * stride], sums[p]);
+                }
+            }
+            TZ_UNROLL for (int p = 0; p < PIXELS; p++) if (p < pixels) tz_vstore(
+                out + (x + p) * channels + c, tz_vfinish(&finish, sums[p], x + p, c, TZ_LANES));
+        }
+    }
+}
+
+static void depthwise_any(const tz_sweep *s, const float *image, const float *weights, int64_t row,
+                          float *out, const tz_finish *finish) {
+    const int64_t channels = s->channels;
+    const tz_interval rows = taps_inside(s, 0, row);
+    for (int64_t x = 0; x < s->output[1]; x++) {
+        const tz_interval columns = taps_inside(s, 1, x);
+        for (int64_t c = 0, left = channels; left > 0; c += TZ_LANES, left -= TZ_LANES) {
+            tz_vf sum = tz_vsplat(0);
+            for (int64_t y = rows.begin; y < rows.end; y++) {
+                const float *line = input_row(s, image, row, y) + c,
+                            *w = weights + y * s->kernel[1] * channels + c;
+                for (int64_t k = columns.begin; k < columns.end; k++)
+                    sum =
+                        tz_vfma(tz_vload_upto(
+                                    line + (origin(s, 1, x) + k * s->dilation[1]) * channels, left),
+                                tz_vload_upto(w + k * channels, left), sum);
+            }
+            tz_vstore_upto(out + x * channels + c, left, tz_vfinish(finish, sum, x, c, left));
+        }
+    }
+}
+
+void TZ_ISA(tz_depthwise)(const tz_sweep *s, const float *image, const float *weights, int64_t row,
+                          float *out, const tz_finish *finish) {
+    const bool usual = s->channels >= TZ_LANES && s->dilation[1] == 1;
+#define TRY_SHAPE(width, step)                                              \
+    if (usual && s->kernel[1] == (width) && s->stride[1] == (step)) {       \
+        depthwise_pixels(s, image, weights, row, out, finish, width, step); \
+        return;                                                             \
+    }
+    TRY_SHAPE(3, 1)
+    TRY_SHAPE(3, 2)
+    TRY_SHAPE(5, 1)
+    TRY_SHAPE(5, 2)
+    TRY_SHAPE(7, 1)
+    depthwise_any(s, image, weights, row, out, finish);
+}
+
+static int64_t taps_in_padded(const tz_sweep *s, int axis, int64_t output) {
+    int64_t padded = s->pad_begin[axis] + s->input[axis] + s->pad_end[axis];
+    return tz_interval_inside(output * s->stride[axis], s->dilation[axis], s->kernel[axis], padded)
+        .end;
+}
+
+void TZ_ISA(tz_pool)(const tz_sweep *s, tz_pooling pooling, const float *image, int64_t row,
+                     float *out) {
+    const int64_t channels = s->channels, step = s->dilation[1] * channels;
+    const tz_interval rows = taps_inside(s, 0, row);
+    for (int64_t x = 0; x < s->output[1]; x++, out += channels) {
+        const tz_interval columns = taps_inside(s, 1, x);
+        const int64_t width = columns.end - columns.begin;
+        const int64_t first = origin(s, 1, x) * channels + columns.begin * step;
+        const int64_t count = pooling == TZ_POOL_MEAN_WITH_PADDING
+                                  ? taps_in_padded(s, 0, row) * taps_in_padded(s, 1, x)
+                                  : (rows.end - rows.begin) * width;
+        for (int64_t c = 0, left = channels; left > 0; c += TZ_LANES, left -= TZ_LANES) {
+            tz_vf result = tz_vsplat(pooling == TZ_POOL_MAX ? -INFINITY : 0);
+            for (int64_t y = rows.begin; y < rows.end; y++) {
+                const float *line = input_row(s, image, row, y) + c;
+                for (int64_t k = 0; k < width; k++) {
+                    tz_vf v = tz_vload_upto(line + first + k * step, left);
+                    result = pooling == TZ_POOL_MAX ? tz_vmax(v, result) : result + v;
+                }
+            }
+            tz_vstore_upto(out + c, left,
+                           pooling == TZ_POOL_MAX ? result : result / (float)tz_max(count, 1));
+        }
+    }
+}

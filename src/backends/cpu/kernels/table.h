@@ -1,0 +1,23 @@
+/* The entries of tz_kernels, for the instruction set that is being compiled. */
+#ifndef TZ_BACKENDS_CPU_KERNELS_TABLE_H
+#define TZ_BACKENDS_CPU_KERNELS_TABLE_H
+
+#include "backends/cpu/kernels/vector_math.h"
+
+#define TZ_KERNEL_NAMES(X)                                                               \
+    X(tile)                                                                              \
+    X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
+        X(normalize) X(reduce)
+
+#define TZ_DECLARE_KERNEL(name) __typeof__(*((tz_kernels *)0)->name) TZ_ISA(tz_##name);
+TZ_KERNEL_NAMES(TZ_DECLARE_KERNEL)
+
+/* For the `left` or more elements of a row from `column` on. */
+TZ_INLINE tz_vf tz_vfinish(const tz_finish *finish, tz_vf v, int64_t row, int64_t column,
+                           int64_t left) {
+    TZ_UNROLL for (int i = 0; i < TZ_MAX_ADDENDS; i++) if (i < finish->addend_count) v +=
+        tz_vload_upto(finish->addends[i] + row * finish->addend_steps[i] + column, left);
+    return finish->clamps ? tz_vclamp(v, tz_vsplat(finish->low), tz_vsplat(finish->high)) : v;
+}
+
+#endif

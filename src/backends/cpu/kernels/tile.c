@@ -1,0 +1,57 @@
+/* The micro-kernel of every product and dense convolution. */
+#include "backends/cpu/kernels/table.h"
+
+/* Only a row's last vector can be partial. */
+#define EACH_SUM(statement)                                                                     \
+    TZ_UNROLL for (int i = 0; i < rows; i++) TZ_UNROLL for (int j = 0; j < vectors; j++) {      \
+        const int64_t column = (int64_t)j * TZ_LANES, left = j + 1 < vectors ? TZ_LANES : last; \
+        (void)column, (void)left;                                                               \
+        statement;                                                                              \
+    }
+
+TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
+    tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
+    const int64_t last = t->columns - (vectors - 1) * TZ_LANES;
+    EACH_SUM(sums[i][j] = tz_vsplat(0))
+    const float *b = t->b;
+    const char *ahead = t->ahead;
+    const int64_t b_step = t->b_step, ahead_step = t->ahead_step;
+    for (int64_t tap = 0; tap < t->tap_count; tap++) {
+        for (int64_t k = t->taps[tap], end = k + t->depth; k < end;
+             k++, b += b_step, ahead += ahead_step) {
+            __builtin_prefetch(ahead, 0, 2);
+            EACH_SUM(sums[i][j] = tz_vfma(tz_vsplat(t->a[i][k]), tz_vload(b + column), sums[i][j]))
+        }
+    }
+    float *c = t->c;
+    const int64_t c_step = t->c_step;
+    const tz_finish *finish = &t->finish;
+    for (int n = t->accumulates ? -1 : 0; n < finish->addend_count; n++) {
+        const float *addend = n < 0 ? c : finish->addends[n];
+        const int64_t step = n < 0 ? c_step : finish->addend_steps[n];
+        EACH_SUM(sums[i][j] += tz_vload_upto(addend + i * step + column, left))
+    }
+    if (finish->clamps)
+        EACH_SUM(sums[i][j] =
+                     tz_vclamp(sums[i][j], tz_vsplat(finish->low), tz_vsplat(finish->high)))
+    EACH_SUM(tz_vstore_upto(c + i * c_step + column, left, sums[i][j]))
+}
+
+#define EACH_HEIGHT(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if TZ_TILE_VECTORS == 4
+#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+
+#define DEFINE(rows, vectors) \
+    static void multiply_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors); }
+#define ENTRY(rows, vectors) multiply_##rows##x##vectors,
+
+EACH_SHAPE(DEFINE)
+
+void TZ_ISA(tz_tile)(const tz_tile *tile) {
+    static void (*const shapes[])(const tz_tile *) = {EACH_SHAPE(ENTRY)};
+    shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
+}

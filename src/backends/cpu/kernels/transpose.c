@@ -1,0 +1,50 @@
+/* Moving floats between layouts. */
+#include "backends/cpu/kernels/table.h"
+
+/* Zipping the upper half of the rows with the lower, log2(TZ_LANES) times, transposes a square. */
+TZ_INLINE void transpose_square(int64_t rows, int64_t columns, const float *from, int64_t from_step,
+                                float *to, int64_t to_step) {
+    tz_vf v[TZ_LANES], zipped[TZ_LANES];
+    TZ_UNROLL for (int i = 0; i < TZ_LANES; i++) v[i] =
+        i < rows ? tz_vload_upto(from + i * from_step, columns) : tz_vsplat(0);
+    TZ_UNROLL for (int width = TZ_LANES; width > 1; width /= 2) {
+        TZ_UNROLL for (int i = 0; i < TZ_LANES; i += 2)
+            tz_vzip(v[i / 2], v[(i + TZ_LANES) / 2], &zipped[i], &zipped[i + 1]);
+        TZ_UNROLL for (int i = 0; i < TZ_LANES; i++) v[i] = zipped[i];
+    }
+    TZ_UNROLL for (int j = 0; j < TZ_LANES; j++) if (j < columns)
+        tz_vstore_upto(to + j * to_step, rows, v[j]);
+}
+
+void TZ_ISA(tz_transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
+                          float *to, int64_t to_step) {
+    if (rows <= TZ_LANES / 4 || columns <= TZ_LANES / 4) { /* squares would be mostly empty */
+        const bool wide = rows < columns;
+        const int64_t lines = wide ? rows : columns, length = wide ? columns : rows;
+        for (int64_t line = 0; line < lines; line++) {
+            const float *source = from + (wide ? line * from_step : line);
+            float *target = to + (wide ? line : line * to_step);
+            for (int64_t i = 0; i < length;
+                 i++, source += wide ? 1 : from_step, target += wide ? to_step : 1)
+                memcpy((void *)target, (const void *)source, sizeof(float));
+        }
+        return;
+    }
+    for (int64_t i = 0; i < rows; i += TZ_LANES) {
+        for (int64_t j = 0; j < columns; j += TZ_LANES) {
+            const float *source = from + i * from_step + j;
+            float *target = to + j * to_step + i;
+            if (i + TZ_LANES <= rows && j + TZ_LANES <= columns)
+                transpose_square(TZ_LANES, TZ_LANES, source, from_step, target, to_step);
+            else
+                transpose_square(rows - i, columns - j, source, from_step, target, to_step);
+        }
+    }
+}
+
+void TZ_ISA(tz_pack_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
+                          float *to, int64_t to_step) {
+    for (int64_t i = 0; i < rows; i++, from += from_step, to += to_step)
+        for (int64_t j = 0; j < columns; j += TZ_LANES)
+            tz_vstore(to + j, tz_vload_upto(from + j, columns - j));
+}

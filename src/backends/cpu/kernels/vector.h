@@ -1,0 +1,150 @@
+/* All that differs between instruction sets. Arithmetic and comparisons are the compiler's own
+ * vector operators; a comparison gives a tz_vi of 0 and -1. */
+#ifndef TZ_BACKENDS_CPU_KERNELS_VECTOR_H
+#define TZ_BACKENDS_CPU_KERNELS_VECTOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "backends/cpu/kernels.h"
+
+#if defined(TZ_TARGET_avx512)
+#define TZ_ISA(name) name##_avx512
+#define TZ_LANES 16
+#define TZ_TILE_VECTORS 4
+#elif defined(TZ_TARGET_avx2)
+#define TZ_ISA(name) name##_avx2
+#define TZ_LANES 8
+#define TZ_TILE_VECTORS 2
+#else
+#define TZ_ISA(name) name##_plain
+#define TZ_LANES 4
+#define TZ_TILE_VECTORS 2
+#endif
+
+#define TZ_INLINE static inline __attribute__((always_inline))
+/* Without it, GCC at -O2 keeps arrays of accumulators in memory. */
+#define TZ_UNROLL _Pragma("GCC unroll 32")
+
+typedef float tz_vf __attribute__((vector_size(4 * TZ_LANES)));
+typedef int32_t tz_vi __attribute__((vector_size(4 * TZ_LANES)));
+
+TZ_INLINE tz_vf tz_vsplat(float x) { return x - (tz_vf){0}; }
+
+TZ_INLINE tz_vf tz_vload(const float *from) {
+    tz_vf v;
+    memcpy(&v, (const void *)from, sizeof v);
+    return v;
+}
+
+TZ_INLINE void tz_vstore(float *to, tz_vf v) { memcpy((void *)to, &v, sizeof v); }
+
+TZ_INLINE tz_vf tz_vselect(tz_vi mask, tz_vf yes, tz_vf no) {
+    return (tz_vf)((mask & (tz_vi)yes) | (~mask & (tz_vi)no));
+}
+
+/* -1 in the first `count` lanes. */
+TZ_INLINE tz_vi tz_vfirst(int64_t count) {
+    static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    tz_vi lane;
+    memcpy(&lane, lanes, sizeof lane);
+    return lane < (int32_t)count;
+}
+
+/* In each set below: tz_vmax and tz_vmin give `b` if either is NaN; the "first" loads and stores
+ * touch only `count` elements, which is below TZ_LANES, and load zeros after them; tz_vzip
+ * interleaves two vectors into two. */
+#if defined(TZ_TARGET_avx512)
+#include <immintrin.h>
+
+TZ_INLINE tz_vf tz_vfma(tz_vf a, tz_vf b, tz_vf c) { return _mm512_fmadd_ps(a, b, c); }
+TZ_INLINE tz_vf tz_vmax(tz_vf a, tz_vf b) { return _mm512_max_ps(a, b); }
+TZ_INLINE tz_vf tz_vmin(tz_vf a, tz_vf b) { return _mm512_min_ps(a, b); }
+TZ_INLINE tz_vf tz_vsqrt(tz_vf a) { return _mm512_sqrt_ps(a); }
+TZ_INLINE tz_vf tz_vload_first(const float *from, int64_t count) {
+    return _mm512_maskz_loadu_ps((__mmask16)((1U << count) - 1), from);
+}
+TZ_INLINE void tz_vstore_first(float *to, int64_t count, tz_vf v) {
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << count) - 1), v);
+}
+TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
+    const tz_vi order = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    *low = _mm512_permutex2var_ps(a, (__m512i)order, b);
+    *high = _mm512_permutex2var_ps(a, (__m512i)(order + 8), b);
+}
+
+#elif defined(TZ_TARGET_avx2)
+#include <immintrin.h>
+
+TZ_INLINE tz_vf tz_vfma(tz_vf a, tz_vf b, tz_vf c) { return _mm256_fmadd_ps(a, b, c); }
+TZ_INLINE tz_vf tz_vmax(tz_vf a, tz_vf b) { return _mm256_max_ps(a, b); }
+TZ_INLINE tz_vf tz_vmin(tz_vf a, tz_vf b) { return _mm256_min_ps(a, b); }
+TZ_INLINE tz_vf tz_vsqrt(tz_vf a) { return _mm256_sqrt_ps(a); }
+TZ_INLINE tz_vf tz_vload_first(const float *from, int64_t count) {
+    return _mm256_maskload_ps(from, (__m256i)tz_vfirst(count));
+}
+TZ_INLINE void tz_vstore_first(float *to, int64_t count, tz_vf v) {
+    _mm256_maskstore_ps(to, (__m256i)tz_vfirst(count), v);
+}
+TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
+    tz_vf lows = _mm256_unpacklo_ps(a, b), highs = _mm256_unpackhi_ps(a, b);
+    *low = _mm256_permute2f128_ps(lows, highs, 0x20);
+    *high = _mm256_permute2f128_ps(lows, highs, 0x31);
+}
+
+#else
+
+TZ_INLINE tz_vf tz_vfma(tz_vf a, tz_vf b, tz_vf c) { return a * b + c; }
+TZ_INLINE tz_vf tz_vmax(tz_vf a, tz_vf b) { return tz_vselect(a > b, a, b); }
+TZ_INLINE tz_vf tz_vmin(tz_vf a, tz_vf b) { return tz_vselect(a < b, a, b); }
+TZ_INLINE tz_vf tz_vsqrt(tz_vf a) {
+    return (tz_vf){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])};
+}
+static inline tz_vf tz_vload_first(const float *from, int64_t count) {
+    tz_vf v = {0};
+    memcpy(&v, (const void *)from, (size_t)count * sizeof(float));
+    return v;
+}
+static inline void tz_vstore_first(float *to, int64_t count, tz_vf v) {
+    memcpy((void *)to, &v, (size_t)count * sizeof(float));
+}
+TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
+    *low = (tz_vf){a[0], b[0], a[1], b[1]};
+    *high = (tz_vf){a[2], b[2], a[3], b[3]};
+}
+
+#endif
+
+/* A whole vector, or what is `left` of a row. */
+TZ_INLINE tz_vf tz_vload_upto(const float *from, int64_t left) {
+    return left >= TZ_LANES ? tz_vload(from) : tz_vload_first(from, left);
+}
+
+TZ_INLINE void tz_vstore_upto(float *to, int64_t left, tz_vf v) {
+    if (left >= TZ_LANES)
+        tz_vstore(to, v);
+    else
+        tz_vstore_first(to, left, v);
+}
+
+/* The same, with `other` in the lanes past the end. */
+TZ_INLINE tz_vf tz_vpad(tz_vf v, int64_t left, tz_vf other) {
+    return left >= TZ_LANES ? v : tz_vselect(tz_vfirst(left), v, other);
+}
+
+TZ_INLINE tz_vf tz_vadd(tz_vf a, tz_vf b) { return a + b; }
+
+/* Combines all lanes, and leaves the result in each. */
+TZ_INLINE tz_vf tz_vfold(tz_vf v, tz_vf (*combine)(tz_vf, tz_vf)) {
+    TZ_UNROLL for (int width = TZ_LANES; width > 1; width /= 2) {
+        tz_vf low, high;
+        tz_vzip(v, v, &low, &high);
+        v = combine(low, high);
+    }
+    return v;
+}
+
+/* NaN stays. */
+TZ_INLINE tz_vf tz_vclamp(tz_vf v, tz_vf low, tz_vf high) { return tz_vmin(high, tz_vmax(low, v)); }
+
+#endif

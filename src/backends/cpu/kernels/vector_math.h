@@ -1,0 +1,129 @@
+/* Maths functions that inline into loops. The polynomials are minimax fits on the stated ranges. */
+#ifndef TZ_BACKENDS_CPU_KERNELS_VECTOR_MATH_H
+#define TZ_BACKENDS_CPU_KERNELS_VECTOR_MATH_H
+
+#include "backends/cpu/kernels/vector.h"
+
+/* ln 2 in two parts; the first is short, so that its multiples are exact. */
+#define TZ_LN2_HIGH 0.693145751953125F
+#define TZ_LN2_LOW 1.42860682e-6F
+
+TZ_INLINE tz_vf tz_horner(tz_vf x, const float *coefficients, int count) {
+    tz_vf sum = tz_vsplat(coefficients[0]);
+    TZ_UNROLL for (int i = 1; i < count; i++) sum = tz_vfma(sum, x, tz_vsplat(coefficients[i]));
+    return sum;
+}
+
+/* The highest power comes first. */
+#define TZ_POLYNOMIAL(x, ...) \
+    tz_horner(x, (const float[]){__VA_ARGS__}, TZ_COUNT(((const float[]){__VA_ARGS__})))
+
+TZ_INLINE tz_vf tz_vabs(tz_vf x) { return (tz_vf)((tz_vi)x & INT32_MAX); }
+TZ_INLINE tz_vf tz_vsign_of(tz_vf positive, tz_vf x) {
+    return (tz_vf)((tz_vi)positive | ((tz_vi)x & INT32_MIN));
+}
+TZ_INLINE tz_vi tz_vis_nan(tz_vf x) { return ((tz_vi)x & INT32_MAX) > 0x7f800000; }
+TZ_INLINE tz_vf tz_vtruth(tz_vi mask) { return (tz_vf)(mask & (tz_vi)tz_vsplat(1)); }
+
+/* These two give NaN if either side is. */
+TZ_INLINE tz_vf tz_vmaximum(tz_vf a, tz_vf b) {
+    return tz_vselect(tz_vis_nan(a), a, tz_vmax(a, b));
+}
+TZ_INLINE tz_vf tz_vminimum(tz_vf a, tz_vf b) {
+    return tz_vselect(tz_vis_nan(a), a, tz_vmin(a, b));
+}
+
+/* To the nearest even. From 2^23 on, floats have no fraction. */
+TZ_INLINE tz_vf tz_vround(tz_vf x) {
+    tz_vf size = tz_vabs(x);
+    return tz_vselect(size < 0x1p23F, tz_vsign_of(size + 0x1p23F - 0x1p23F, x), x);
+}
+
+TZ_INLINE tz_vf tz_vfloor(tz_vf x) {
+    tz_vf nearest = tz_vround(x);
+    return nearest - tz_vtruth(nearest > x);
+}
+
+/* exp(x) is the result times 2 to the `*exponent`, for |x| below 2^21. */
+TZ_INLINE tz_vf tz_vexp_parts(tz_vf x, tz_vi *exponent) {
+    const tz_vf rounder = tz_vsplat(0x1.8p23F);
+    tz_vf shifted = tz_vfma(x, tz_vsplat(1.44269504F), rounder), n = shifted - rounder;
+    *exponent = ((tz_vi)shifted & INT32_MAX) - (tz_vi)rounder;
+    tz_vf r = tz_vfma(n, tz_vsplat(-TZ_LN2_LOW), tz_vfma(n, tz_vsplat(-TZ_LN2_HIGH), x));
+    return TZ_POLYNOMIAL(r, 1.381455767e-3F, 8.368735773e-3F, 4.166838990e-2F, 1.666652048e-1F,
+                         4.999999344e-1F, 1, 1);
+}
+
+TZ_INLINE tz_vf tz_vpower_of_two(tz_vi exponent) { return (tz_vf)(((exponent + 127) & 255) << 23); }
+
+TZ_INLINE tz_vf tz_vexp(tz_vf x) {
+    tz_vi n;
+    tz_vf fraction = tz_vexp_parts(tz_vclamp(x, tz_vsplat(-105), tz_vsplat(89)), &n);
+    /* Two steps reach both the subnormals and infinity. */
+    return fraction * tz_vpower_of_two(n >> 1) * tz_vpower_of_two(n - (n >> 1));
+}
+
+/* For x <= 0. What would be subnormal, and so slow to use, is 0. */
+TZ_INLINE tz_vf tz_vexp_negative(tz_vf x) {
+    tz_vi n;
+    tz_vf fraction = tz_vexp_parts(tz_vmax(tz_vsplat(-87), x), &n);
+    return (tz_vf)((tz_vi)(fraction * tz_vpower_of_two(n)) & ~(x < -87));
+}
+
+TZ_INLINE tz_vf tz_vlog(tz_vf x) {
+    tz_vi subnormal = x < 0x1p-126F;
+    tz_vi bits =
+        (tz_vi)tz_vabs(tz_vselect(subnormal, x * 0x1p23F, x)) - 0x3f3504f3; /* less sqrt(1/2) */
+    tz_vf n = __builtin_convertvector((bits >> 23) - (subnormal & 23), tz_vf);
+    tz_vf f = (tz_vf)((bits & 0x7fffff) + 0x3f3504f3) - 1;
+    /* log(1 + f) = 2 atanh(s) = f - s f + s^3 P(s^2), for |s| below 0.172. */
+    tz_vf s = f / (f + 2), z = s * s;
+    tz_vf rest = s * (z * TZ_POLYNOMIAL(z, 2.987215703e-1F, 3.997752687e-1F, 6.666677649e-1F) - f);
+    tz_vf y = tz_vfma(n, tz_vsplat(TZ_LN2_HIGH), tz_vfma(n, tz_vsplat(TZ_LN2_LOW), rest) + f);
+    tz_vf special = tz_vselect(x == 0, tz_vsplat(-INFINITY), tz_vselect(x > 0, x, tz_vsplat(NAN)));
+    return tz_vselect((x > 0) & (x < INFINITY), y, special);
+}
+
+TZ_INLINE tz_vf tz_vsigmoid(tz_vf x) {
+    tz_vf e = tz_vexp_negative(-tz_vabs(x));
+    return tz_vselect(x < 0, e, tz_vsplat(1)) / (1 + e);
+}
+
+TZ_INLINE tz_vf tz_vtanh(tz_vf x) {
+    tz_vf size = tz_vabs(x), z = x * x, e = tz_vexp_negative(-2 * size);
+    tz_vf series = TZ_POLYNOMIAL(z, -5.717036561e-3F, 2.065057900e-2F, -5.374349526e-2F,
+                                 1.333149125e-1F, -3.333328392e-1F);
+    return tz_vsign_of(
+        tz_vselect(size < 0.625F, tz_vfma(series * z, size, size), 1 - 2 * e / (1 + e)), x);
+}
+
+TZ_INLINE tz_vf tz_verf(tz_vf x) {
+    tz_vf size = tz_vmin(tz_vsplat(4), tz_vabs(x));
+    tz_vf below_one =
+        size * TZ_POLYNOMIAL(size * size, 7.889119517e-5F, -8.020841276e-4F, 5.189535339e-3F,
+                             -2.685444459e-2F, 1.128360018e-1F, -3.761262714e-1F, 1.128379166F);
+    tz_vf log_erfc =
+        TZ_POLYNOMIAL(size, 1.855748932e-4F, -2.939615735e-3F, 2.180535115e-2F, -1.030374355e-1F,
+                      -6.382256024e-1F, -1.127040080F, -3.537089289e-4F);
+    return tz_vsign_of(tz_vselect(size < 1, below_one, 1 - tz_vexp_negative(log_erfc)), x);
+}
+
+/* max(x, 0) - |x| P(X > |x|), where the normal distribution's tail is fitted up to 6. */
+TZ_INLINE tz_vf tz_vgelu(tz_vf x) {
+    tz_vi n;
+    tz_vf size = tz_vmin(tz_vsplat(6), tz_vabs(x));
+    tz_vf log_tail =
+        TZ_POLYNOMIAL(size, -1.773137070e-8F, 2.183869333e-5F, -5.153701052e-4F, 5.519824478e-3F,
+                      -3.686735531e-2F, -3.181271641e-1F, -7.979073927e-1F, -6.931467386e-1F);
+    tz_vf tail = tz_vexp_parts(log_tail, &n);
+    return tz_vfma(tz_vselect(size < 6, -size, tz_vsplat(0)), tail * tz_vpower_of_two(n),
+                   tz_vmax(tz_vsplat(0), x));
+}
+
+/* 1 + tanh(u) is 2 sigmoid(2u). */
+TZ_INLINE tz_vf tz_vgelu_tanh(tz_vf x) {
+    const float slope = 2 * 0.7978845608F;
+    return x * tz_vsigmoid(x * tz_vfma(x * x, tz_vsplat(slope * 0.044715F), tz_vsplat(slope)));
+}
+
+#endif

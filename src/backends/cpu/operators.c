@@ -1,0 +1,49 @@
+/* This back end's own operators. Each borrows the inference of the one that it stands for. */
+#include "backends/cpu/workloads.h"
+
+static const tz_fact *move_axis(tz_arena *arena, const tz_fact *fact, int from, int to) {
+    if (fact->rank < 2) return fact;
+    tz_dim dims[TZ_MAX_RANK];
+    from = (from + fact->rank) % fact->rank;
+    to = (to + fact->rank) % fact->rank;
+    for (int axis = 0, source = 0; axis < fact->rank; axis++) {
+        source += source == from;
+        dims[axis] = fact->dims[axis == to ? from : source++];
+    }
+    return tz_fact_tensor(arena, fact->dtype, fact->rank, dims);
+}
+
+static tazza_status infer_as(tz_infer *cx, const tz_op *op, const tz_fact *first,
+                             const tz_fact *second) {
+    const tz_fact *in[TZ_MIN_SLOTS] = {first, second};
+    tz_node node = *cx->node;
+    node.op = op;
+    tz_infer inner = *cx;
+    inner.node = &node;
+    inner.in = in;
+    return op->infer(&inner);
+}
+
+static tazza_status matmul_infer(tz_infer *cx) {
+    const tz_fact *b =
+        tz_attr_int(cx->node, "transB") ? move_axis(cx->arena, cx->in[1], -1, -2) : cx->in[1];
+    return infer_as(cx, &tz_op_matmul, cx->in[0], b);
+}
+
+static tazza_status window_infer(tz_infer *cx) {
+    const tz_op *op = cx->node->op == &tz_cpu_conv       ? &tz_op_conv
+                      : cx->node->op == &tz_cpu_max_pool ? &tz_op_max_pool
+                                                         : &tz_op_average_pool;
+    TZ_TRY(infer_as(cx, op, move_axis(cx->arena, cx->in[0], -1, 1), cx->in[1]));
+    cx->out[0] = move_axis(cx->arena, cx->out[0], 1, -1);
+    return TAZZA_OK;
+}
+
+static const char binary[] = "(x: T, w: T) -> (y: T); T: float32";
+static const char unary[] = "(x: T) -> (y: T); T: float32";
+
+const tz_op tz_cpu_matmul = {.name = "cpu.MatMul", .schema = binary, .infer = matmul_infer};
+const tz_op tz_cpu_conv = {.name = "cpu.Conv", .schema = binary, .infer = window_infer};
+const tz_op tz_cpu_max_pool = {.name = "cpu.MaxPool", .schema = unary, .infer = window_infer};
+const tz_op tz_cpu_average_pool = {
+    .name = "cpu.AveragePool", .schema = unary, .infer = window_infer};

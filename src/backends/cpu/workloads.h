@@ -1,0 +1,65 @@
+/* What the parts of this back end share: its own operators, its workloads, and splitting work. */
+#ifndef TZ_BACKENDS_CPU_WORKLOADS_H
+#define TZ_BACKENDS_CPU_WORKLOADS_H
+
+#include "backends/cpu/cpu.h"
+#include "backends/cpu/kernels.h"
+#include "ops/nn/window.h"
+#include "ops/ops.h"
+#include "passes/fuse.h"
+#include "tensor/strides.h"
+
+/* MatMul, whose second input has its last two axes swapped if the attribute transB is set. */
+extern const tz_op tz_cpu_matmul;
+/* Conv without a bias, MaxPool and AveragePool, on images whose channels are the last axis. */
+extern const tz_op tz_cpu_conv, tz_cpu_max_pool, tz_cpu_average_pool;
+
+/* Rewrites the back end's nodes into those, and into the few others that have a workload. */
+tazza_status tz_cpu_lower_nodes(tz_builder *b);
+
+typedef tz_workload tz_preparer(tz_arena *arena, const tz_host *host, const tz_node *node);
+/* The first three take a fused node. */
+tz_preparer tz_prepare_elementwise, tz_prepare_matmul, tz_prepare_conv;
+tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_reduce;
+tz_preparer tz_prepare_attention, tz_prepare_transpose, tz_prepare_concat;
+
+/* The axes of a reduction as bits, if they are constant; else 0. */
+uint32_t tz_reduced_axes(const tz_node *node);
+
+static inline const tz_kernels *tz_kernels_of(const tz_step *step) {
+    return tz_kernels_for(step->host->isa);
+}
+
+static inline const tz_node *tz_anchor(const tz_node *fused) {
+    return tz_attr_graph(fused, "body")->nodes.items[0];
+}
+
+/* Of a window over one or two axes. */
+tz_sweep tz_sweep_of(const tz_window *window, int64_t channels);
+
+/* How many tasks to make of work that takes about `cycles` on one core. */
+int64_t tz_task_count(const tz_host *host, double cycles);
+
+typedef void tz_range_task(const void *argument, int64_t begin, int64_t end, int thread);
+/* Covers items 0 to count-1, each of about `cycles`, on as many threads as that is worth. */
+void tz_split(const tz_host *host, int64_t count, int64_t cycles, tz_range_task *task,
+              const void *argument);
+
+/* The multi-index of a position in C order. */
+static inline void tz_unravel(int rank, const int64_t *dims, int64_t position, int64_t *index) {
+    for (int axis = rank - 1; axis >= 0; axis--) {
+        index[axis] = axis ? position % dims[axis] : position;
+        if (axis) position /= dims[axis];
+    }
+}
+
+/* Reserves part of a step's scratch while planning, and returns its offset in floats. */
+static inline int64_t tz_reserve_floats(tz_step *step, int64_t count, int64_t copies) {
+    int64_t offset = (int64_t)(step->scratch_size / sizeof(float)), total = 0;
+    if (__builtin_mul_overflow(count, copies, &total) || total > TZ_MAX_BYTES)
+        tz_out_of_memory(SIZE_MAX);
+    step->scratch_size += (size_t)tz_round_up(total * (int64_t)sizeof(float), TZ_ALIGNMENT);
+    return offset;
+}
+
+#endif
