@@ -140,6 +140,7 @@ const tz_op tz_op_group_normalization = {
 
 static tazza_status layer_infer(tz_infer *cx) {
     const tz_fact *x = cx->in[0];
+    tazza_dtype dtype = cx->in[1]->dtype;
     tazza_dtype stash = (tazza_dtype)tz_attr_int(cx->node, "stash_type");
     tz_dim reduced[TZ_MAX_RANK];
     if (x->rank != TZ_UNKNOWN) {
@@ -153,7 +154,7 @@ static tazza_status layer_infer(tz_infer *cx) {
                                      tz_show(x).text);
     }
     for (int i = 1; i < cx->out_count; i++) TZ_TRY(tz_infer_tensor(cx, i, stash, x->rank, reduced));
-    return tz_infer_tensor(cx, 0, cx->in[1]->dtype, x->rank, x->dims);
+    return tz_infer_tensor(cx, 0, dtype, x->rank, x->dims);
 }
 
 static const double *widen_broadcast(tz_arena *arena, const tz_data *tensor, const tz_data *like) {

@@ -35,7 +35,7 @@ typedef struct patch {
 } patch;
 
 static void find_patch(const tz_window *w, const int64_t *at, patch *p) {
-    int64_t first[TZ_MAX_RANK], counts[TZ_MAX_RANK], index[TZ_MAX_RANK] = {0};
+    int64_t first[TZ_MAX_RANK], counts[TZ_MAX_RANK] = {0}, index[TZ_MAX_RANK] = {0};
     bool empty = false;
     p->count = 0;
     p->padded_count = 1;

@@ -145,7 +145,7 @@ static tazza_status infer_kernel(tz_infer *cx, const tz_dim *kernel, int axis, t
     int64_t declared = list_item(cx->node, "kernel_shape", axis, 0);
     if (!kernel && !declared) return tz_infer_fail(cx, TAZZA_BAD_MODEL, "kernel_shape is empty");
     *taps = kernel ? kernel[axis] : tz_dim_of(declared);
-    if (declared && !tz_unify(cx, taps, tz_dim_of(declared)))
+    if (kernel && declared && !tz_unify(cx, taps, tz_dim_of(declared)))
         return tz_infer_fail(cx, TAZZA_BAD_SHAPE,
                              "kernel_shape has %lld on spatial axis %d, but the weights have %s",
                              (long long)declared, axis, tz_show_dim(kernel[axis]).text);
