@@ -24,7 +24,7 @@ tz_data tz_attr_either(const tz_node *node, const char *first, const char *secon
     return vector.count ? vector : tz_attr_vector(node, second);
 }
 
-bool tz_require_count(tz_builder *b, const tz_data *vector, const char *name, int64_t count) {
+bool tz_require_length(tz_builder *b, const tz_data *vector, const char *name, int64_t count) {
     if (vector->count == count) return true;
     tz_builder_fail(b, TAZZA_BAD_MODEL, "%s has %lld elements, but needs %lld", name,
                     (long long)vector->count, (long long)count);

@@ -15,7 +15,7 @@ tz_data tz_attr_vector(const tz_node *node, const char *name);
 /* The first of two attributes that is not empty. */
 tz_data tz_attr_either(const tz_node *node, const char *first, const char *second);
 /* Fails the builder, and returns false, unless the named vector has `count` elements. */
-bool tz_require_count(tz_builder *b, const tz_data *vector, const char *name, int64_t count);
+bool tz_require_length(tz_builder *b, const tz_data *vector, const char *name, int64_t count);
 
 /* A constant with a copy of the vector's elements. */
 tz_value *tz_emit_vector(tz_builder *b, tz_data vector, tazza_dtype dtype);

@@ -109,7 +109,7 @@ static tz_value *emit_mapping(tz_builder *b, tz_value *x, tz_data keys, tz_data 
     if (!keys.count) tz_builder_fail(b, TAZZA_BAD_MODEL, "it has no keys");
     if (tz_dtype(keys.dtype)->class_ == TZ_CLASS_COMPLEX)
         tz_builder_fail(b, TAZZA_BAD_TYPE, "its keys are %s", tazza_dtype_name(keys.dtype));
-    tz_require_count(b, &values, "the list of values", keys.count);
+    tz_require_length(b, &values, "the list of values", keys.count);
     if (b->status) return x;
     key *order = TZ_NEW(b->arena, key, keys.count);
     for (int64_t i = 0; i < keys.count; i++) order[i] = key_at(&keys, i);

@@ -135,7 +135,8 @@ static tz_value *cut_or_padded(tz_builder *b, tz_value *x, int64_t width) {
 
 static void vectorizer_expand(tz_builder *b, const tz_node *node) {
     tz_data widths = tz_attr_vector(node, "inputdimensions");
-    if (widths.count && !tz_require_count(b, &widths, "inputdimensions", node->input_count)) return;
+    if (widths.count && !tz_require_length(b, &widths, "inputdimensions", node->input_count))
+        return;
     tz_value **parts = TZ_NEW(b->arena, tz_value *, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
         tz_value *rows = tz_emit(b, TZ_IN(at_least_a_matrix(b, node->inputs[i])), "Flatten");

@@ -31,7 +31,7 @@ static void classifier_expand(tz_builder *b, const tz_node *node) {
     static const tazza_string truth_names[] = {{"0", 1}, {"1", 1}};
     tz_data labels = tz_attr_either(node, "classlabels_strings", "classlabels_ints");
     int64_t count = tz_attr_vector(node, "intercepts").count;
-    if (count > 1) tz_require_count(b, &labels, "the list of labels", count);
+    if (count > 1) tz_require_length(b, &labels, "the list of labels", count);
     if (!count) count = labels.count;
     tz_value *scores = emit_scores(b, node, count);
     tz_value *chosen = count == 1 ? tz_emit_above(b, scores, 0) : tz_emit_best_class(b, scores);

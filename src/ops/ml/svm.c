@@ -257,7 +257,7 @@ static void classifier_expand(tz_builder *b, const tz_node *node) {
         tz_finish_classifier(b, node, labels, chosen, tz_emit_transform(b, scores, transform));
         return;
     }
-    tz_require_count(b, &labels, "the list of labels", m.classes);
+    tz_require_length(b, &labels, "the list of labels", m.classes);
     tz_value **vote = emit_vote(b, node, emit_kernels(b, node, vectors));
     tz_value *scores =
         m.classes == 2 && !m.prob_a.count

@@ -52,7 +52,7 @@ static tz_data column(const forest *f, const char *name, int64_t count, bool opt
     tazza_dtype dtype = vector.dtype;
     if (!tz_is_float(dtype) && !tz_is_integer(dtype))
         tz_builder_fail(f->b, TAZZA_BAD_TYPE, "%s holds %s", name, tazza_dtype_name(dtype));
-    if (vector.count || !optional) tz_require_count(f->b, &vector, name, count);
+    if (vector.count || !optional) tz_require_length(f->b, &vector, name, count);
     return vector;
 }
 
@@ -288,7 +288,7 @@ static tz_value *emit_scores(forest *f, const char *prefix, tz_aggregate aggrega
     read_numbered(f, scratch, prefix);
     tz_arena_release(scratch);
     tz_data base = tz_attr_either(f->node, "base_values", "base_values_as_tensor");
-    if (base.count > 1) tz_require_count(b, &base, "base_values", f->target_count);
+    if (base.count > 1) tz_require_length(b, &base, "base_values", f->target_count);
     if (b->status) return NULL;
     tz_value *scores = emit_forest(f, aggregate);
     if (base.count)
