@@ -55,9 +55,18 @@ void TZ_ISA(tz_softmax)(int64_t count, const float *x, float scale, const float 
     EACH_VECTOR(count) tz_vstore_upto(y + i, left, tz_vload_upto(y + i, left) * factor);
 }
 
+TZ_INLINE tz_vf at_peak(tz_vf v, tz_vf most) {
+    return tz_vselect(v == most, tz_vsplat(1), tz_vsplat(0));
+}
+TZ_INLINE tz_vf exp_below_peak(tz_vf v, tz_vf most) {
+    return tz_vselect(v == most, v - most, relative_exp(v, most));
+}
+
+/* The peak's 1 stays out of the sum, where it would swallow the small terms. */
 void TZ_ISA(tz_log_softmax)(int64_t count, const float *x, float *y) {
     tz_vf most = greatest(count, x);
-    float log_sum = logf(fold_row(count, x, relative_exp, most, tz_vadd, 0, NULL)[0]);
+    float ties = fold_row(count, x, at_peak, most, tz_vadd, 0, NULL)[0] - 1;
+    float log_sum = log1pf(ties + fold_row(count, x, exp_below_peak, most, tz_vadd, 0, NULL)[0]);
     EACH_VECTOR(count) tz_vstore_upto(y + i, left, tz_vload_upto(x + i, left) - most - log_sum);
 }
 
