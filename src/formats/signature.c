@@ -48,6 +48,8 @@ static const tz_fact *merge(const tz_table *names, const tz_fact *declared,
         inferred->kind == TZ_FACT_NONE)
         return declared ? declared : &tz_fact_any;
     bool wrapped = declared && declared->kind == TZ_FACT_OPTIONAL;
+    if (declared && !wrapped && inferred->kind == TZ_FACT_OPTIONAL)
+        return merge(names, declared, inferred->items[0]);
     if (wrapped || inferred->kind == TZ_FACT_OPTIONAL)
         return tz_fact_optional(
             arena, merge(names, wrapped ? declared->items[0] : declared,

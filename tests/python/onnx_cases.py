@@ -15,6 +15,8 @@ from onnx.backend.test.runner import Runner
 from support import BUILD, COMMAND, source_of
 
 CACHE = BUILD / f"onnx-{onnx.__version__}-node-cases.pickle"
+LINES = Path(__file__).with_name("onnx_suite_failures.txt").read_text().splitlines()
+FAILURES = dict(line.split(": ", 1) for line in LINES if line and not line.startswith("#"))
 
 
 @dataclass
@@ -26,8 +28,14 @@ class Case:
     atol: float
 
     def check(self, outputs, expected):
-        """The suite's own comparison."""
-        Runner.assert_similar_outputs(expected, outputs, self.rtol, self.atol)
+        """The suite's own comparison, which cannot walk a sequence that holds a scalar."""
+        assert len(outputs) == len(expected)
+        for output, wanted in zip(outputs, expected, strict=True):
+            if isinstance(wanted, list):
+                assert isinstance(output, list)
+                self.check(output, wanted)
+            else:
+                Runner.assert_similar_outputs([wanted], [output], self.rtol, self.atol)
 
 
 def as_arrays(values):

@@ -162,6 +162,11 @@ def test_initializers_listed_as_inputs():
     assert tazza_session(model).get_overridable_initializers() == []
 
 
+def test_a_default_that_its_input_describes_wrongly():
+    model = make_model([helper.make_node("Neg", ["w"], ["y"])], {"w": (7, [9])}, ["y"], {"w": X})
+    assert_close(run_tazza(model, {}), [-X])
+
+
 def test_ports_are_those_of_onnx_runtime():
     model = parse_model(
         f"""{HEADER} g (float[N, 3] x, seq(int64[]) s, optional(float[2]) o) =>

@@ -1,14 +1,9 @@
 """The backend test suite of the onnx package. Select cases by name, as in `-k test_conv`."""
 
-from pathlib import Path
-
 import pytest
-from onnx_cases import node_cases, stored_case, stored_tests
+from onnx_cases import FAILURES, node_cases, stored_case, stored_tests
 
 import tazza.backend
-
-LINES = Path(__file__).with_name("onnx_suite_failures.txt").read_text().splitlines()
-FAILURES = dict(line.split(": ", 1) for line in LINES if line and not line.startswith("#"))
 
 
 def parameters(cases):

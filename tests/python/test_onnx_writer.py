@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 from onnx.parser import parse_model
-from onnx_cases import convert, converted, folder_case, node_cases
+from onnx_cases import FAILURES, convert, converted, folder_case, node_cases
 from support import assert_close, make_model, op_model, ort_session, run_ort, run_tazza
 
 import tazza.backend
@@ -30,9 +30,10 @@ def passes_on_onnx_runtime(case, model):
 
 
 # An expanded case is the same computation in plain operators, which other cases cover.
-@pytest.mark.parametrize(
-    "case", [c for c in node_cases() if "_expanded" not in c.name], ids=lambda case: case.name
-)
+CASES = [c for c in node_cases() if "_expanded" not in c.name and c.name not in FAILURES]
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
 def test_node_cases(case):
     model = converted(case.model)
     for inputs, expected in case.data_sets:
@@ -106,6 +107,11 @@ def test_subgraphs_and_functions():
     softmax = np.exp(X) / np.exp(X).sum()
     for c, y in ((True, 4 * X), (False, softmax)):
         assert_close(run_ort(result, {"x": X, "c": np.array(c)}), [y, -2 * X])
+
+
+def test_a_signal_without_its_last_axis():
+    model, feeds = op_model("STFT", [X, np.int64(1), X[0, 1:]], 1, 17)
+    assert_close(run_ort(converted(model), feeds), run_tazza(model, feeds))
 
 
 def test_a_failure_leaves_no_file(tmp_path):

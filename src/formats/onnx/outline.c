@@ -62,6 +62,8 @@ static tazza_status add_node(tz_onnx_file *file, tazza_string message, int depth
                              tz_onnx_nodes *nodes) {
     tz_onnx_node node = {.name = "", .type = "", .domain = "", .overload = ""};
     for (tz_field f = tz_fields(&file->decoder, message); tz_next_field(&f);) {
+        if (f.number == NODE_INPUT || f.number == NODE_OUTPUT)
+            node.size += 1 + (int64_t)f.bytes.size / 256;
         switch (f.number) {
         case NODE_INPUT: TZ_PUSH(file->scratch, node.inputs, text_of(file, &f)); break;
         case NODE_OUTPUT: TZ_PUSH(file->scratch, node.outputs, text_of(file, &f)); break;
@@ -79,6 +81,7 @@ static tazza_status add_node(tz_onnx_file *file, tazza_string message, int depth
     if (node.inputs.count + node.outputs.count > MAX_EDGES)
         return tz_fail(file->err, TAZZA_UNSUPPORTED, "a node has more than %d inputs and outputs",
                        MAX_EDGES);
+    node.size += 1 + (int64_t)node.attrs.count;
     TZ_PUSH(file->scratch, *nodes, node);
     return TAZZA_OK;
 }

@@ -37,6 +37,7 @@ typedef struct tz_onnx_node {
     const char *name, *type, *domain, *overload;
     tz_onnx_names inputs, outputs;
     tz_onnx_attrs attrs;
+    int64_t size; /* what reading it costs, towards TZ_ONNX_MAX_INLINED */
     /* From the survey: */
     tz_onnx_operator *kind;
     tz_onnx_function *function; /* that it calls, or NULL */
@@ -88,9 +89,6 @@ tazza_string tz_onnx_function_key(tz_arena *arena, const char *domain, const cha
  * all the unsupported operators at once, recursive functions, and those that inline to too much. */
 tazza_status tz_onnx_survey(tz_onnx_file *file, tz_onnx_model *model);
 
-static inline int64_t tz_onnx_node_size(const tz_onnx_node *node) {
-    return (int64_t)(1 + node->inputs.count + node->outputs.count + node->attrs.count);
-}
 tazza_status tz_onnx_too_deep(const tz_onnx_file *file);
 tazza_status tz_onnx_too_large(const tz_onnx_file *file);
 

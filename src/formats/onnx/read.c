@@ -137,6 +137,7 @@ static tazza_status read_attr(reader *r, const scope *s, tz_onnx_attr *written, 
             TZ_TRY(tz_onnx_attr_value(file, from->message, from->field, &from->value));
         from->decoded = true;
         attr = from->value;
+        if (s->call) r->inlined += attr.count / 16; /* an upgrade may copy it */
         /* Kernels read attributes as they are, so only a constant may lie unaligned. */
         if (attr.type == TZ_ATTR_TENSOR && node->op)
             attr.tensor = from->value.tensor = tz_data_aligned(file->arena, attr.tensor);
@@ -233,7 +234,7 @@ static tazza_status read_node(reader *r, const scope *s, const tz_onnx_node *fro
                       .outputs = TZ_NEW(file->arena, tz_value *, from->outputs.count),
                       .input_count = (int)from->inputs.count,
                       .output_count = (int)from->outputs.count};
-    if (r->depth && r->model.functions.count) r->inlined += tz_onnx_node_size(from);
+    if (r->depth && r->model.functions.count) r->inlined += from->size;
     if (r->inlined > TZ_ONNX_MAX_INLINED) return tz_onnx_too_large(file);
     for (int i = 0; i < node->input_count; i++)
         if (!look_up(r, s, from->inputs.items[i], &node->inputs[i]))
@@ -293,6 +294,14 @@ static const tz_fact *read_hint(reader *r, const tz_onnx_port *port) {
     return tz_onnx_type(&file, port->type, &fact) ? NULL : fact;
 }
 
+static bool describes(const tz_fact *type, const tz_data *tensor) {
+    if (type->kind != TZ_FACT_TENSOR || type->dtype != tensor->dtype) return false;
+    if (type->rank != TZ_UNKNOWN && type->rank != tensor->rank) return false;
+    for (int i = 0; i < type->rank; i++)
+        if (tz_dim_is_const(type->dims[i]) && type->dims[i].value != tensor->dims[i]) return false;
+    return true;
+}
+
 static tazza_status read_initializers(reader *r, scope *s, const tz_onnx_graph *from) {
     tz_onnx_file *file = &r->file;
     for (size_t i = 0; i < from->initializers.count; i++) {
@@ -325,7 +334,7 @@ static tazza_status read_inputs(reader *r, scope *s, const tz_onnx_graph *from) 
         if (port.fallback && (!is_main || r->model.ir_version < 4)) continue;
         if (port.fallback) {
             port.declared = read_hint(r, input);
-            if (!port.declared || port.declared->kind != TZ_FACT_TENSOR)
+            if (!port.declared || !describes(port.declared, port.fallback))
                 port.declared = tz_fact_of(file->arena, port.fallback, false);
             port.value->constant = NULL;
             port.value->fact = NULL;

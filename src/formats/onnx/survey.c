@@ -92,7 +92,7 @@ static tazza_status survey_nodes(survey *s, tz_onnx_nodes *nodes, const tz_table
             if (!kind->op && !kind->upgrades && !kind->unsupported++)
                 TZ_PUSH(s->file->scratch, s->unsupported, kind);
         }
-        *size += tz_onnx_node_size(node);
+        *size += node->size;
         TZ_TRY(survey_attrs(s, &node->attrs, opsets, depth, size));
     }
     return TAZZA_OK;

@@ -12,6 +12,17 @@
 
 static bool is_ours(const tz_node *node) { return !strncmp(node->op->name, "tazza.", 6); }
 
+/* Forms that runtimes take, and that today's checker does not. */
+static void conform(tz_builder *b, tz_node *node) {
+    /* Resize once had to have scales, and they were left empty beside sizes. */
+    for (int i = 2; i <= 3 && !strcmp(node->op->name, "Resize"); i++)
+        if (tz_input(node, 2) && tz_input(node, 3) && !tz_fact_count(node->inputs[i]->fact))
+            node->inputs[i] = NULL;
+    /* PyTorch leaves the last axis off a real signal. */
+    if (!strcmp(node->op->name, "STFT") && node->inputs[0]->fact->rank == 2)
+        node->inputs[0] = tz_emit(b, TZ_IN(node->inputs[0], TZ_INTS(b, 2)), "Unsqueeze");
+}
+
 static bool spell_out(tz_builder *b, tz_node *node, void *unused) {
     (void)unused;
     if (is_ours(node) && node->op->expand) {
@@ -19,10 +30,7 @@ static bool spell_out(tz_builder *b, tz_node *node, void *unused) {
         return true;
     }
     if (is_ours(node)) tz_builder_fail(b, TAZZA_UNSUPPORTED, "ONNX has no such operator");
-    /* Resize once had to have scales, and they were left empty beside sizes. */
-    for (int i = 2; i <= 3 && !strcmp(node->op->name, "Resize"); i++)
-        if (tz_input(node, 2) && tz_input(node, 3) && !tz_fact_count(node->inputs[i]->fact))
-            node->inputs[i] = NULL;
+    conform(b, node);
     /* An upgrade could not know a type that is known by now. */
     bool upgraded = !strcmp(node->op->name, "CastLike") && strcmp(node->origin.op, "CastLike") != 0;
     const tz_data *number = upgraded ? node->inputs[0]->constant : NULL;

@@ -8,8 +8,7 @@ static void class_encoder_expand(tz_builder *b, const tz_node *node) {
     for (int64_t i = 0; i < classes.count; i++) places[i] = i;
     classes.name = encodes ? "keys_strings" : "values_strings";
 
-    tz_node *encoder = tz_node_create(b->arena, b->graph, b->find_op("ai.onnx.ml.LabelEncoder"),
-                                      node->inputs, 1, 1);
+    tz_node *encoder = tz_node_create(b->arena, b->graph, &tz_op_label_encoder, node->inputs, 1, 1);
     tz_attr_set(b->arena, encoder, classes);
     tz_attr_set(b->arena, encoder,
                 (tz_attr){.name = encodes ? "values_int64s" : "keys_int64s",
