@@ -150,6 +150,7 @@ const tz_op tz_op_pad = {
            "then those after; a negative one crops first. New elements are a constant (zero unless "
            "given), a mirror image, the nearest element, or the axis over again.",
     .shape_inputs = TZ_INPUT(PADS) | TZ_INPUT(AXES),
+    .moved_inputs = TZ_INPUT(DATA) | TZ_INPUT(VALUE),
     .infer = pad_infer,
     .reference = pad_reference,
 };

@@ -1,0 +1,89 @@
+"""Fourier transforms and windows, against NumPy."""
+
+import numpy as np
+import pytest
+
+import tazza
+from support import assert_close, check_op, op_model, run_tazza
+
+
+def run(op, inputs, **attrs):
+    return run_tazza(*op_model(op, inputs, opset=29, **attrs))[0]
+
+
+def noise(*shape):
+    return np.random.default_rng(0).standard_normal(shape)
+
+
+def parts(z):
+    return np.stack([z.real, z.imag], -1)
+
+
+@pytest.mark.parametrize("length", [1, 2, 3, 12, 37, 41, 64, 105, 400, 514, 10007])
+def test_dft_of_any_length(length):
+    x = noise(2, 50, 3, 2)
+    z, arguments = x[..., 0] + 1j * x[..., 1], [np.array(length), np.array(1)]
+    for got, expected in [
+        (run("DFT", [x, *arguments]), parts(np.fft.fft(z, length, 1))),
+        (run("DFT", [x, *arguments], inverse=1), parts(np.fft.ifft(z, length, 1))),
+        (run("DFT", [x[..., :1], *arguments], onesided=1), parts(np.fft.rfft(z.real, length, 1))),
+        (
+            run("DFT", [x, *arguments], onesided=1, inverse=1),
+            np.fft.irfft(z, length, 1)[..., None],
+        ),
+    ]:
+        assert_close(got, expected, 1e-13)
+
+
+@pytest.mark.parametrize("bins", [2, 3, 6])
+def test_inverse_real_dft_has_an_even_length_by_default(bins):
+    x = noise(bins, 2)
+    expected = np.fft.irfft(x[:, 0] + 1j * x[:, 1])[:, None]
+    assert_close(run("DFT", [x], onesided=1, inverse=1), expected, 1e-13)
+
+
+@pytest.mark.parametrize("is_complex", [False, True])
+def test_stft(is_complex):
+    x, window = noise(2, 70, 1 + is_complex), np.hanning(20)
+    z = x[..., 0] + 1j * x[..., 1] if is_complex else x[..., 0]
+    frames = np.lib.stride_tricks.sliding_window_view(z, 20, 1)[:, ::7]
+    got = run("STFT", [x, np.array(7), window], onesided=0)
+    assert_close(got, parts(np.fft.fft(frames * window)), 1e-13)
+    if not is_complex:
+        got = run("STFT", [z, np.array(7), None, np.array(20)])
+        assert_close(got, parts(np.fft.rfft(frames)), 1e-13)
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 9])
+@pytest.mark.parametrize(
+    ("op", "window"),
+    [("HannWindow", np.hanning), ("HammingWindow", np.hamming), ("BlackmanWindow", np.blackman)],
+)
+def test_windows(op, window, size):
+    got = run(op, [np.array(size)], periodic=0, output_datatype=11)
+    np.testing.assert_allclose(got, window(size), atol=1e-7)
+    np.testing.assert_allclose(run(op, [np.array(size)]), window(size + 1)[:-1], atol=1e-7)
+
+
+@pytest.mark.parametrize("case", [(80, 400, 16000, 0, 8000), (13, 511, 22050, 125, 7600)])
+def test_mel_weight_matrix(case):
+    edges = [np.array(edge, np.float32) for edge in case[3:]]
+    check_op("MelWeightMatrix", [*map(np.array, case[:3]), *edges])
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "message"),
+    [
+        ("DFT", [noise(4, 3)], "last axis of 1"),
+        ("DFT", [noise(4, 1), np.array(0)], "length is 0"),
+        ("DFT", [noise(4, 1), None, np.array(-1)], "not a signal"),
+        ("STFT", [noise(1, 4, 1), np.array(0)], "frame_step is 0"),
+        ("STFT", [noise(1, 4, 1), np.array(1), noise(5)], "shorter than a frame of 5"),
+        ("STFT", [noise(1, 4, 1), np.array(1), noise(3), np.array(2)], "frame_length is 2"),
+        ("HannWindow", [np.array(-1)], "negative size"),
+        ("MelWeightMatrix", list(map(np.array, [4, 16, 100, 0.0, 900.0])), "half the sample rate"),
+    ],
+)
+def test_refusals(op, inputs, message):
+    with pytest.raises(tazza.Error, match=message):
+        run(op, inputs)
