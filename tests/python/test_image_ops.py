@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 from onnx.reference import ReferenceEvaluator
 from PIL import Image
+from support import assert_close, check_op, make_model, op_model, run_tazza, tazza_session
 
 import tazza
-from support import assert_close, check_op, make_model, op_model, run_tazza, tazza_session
+from tazza.abstract import analyze
 
 TRANSFORMS = [
     "half_pixel",
@@ -44,7 +45,10 @@ def resize_arguments():
 @pytest.mark.parametrize(
     "attrs",
     [
-        *({"nearest_mode": m} for m in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]),
+        *(
+            {"nearest_mode": m}
+            for m in ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+        ),
         {"mode": "linear"},
         {"mode": "cubic"},
         {"mode": "cubic", "exclude_outside": 1, "cubic_coeff_a": -0.5},
@@ -78,7 +82,7 @@ def test_resize_sizes_are_those_of_float32(scale):
     node = op_model("Resize", {"x": noise(1), "roi": None, "scales": floats(1)})[0].graph.node[0]
     model = make_model([node], {"x": (np.float32, ["n"])}, ["y0"], {"scales": floats(scale)})
     session = tazza_session(model)
-    (size,) = session.get_outputs()[0].shape
+    (size,) = analyze(model.SerializeToString()).outputs["y0"].shape
     assert size is not None or scale == 0.7
     for n in [*range(40), 90, 170, 299, 300, 2100, 30000]:
         expected = int(np.float32(n) * np.float32(scale))
@@ -104,7 +108,9 @@ def test_grid_sample_takes_points_that_are_not_finite_as_outside():
     assert_close(run("GridSample", [noise(1, 1, 3), grid]), np.zeros((1, 1, 4), np.float32))
 
 
-REGIONS = floats([0, 0, 17, 15], [3.3, 2.1, 9.7, 4], [-9, -5, 30, 28], [5, 5, 5, 5], [40, 40, 50, 50])
+REGIONS = floats(
+    [0, 0, 17, 15], [3.3, 2.1, 9.7, 4], [-9, -5, 30, 28], [5, 5, 5, 5], [40, 40, 50, 50]
+)
 
 
 @pytest.mark.parametrize("mode", ["avg", "max"])

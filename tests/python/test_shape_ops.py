@@ -6,9 +6,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import helper
+from support import assert_close, check_op, make_model, op_model, run_tazza, tazza_session
 
 import tazza
-from support import assert_close, check_op, make_model, op_model, run_tazza, tazza_session
+from tazza.abstract import analyze
 
 INT64_MAX, INT64_MIN = 2**63 - 1, -(2**63)
 TYPES = [np.uint8, np.float16, ml_dtypes.bfloat16, np.float32, np.int64, np.complex128, object]
@@ -156,7 +157,7 @@ X = counting(2, 3)
         ("ScatterND", [X, ints(1, 3)[None], X[0, :1]], {}, "index 3 is out of range for axis 1"),
         ("ScatterND", [X, ints(1)[None], X], {}, "do not have the shape"),
         ("TensorScatter", [X, X, ints(0, 1)], {"axis": 1}, "cannot write 3 entries at 1"),
-        ("Expand", [X, ints(2, 2)], {}, "cannot broadcast"),
+        ("Expand", [X, ints(4, 2, 2)], {}, "cannot broadcast"),
         ("Tile", [X, ints(1, -1)], {}, "cannot repeat axis 1 -1 times"),
         ("Tile", [X, ints(INT64_MAX, 1)], {}, "Tile"),
         ("Pad", [X, ints(INT64_MAX, 0, INT64_MIN, 0)], {}, "too large"),
@@ -195,8 +196,12 @@ def symbolic_model(op, shape, *arguments, **attrs):
     return make_model(nodes, inputs, ["y"], constants)
 
 
-def inferred(session, **sizes):
-    return tuple(eval(str(dim), dict(sizes)) for dim in session.get_outputs()[0].shape)
+def inferred(model):
+    return analyze(model.SerializeToString()).outputs["y"].shape
+
+
+def evaluated(shape, **sizes):
+    return tuple(eval(str(dim), dict(sizes)) for dim in shape)
 
 
 def feeds(shape, **sizes):
@@ -221,24 +226,26 @@ def feeds(shape, **sizes):
     ],
 )
 def test_usual_shapes_stay_simple(op, shape, arguments, expected):
-    assert tazza_session(symbolic_model(op, shape, *arguments)).get_outputs()[0].shape == expected
+    assert list(inferred(symbolic_model(op, shape, *arguments))) == expected
 
 
 def test_reshape_knows_that_a_symbolic_zero_copies():
-    session = tazza_session(symbolic_model("Reshape", ["a", 6], ["b", -1]))
+    model = symbolic_model("Reshape", ["a", 6], ["b", -1])
+    session, shape = tazza_session(model), inferred(model)
     for a, b in [(2, 0), (2, 1), (2, 4), (0, 3)]:
         (got,) = session.run(None, feeds(["a", 6], a=a, b=b))
-        assert got.shape == inferred(session, a=a, b=b) == (b or a, 6 * a // (b or a))
+        assert got.shape == evaluated(shape, a=a, b=b) == (b or a, 6 * a // (b or a))
 
 
 @pytest.mark.parametrize("step", [1, 3, -1, -2, INT64_MAX, INT64_MIN])
 def test_slice_lengths_are_exact(step):
     bounds = [0, 2, -1, -3, INT64_MAX, INT64_MIN, "a", "b", "-b"]
     for start, end in itertools.product(bounds, bounds):
-        session = tazza_session(symbolic_model("Slice", ["a"], [start], [end], [0], [step]))
+        model = symbolic_model("Slice", ["a"], [start], [end], [0], [step])
+        session, shape = tazza_session(model), inferred(model)
         for a, b in itertools.product([0, 1, 2, 5], [0, 1, 3, 7]):
             first, last = (eval(str(bound), {"a": a, "b": b}) for bound in (start, end))
             # Unlike NumPy, ONNX starts a backward slice at 0 if it is asked to start before that.
             expected = counting(a)[max(first, -a) : last : step]
             assert_close(session.run(None, feeds(["a"], a=a, b=b))[0], expected)
-            assert inferred(session, a=a, b=b) == expected.shape, (start, end, a, b)
+            assert evaluated(shape, a=a, b=b) == expected.shape, (start, end, a, b)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from support import assert_close, check_op, op_model, run_tazza
 
 import tazza
-from support import assert_close, check_op, op_model, run_tazza
 
 
 def run(op, inputs, **attrs):

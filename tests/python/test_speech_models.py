@@ -9,8 +9,9 @@ The models go to Hugging Face's own cache, where they take 400 MB.
 import os
 
 import numpy as np
+import onnx
 import pytest
-from support import assert_close, ort_session, tazza_session
+from support import assert_close, ort_session, tazza_session, value_info
 
 pytestmark = pytest.mark.skipif(
     not os.environ.get("TAZZA_REAL_MODELS"),
@@ -45,3 +46,32 @@ def test_piper():
     first, second = (ours.run(None, piper_feeds(phonemes, noise=0.667))[0] for _ in range(2))
     assert 0.01 < np.abs(first).max() <= 1
     assert not np.array_equal(first, second)
+
+
+def test_kokoro():
+    """It has no random operator, but two of its steps magnify the last bit without bound.
+
+    One takes the sine of the pitch summed over all the time before; the other takes the phases of
+    a spectrum, which jump from pi to -pi. So Tazza's input to each is compared, and then replaced
+    with ONNX Runtime's.
+    """
+    model = onnx.load(download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    graph = model.graph
+    sine = next(n for n in graph.node if n.op_type == "Sin" and "l_sin_gen" in n.name)
+    stft = next(n for n in graph.node if n.op_type == "STFT")
+    cuts = [sine.input[0], stft.output[0]]
+    graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, cuts))
+    feeds = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 0]]),
+        "style": np.random.default_rng(0).normal(0, 0.02, (1, 256)).astype(np.float32),
+        "speed": np.array([3], np.float32),
+    }
+    expected = ort_session(model).run(None, feeds)
+
+    for name, value in zip(cuts, expected[1:], strict=True):
+        given = f"given {name}"
+        graph.input.append(value_info(given, value))
+        feeds[given] = value
+        for node in graph.node:
+            node.input[:] = [given if source == name else source for source in node.input]
+    assert_close(tazza_session(model).run(None, feeds), expected, TOLERANCE)

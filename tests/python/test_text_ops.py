@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
+from support import assert_close, check_op, op_model, run_ort, run_tazza
 
 import tazza
-from support import assert_close, check_op, op_model, run_ort, run_tazza
 
 
 def strings(*values):

@@ -77,10 +77,11 @@ static int64_t *nearest_offsets(const tz_call *call, axis_map m, int64_t stride)
     const char *mode = tz_attr_string(call->node, "nearest_mode");
     const bool up = !strcmp(mode, "ceil"), down = !strcmp(mode, "floor");
     const bool ties_up = !strcmp(mode, "round_prefer_ceil"), identity = is_identity(m);
+    const double half = 0.5 + 1e-6; /* what only rounding has kept from a tie is one */
     int64_t *offsets = tz_arena_take(call->scratch, (size_t)m.to, sizeof *offsets);
     for (int64_t i = 0; i < m.to; i++) {
         double x = identity ? (double)i : source_position(how, m, i);
-        x = up ? ceil(x) : down ? floor(x) : ties_up ? floor(x + 0.5) : ceil(x - 0.5);
+        x = up ? ceil(x) : down ? floor(x) : ties_up ? floor(x + half) : ceil(x - half);
         offsets[i] = isnan(x) ? -1 : clamp_index((int64_t)x, m.from) * stride;
     }
     return offsets;

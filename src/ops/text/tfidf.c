@@ -124,16 +124,12 @@ static void count_grams(trie *t, const tz_data *row, int64_t step, float *counts
     }
 }
 
-/* ONNX's text gives a weight to each n-gram, but its reference and ONNX Runtime give one to each
- * column. Models are made to suit them, so that is followed wherever there are enough. */
 static void weigh(const tz_call *call, const pool *p, int64_t width) {
     if (tz_attr_is(call->node, "mode", "TF")) return;
     const bool presence = tz_attr_is(call->node, "mode", "IDF");
     float *weights = TZ_NEW(call->scratch, float, width), *y = call->out[0]->data;
-    for (int64_t i = 0; i < p->count; i++) {
-        const int64_t column = p->columns[i];
-        weights[column] = p->weights ? p->weights->floats[width <= p->count ? column : i] : 1;
-    }
+    for (int64_t i = 0; i < p->count; i++)
+        weights[p->columns[i]] = p->weights ? p->weights->floats[i] : 1;
     for (int64_t i = 0; i < call->out[0]->count; i++)
         if (y[i] > 0) y[i] = (presence ? 1 : y[i]) * weights[i % width];
 }
