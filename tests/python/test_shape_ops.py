@@ -181,12 +181,13 @@ def test_refusals(op, inputs, attrs, message):
 def symbolic_model(op, shape, *arguments, **attrs):
     """`op` on x and then lists of integers, in which a name stands for a symbolic size.
 
-    Those sizes are read from an input of the shape [a,b,c], and "-a" is minus one of them.
+    Those sizes are read from an input of the shape [a,b,c], and "-a" and "a-1" are worked out.
     """
-    nodes, constants, names = [], {}, []
+    nodes, constants, names = [], {"1": ints(1)}, []
     for i, name in enumerate("abc"):
         nodes.append(helper.make_node("Shape", ["sizes"], [name], start=i, end=i + 1))
         nodes.append(helper.make_node("Neg", [name], [f"-{name}"]))
+        nodes.append(helper.make_node("Sub", [name, "1"], [f"{name}-1"]))
     for i, items in enumerate(arguments):
         constants |= {str(item): ints(item) for item in items if isinstance(item, int)}
         nodes.append(helper.make_node("Concat", list(map(str, items)), [f"list{i}"], axis=0))
@@ -239,7 +240,7 @@ def test_reshape_knows_that_a_symbolic_zero_copies():
 
 @pytest.mark.parametrize("step", [1, 3, -1, -2, INT64_MAX, INT64_MIN])
 def test_slice_lengths_are_exact(step):
-    bounds = [0, 2, -1, -3, INT64_MAX, INT64_MIN, "a", "b", "-b"]
+    bounds = [0, 2, -1, -3, INT64_MAX, INT64_MIN, "a", "b", "-b", "a-1", "b-1"]
     for start, end in itertools.product(bounds, bounds):
         model = symbolic_model("Slice", ["a"], [start], [end], [0], [step])
         session, shape = tazza_session(model), inferred(model)

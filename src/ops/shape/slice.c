@@ -12,15 +12,26 @@ static bool is_before_start(tz_dim bound) {
            (bound.value <= -TZ_MAX_BYTES || bound.value == INT32_MIN || bound.value == -INT32_MAX);
 }
 
+/* True if a negative bound would leave the axis fewer than `least` elements, as n - 1 does for an
+ * axis of n or of 2 * n - 1. */
+static bool needs_shorter_axis(tz_arena *arena, tz_dim bound, tz_dim size, int least) {
+    if (tz_dim_is_const(bound)) return false;
+    const tz_dim next = tz_dim_add(arena, bound, tz_dim_of(1));
+    const tz_dim excess = tz_dim_add(arena, size, tz_dim_of(1 - least));
+    return tz_dim_at_most(arena, excess, next) ||
+           tz_dim_at_most(arena, excess, tz_dim_add(arena, next, next));
+}
+
 static bool is_from_front(tz_arena *arena, tz_dim bound, tz_dim size) {
-    return tz_dim_equal(bound, size) || tz_dim_at_most(arena, tz_dim_of(0), bound);
+    return tz_dim_at_most(arena, tz_dim_of(0), bound) || needs_shorter_axis(arena, bound, size, 0);
 }
 
 /* A bound counted from the front, in [-1, size] if it was infinite and otherwise not clamped. */
 static tz_dim from_front(tz_arena *arena, tz_dim bound, tz_dim size) {
     if (is_past_end(bound)) return size;
     if (is_before_start(bound)) return tz_dim_of(-1);
-    if (is_from_front(arena, bound, size)) return bound;
+    if (is_from_front(arena, bound, size) || needs_shorter_axis(arena, bound, size, 1))
+        return bound;
     if (tz_dim_at_most(arena, bound, tz_dim_of(-1))) return tz_dim_add(arena, bound, size);
     tz_dim depth = tz_dim_max(arena, tz_dim_sub(arena, tz_dim_of(0), bound), tz_dim_of(0));
     tz_dim is_negative = tz_dim_min(arena, depth, tz_dim_of(1));
