@@ -130,6 +130,7 @@ static PyObject *make_constant(PyObject *Py_UNUSED(module), PyObject *args) {
     tazza_port port = {.name = "value", .type = "a tensor"};
     PyObject *object, *owner;
     int scalar;
+    if (tzpy_import_numpy()) return NULL;
     if (!PyArg_ParseTuple(args, "O&Op", parse_dtype, &port.dtype, &object, &scalar)) return NULL;
     tazza_value *value = tzpy_to_value(object, &port, &owner);
     PyObject *result = NULL;
@@ -198,7 +199,7 @@ static PyObject *value_of(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const tazza_abstract *a;
     tazza_value *value;
     tazza_error err;
-    if (!parse_abstract(capsule, &a)) return NULL;
+    if (!parse_abstract(capsule, &a) || tzpy_import_numpy()) return NULL;
     if (tazza_abstract_value(a, &value, &err)) return tzpy_raise(&err);
     return value ? tzpy_from_value(value) : Py_NewRef(Py_None);
 }

@@ -177,3 +177,35 @@ bool tz_dim_conflicts(tz_arena *arena, tz_dim a, tz_dim b) {
     if (!content) return constant != 0;
     return constant % content != 0 || precedes(a, 1, b) || precedes(b, 1, a);
 }
+
+/* Whether each factor of `small` has one of `large` to itself that is at least as great. */
+static bool outweighs(tz_arena *arena, tz_term large, const tz_term *small) {
+    for (int i = 0; i < small->degree; i++) {
+        const tz_atom *factor = small->factors[i];
+        if (tz_term_remove(&large, factor)) continue;
+        int j = factor->count ? 0 : large.degree;
+        while (j < large.degree &&
+               !precedes(tz_atom_dim(arena, factor), 0, tz_atom_dim(arena, large.factors[j])))
+            j++;
+        if (j == large.degree) return false;
+        tz_term_remove(&large, large.factors[j]);
+    }
+    return true;
+}
+
+bool tz_dim_at_most_unless_empty(tz_arena *arena, tz_dim a, tz_dim b) {
+    tz_sum sum;
+    tz_sum_difference(&sum, b, a);
+    for (int i = 0; i < sum.count && !sum.failed; i++) {
+        tz_term *debt = &sum.terms[i];
+        for (int j = sum.count - 1; j >= 0 && debt->coefficient < 0; j--) {
+            tz_term *credit = &sum.terms[j];
+            if (credit->coefficient <= 0 || !outweighs(arena, *credit, debt)) continue;
+            int64_t left = credit->coefficient + debt->coefficient;
+            credit->coefficient = tz_max(left, 0);
+            debt->coefficient = tz_min(left, 0);
+        }
+        if (debt->coefficient < 0) return false;
+    }
+    return !sum.failed;
+}

@@ -60,6 +60,8 @@ bool tz_dim_equal(tz_dim a, tz_dim b);
 bool tz_dim_conflicts(tz_arena *arena, tz_dim a, tz_dim b);
 bool tz_dim_at_most(tz_arena *arena, tz_dim a, tz_dim b);
 bool tz_dim_one_implies(tz_arena *arena, tz_dim a, tz_dim b); /* b is 1 wherever a is */
+/* Like tz_dim_at_most, for estimates: it takes every factor of a term to be at least 1. */
+bool tz_dim_at_most_unless_empty(tz_arena *arena, tz_dim a, tz_dim b);
 
 /* A Python expression, with "?" for what depends on data. */
 void tz_dim_print(tz_text *text, tz_dim d);

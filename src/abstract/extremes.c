@@ -160,5 +160,7 @@ tz_dim tz_dim_broadcast(tz_arena *arena, tz_dim a, tz_dim b) {
     if (!a.expr) return tz_with_origin(a, a, b);
     if (!b.expr) return tz_with_origin(b, b, a);
     if (tz_dim_is_unknown(a) && tz_dim_conflicts(arena, b, tz_dim_of(1))) return b;
-    return tz_with_origin(combine_two(arena, TZ_ATOM_BROADCAST, a, b), a, b);
+    /* If each covers the other, the first stays. */
+    tz_dim first = tz_dim_simpler(a, b), second = first.expr == a.expr ? b : a;
+    return tz_with_origin(combine_two(arena, TZ_ATOM_BROADCAST, first, second), a, b);
 }

@@ -56,6 +56,8 @@ static tz_dim bytes_of(tz_arena *arena, const tz_fact *fact) {
     return total;
 }
 
+enum { MAX_PEAKS = 32 };
+
 typedef struct block {
     tz_dim bytes;
     int64_t readers; /* that have yet to run */
@@ -64,7 +66,10 @@ typedef struct block {
 typedef struct ledger {
     tz_arena *arena;
     block **blocks; /* by a value's id; NULL for a stored one */
-    tz_dim live, peak;
+    tz_dim live;
+    tz_dim peaks[MAX_PEAKS]; /* each is the greatest for some sizes, as far as can be told */
+    int peak_count;
+    bool lost;
     tz_table seen; /* the hashes of earlier totals */
 } ledger;
 
@@ -104,7 +109,15 @@ static void note_total(ledger *l) {
     uint64_t hash = tz_dim_hash(l->live);
     if (l->live.expr && tz_table_get(&l->seen, &hash, sizeof hash)) return;
     if (l->live.expr) tz_table_put(&l->seen, &hash, sizeof hash, l);
-    l->peak = tz_dim_max(l->arena, l->peak, l->live);
+    for (int i = 0; i < l->peak_count; i++)
+        if (tz_dim_at_most_unless_empty(l->arena, l->live, l->peaks[i])) return;
+    int kept = 0;
+    for (int i = 0; i < l->peak_count; i++)
+        if (!tz_dim_at_most_unless_empty(l->arena, l->peaks[i], l->live))
+            l->peaks[kept++] = l->peaks[i];
+    l->peak_count = kept;
+    l->lost |= kept == MAX_PEAKS || tz_dim_depends_on_data(l->live);
+    if (!l->lost) l->peaks[l->peak_count++] = l->live;
 }
 
 tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph) {
@@ -118,7 +131,7 @@ tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph) {
     }
     assign_blocks(&l, graph);
     note_total(&l);
-    for (size_t n = 0; n < graph->nodes.count && !tz_dim_depends_on_data(l.peak); n++) {
+    for (size_t n = 0; n < graph->nodes.count && !l.lost; n++) {
         const tz_node *node = graph->nodes.items[n];
         for (int i = 0; i < node->output_count; i++)
             if (node->outputs[i] && !(node->op->flags & TZ_OP_VIEW)) take(&l, node->outputs[i]);
@@ -126,5 +139,7 @@ tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph) {
         for (int i = 0; i < node->input_count; i++) let_go(&l, node->inputs[i], 1);
         for (int i = 0; i < node->output_count; i++) let_go(&l, node->outputs[i], 0);
     }
-    return l.peak;
+    tz_dim peak = l.lost ? tz_dim_unknown() : l.peaks[0];
+    for (int i = 1; i < l.peak_count; i++) peak = tz_dim_max(arena, peak, l.peaks[i]);
+    return peak;
 }
