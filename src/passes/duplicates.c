@@ -58,11 +58,25 @@ static bool make_key(tz_text *key, const tz_node *node) {
     return true;
 }
 
+/* The same sizes, read from another tensor or by other steps. Taking the first frees the rest, and
+ * the tensors that they measure lose a reader that would keep them from being fused. */
+static bool merge_sizes(tz_pass *pass, const tz_node *node) {
+    tz_value *value = node->output_count == 1 ? node->outputs[0] : NULL;
+    if (!value || value->fact->kind != TZ_FACT_TENSOR || !value->fact->elements) return false;
+    for (int64_t i = 0, count = tz_fact_count(value->fact); i < count; i++)
+        if (tz_dim_is_unknown(value->fact->elements[i])) return false;
+    uint64_t hash = tz_fact_hash(value->fact); /* shorter than the key of any node */
+    tz_value *earlier = tz_value_resolve(tz_table_get(&pass->seen, &hash, sizeof hash));
+    if (!earlier) tz_table_put(&pass->seen, &hash, sizeof hash, value);
+    return earlier && tz_fact_equal(earlier->fact, value->fact) && tz_become(node, earlier);
+}
+
 bool tz_merge_duplicate(tz_builder *b, tz_node *node, void *argument) {
     (void)b;
     tz_pass *pass = argument;
-    if (node->op->flags & (TZ_OP_RANDOM | TZ_OP_EFFECT) || !make_key(&pass->key, node))
-        return false;
+    if (tz_node_has_flag(node, TZ_OP_RANDOM | TZ_OP_EFFECT)) return false;
+    if (merge_sizes(pass, node)) return true;
+    if (!make_key(&pass->key, node)) return false;
     const tz_node *earlier = tz_table_get(&pass->seen, pass->key.data, pass->key.size);
     if (!earlier) tz_table_put(&pass->seen, pass->key.data, pass->key.size, node);
     for (int i = 0; earlier && i < node->output_count; i++)
