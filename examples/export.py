@@ -7,6 +7,7 @@ Needs torch, transformers and onnxscript.
 """
 
 import argparse
+import logging
 import shutil
 from pathlib import Path
 
@@ -83,6 +84,7 @@ def main() -> None:
     for name in arguments.names:
         if name not in REPOSITORIES:
             parser.error(f"unknown model {name!r}; choose from {', '.join(REPOSITORIES)}")
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it warns of packages not needed here
     for name in arguments.names or REPOSITORIES:
         export(name, arguments.folder / name)
         print(arguments.folder / name / "model.onnx")
