@@ -289,6 +289,13 @@ def test_functions(parts, expected):
     assert run_tazza(parse(*parts), {"x": X})[0].tolist() == expected
 
 
+def test_a_function_is_preferred_to_an_operator():
+    model = parse(
+        "y = Relu(x)", '<domain: "", opset_import: ["": 21]> Relu (a) => (b) { b = Neg(a) }'
+    )
+    assert_close(run_tazza(model, {"x": X}), [-X])
+
+
 def chain(length, body):
     functions = [f"F{i} (a) => (b) {{ {body.replace('F', f'F{i + 1}')} }}" for i in range(length)]
     return parse("y = f.F0(x)", *functions, f"F{length} (a) => (b) {{ b = Neg(a) }}")
