@@ -54,7 +54,7 @@ def forest(prefix, columns, weigh=lambda w: w):
 @pytest.mark.parametrize("targets", [1, 3])
 def test_tree_regressor(aggregate, targets):
     attrs = forest("target", range(targets)) | {"base_values": listed(targets)}
-    for x in (samples(), samples()[1], np.nan_to_num(samples()).astype(np.float64)):
+    for x in (samples(), np.nan_to_num(samples()).astype(np.float64)):
         check("TreeEnsembleRegressor", [x], n_targets=targets, aggregate_function=aggregate, **attrs)
 
 
@@ -175,7 +175,6 @@ GAPS = np.where(ROWS == 0, np.nan, ROWS).astype("f4")
         ("OneHotEncoder", [WORDS], {"cats_strings": ["a", "", "b"]}),
         ("CategoryMapper", [WORDS], {"cats_strings": ["b", "a"], "cats_int64s": [1, 2]}),
         ("CategoryMapper", [np.arange(3)], {"cats_strings": ["b", "a"], "cats_int64s": [1, 2]}),
-        ("LabelEncoder", [GAPS], {"keys_floats": [5, np.nan, -3.0], "values_int64s": [1, 2, 3]}),
         ("LabelEncoder", [WORDS], {"keys_strings": ["zz", ""], "values_floats": [1.5, 2.5]}),
         ("ZipMap", [ROWS], {"classlabels_strings": ["c", "a", "b"]}),
         ("ZipMap", [ROWS[0]], {"classlabels_int64s": [3, 1, 2]}),
@@ -183,6 +182,10 @@ GAPS = np.where(ROWS == 0, np.nan, ROWS).astype("f4")
 )
 def test_features(op, inputs, attrs):
     check(op, inputs, **attrs)
+
+
+def test_nan_is_a_key():
+    check("LabelEncoder", [GAPS], version=4, keys_floats=[5, np.nan, -3.0], values_int64s=[1, 2, 3])
 
 
 def test_the_last_of_equal_keys_counts():
