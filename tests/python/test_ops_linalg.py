@@ -2,10 +2,11 @@
 
 import numpy as np
 import pytest
-from support import assert_close, check_op, op_model, run_tazza, tazza_session
+from support import assert_close, check_op, op_model, run_tazza
 from test_ops_math import run_op
 
 import tazza
+from tazza.abstract import analyze
 
 
 def numbers(shape, dtype=np.float32, seed=0):
@@ -76,6 +77,9 @@ def test_einsum_of_symbolic_sizes(equation, shapes):
     model, feeds = op_model("Einsum", specs, equation=equation)
     got = run_tazza(model, dict(zip(feeds, inputs, strict=True)))
     assert_close(got, [np.einsum(equation, *inputs)])
+    inferred = analyze(model.SerializeToString()).outputs["y0"].shape
+    sizes = {f"n{size}": size for size in range(7)}
+    assert tuple(eval(size, sizes) for size in inferred) == got[0].shape
 
 
 @pytest.mark.parametrize(
@@ -134,7 +138,7 @@ def test_reductions_at_the_edges():
 
 def test_a_reduction_over_unknown_axes_keeps_what_it_can():
     model, _ = op_model("ReduceSum", [(np.float32, [1, 5]), (np.int64, [1])])
-    assert tazza_session(model).get_outputs()[0].shape == [1, None]
+    assert analyze(model.SerializeToString()).outputs["y0"].shape == (1, None)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int64])

@@ -4,9 +4,10 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support import assert_close, check_op, make_model, op_model, ort_session, run_tazza, tazza_session
+from support import assert_close, check_op, make_model, op_model, ort_session, run_tazza
 
 import tazza
+from tazza.abstract import analyze
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 SPECIALS = np.array([np.nan, -np.inf, -1e30, -90, -1, -0.0, 0, 1e-8, 0.5, 2.5, 90, np.inf], "f4")
@@ -200,7 +201,7 @@ def test_symbolic_sizes_agree_with_runs(steps):
         nodes.append(helper.make_node(op, inputs, [f"v{len(nodes)}"], **attrs))
     nodes.append(helper.make_node("ConstantOfShape", nodes[-1].output, ["y"]))
     model = make_model(nodes, {"x": (np.float32, ["n"])}, ["y"], constants)
-    (size,) = tazza_session(model).get_outputs()[0].shape
+    (size,) = analyze(model.SerializeToString()).outputs["y"].shape
     assert isinstance(size, str)
     peer = ort_session(model)
     for n in range(9):

@@ -55,7 +55,9 @@ def forest(prefix, columns, weigh=lambda w: w):
 def test_tree_regressor(aggregate, targets):
     attrs = forest("target", range(targets)) | {"base_values": listed(targets)}
     for x in (samples(), np.nan_to_num(samples()).astype(np.float64)):
-        check("TreeEnsembleRegressor", [x], n_targets=targets, aggregate_function=aggregate, **attrs)
+        check(
+            "TreeEnsembleRegressor", [x], n_targets=targets, aggregate_function=aggregate, **attrs
+        )
 
 
 @pytest.mark.parametrize("transform", TRANSFORMS)
@@ -151,7 +153,9 @@ def test_machines_without_support_vectors():
     attrs = {"rho": [0.1], "kernel_params": [0.0, 0.0, 0.0]}
     check("SVMRegressor", [floats(5, 3)], coefficients=listed(3), **attrs)
     labels = [3, 4, 5]
-    check("SVMClassifier", [floats(5, 3)], 2, coefficients=listed(9), classlabels_ints=labels, **attrs)
+    check(
+        "SVMClassifier", [floats(5, 3)], 2, coefficients=listed(9), classlabels_ints=labels, **attrs
+    )
 
 
 ROWS = np.array([[-3, 1, 0], [0, 0, 0], [2, 5, -1]], "f4")

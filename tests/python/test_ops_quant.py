@@ -114,6 +114,13 @@ def test_qlinear_conv(kernel, attrs, filters):
     assert_close(run_tazza(model, {"x": x}), run_ort(model, {"x": x}))
 
 
+def test_zero_points_of_unknown_rank_go_with_the_filters():
+    x, w = np.ones((1, 1, 2), np.uint8), np.full((2, 1, 2), 9, np.uint8)
+    model, _ = op_model("ConvInteger", [x, w, None, (np.uint8, None)])
+    (y,) = run_tazza(model, {"x0": x, "x1": w, "x3": np.array([1, 5], np.uint8)})
+    assert y.tolist() == [[[16], [8]]]
+
+
 def run_reference(op, inputs, **attrs):
     model, feeds = op_model(op, inputs, opset=29, **attrs)
     return ReferenceEvaluator(model).run(None, feeds)[0]

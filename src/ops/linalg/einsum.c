@@ -281,7 +281,7 @@ static void einsum_expand(tz_builder *b, const tz_node *node) {
     equation eq;
     const char *fault = parse(b->arena, node, input_facts(b->arena, node), &eq);
     if (fault) {
-        tz_builder_fail(b, TAZZA_BAD_SHAPE, "the equation \"%.200s\" %s",
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "the equation \"%.200s\" %s",
                         tz_attr_string(node, "equation"), fault);
         return;
     }

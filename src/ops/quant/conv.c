@@ -62,13 +62,19 @@ static int spatial_rank(tz_builder *b, const tz_node *node, layout at) {
     return (int)tz_max(rank, 0);
 }
 
+/* A number or a vector, shaped to broadcast along an axis that `trailing` others follow. */
+static tz_value *per_filter(tz_builder *b, tz_value *x, int trailing) {
+    if (x && x->fact->rank == TZ_UNKNOWN) x = tz_emit(b, TZ_IN(x, TZ_INTS(b, -1)), "Reshape");
+    return tz_emit_parameter(b, x, trailing);
+}
+
 static tz_value *emit_sums(tz_builder *b, const tz_node *node, layout at, int spatial) {
     const double exact_below = 0x1p24, base = 16;
     tz_value *w = node->inputs[at.w], *w_zero = tz_input(node, at.w_zero);
     double weight = filter_weight(w, w_zero);
     tazza_dtype dtype = weight * base < exact_below ? TAZZA_FLOAT32 : TAZZA_FLOAT64;
     tz_value *x = tz_emit_centred(b, node->inputs[0], tz_input(node, at.x_zero), dtype);
-    w = tz_emit_centred(b, w, tz_emit_parameter(b, w_zero, spatial + 1), dtype);
+    w = tz_emit_centred(b, w, per_filter(b, w_zero, spatial + 1), dtype);
     if (weight * 255 < exact_below || dtype == TAZZA_FLOAT64) return emit_conv(b, node, x, w);
 
     /* Heavy filters take the two digits of x = high * base + low in turn. */
@@ -118,9 +124,9 @@ static void qlinear_expand(tz_builder *b, const tz_node *node) {
     tz_value *const *in = node->inputs;
     int spatial = spatial_rank(b, node, qlinear_layout);
     tz_value *sums = emit_sums(b, node, qlinear_layout, spatial);
-    tz_value *bias = tz_emit_parameter(b, tz_input(node, 8), spatial);
+    tz_value *bias = per_filter(b, tz_input(node, 8), spatial);
     if (bias) sums = tz_emit(b, TZ_IN(sums, bias), "Add");
-    tz_value *w_scale = tz_emit_parameter(b, in[4], spatial);
+    tz_value *w_scale = per_filter(b, in[4], spatial);
     tz_replace(node->outputs[0], tz_emit_requantized(b, sums, in[1], w_scale, in[6], in[7]));
 }
 
