@@ -15,7 +15,7 @@ typedef tazza_status reader(const void *bytes, size_t size, tazza_error *err);
 static tazza_status read_altered(reader *parse, tazza_string file, size_t size, uint64_t *seed) {
     unsigned char *bytes = malloc(size + !size);
     memcpy(bytes, file.data, size);
-    for (int64_t left = seed ? random_between(seed, 1, 3) : 0; left > 0; left--) {
+    for (int64_t left = seed && size ? random_between(seed, 1, 3) : 0; left > 0; left--) {
         unsigned char *byte = &bytes[random_next(seed) % size];
         uint64_t choice = random_next(seed);
         *byte = (unsigned char)(choice & 1 ? choice >> 8 : *byte + (choice >> 8) % 5 - 2);

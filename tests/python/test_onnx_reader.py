@@ -269,7 +269,7 @@ LEAKY = "Leaky <slope: float = 0.5> (a) => (b) { b = LeakyRelu<alpha: float = @s
         (
             (
                 "a = f.F:neg(x)  y = f.F(a)",
-                '<domain: "f", overload: "neg", opset_import: ["": 21]> F (a) => (b) { b = Neg(a) }',
+                '<domain: "f", overload: "neg", opset_import: ["": 21]>F (a) => (b) { b = Neg(a) }',
                 "F (a) => (b) { b = Relu(a) }",
             ),
             [0, 2, 0],

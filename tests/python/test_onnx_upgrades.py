@@ -192,7 +192,8 @@ def test_first_label_encoder(x):
 def test_first_scan(lengths):
     model = parse_model(
         f"""<ir_version: 4, opset_import: ["": 8]>
-        g (int64[2] n, float[2, 4] s, float[2, 3, 4] x, float[4] w) => (float[2, 4] t, float[2, 3, 4] y) {{
+        g (int64[2] n, float[2, 4] s, float[2, 3, 4] x, float[4] w)
+        => (float[2, 4] t, float[2, 3, 4] y) {{
             t, y = Scan({lengths}, s, x) <num_scan_inputs = 1, directions = [1],
                 body = b (float[4] before, float[4] row) => (float[4] after, float[4] shown) {{
                     after = Add(before, row)  shown = Mul(after, w) }}> }}"""

@@ -35,7 +35,7 @@ static bool spell_out(tz_builder *b, tz_node *node, void *unused) {
     bool upgraded = !strcmp(node->op->name, "CastLike") && strcmp(node->origin.op, "CastLike") != 0;
     const tz_data *number = upgraded ? node->inputs[0]->constant : NULL;
     tazza_dtype dtype = number && !number->rank ? node->inputs[1]->fact->dtype : TAZZA_UNDEFINED;
-    if (!tz_is_float(dtype)) return false;
+    if (!number || !tz_is_float(dtype)) return false;
     tz_replace(node->outputs[0], tz_emit_scalar(b, dtype, tz_get_f64(number, 0)));
     return true;
 }
@@ -111,13 +111,15 @@ typedef struct scope {
     const char **names; /* by the id of a value */
 } scope;
 
+static bool is_taken(const scope *s, const char *name) {
+    while (s && !tz_table_get(&s->taken, name, strlen(name))) s = s->outer;
+    return s;
+}
+
 static const char *claim(writer *w, scope *s, const char *wanted) {
-    const char *name = wanted;
-    for (const scope *at = s; at;) {
-        bool free = name && *name && !tz_table_get(&at->taken, name, strlen(name));
-        if (!free) name = tz_format(w->arena, "%s_%zu", wanted ? wanted : "tazza", ++w->made_up);
-        at = free ? at->outer : s;
-    }
+    const char *name = wanted ? wanted : "";
+    while (!*name || is_taken(s, name))
+        name = tz_format(w->arena, "%s_%zu", wanted ? wanted : "tazza", ++w->made_up);
     tz_table_put(&s->taken, name, strlen(name), s);
     return name;
 }
