@@ -59,7 +59,7 @@ static tazza_status col2im_reference(const tz_call *call) {
     const int64_t pixels = tz_dims_product(y->dims, 2, y->rank);
     memset(y->data, 0, tz_bytes(y));
     int64_t tap[TZ_MAX_RANK] = {0}, from = 0;
-    for (int64_t to = 0; to < y->count; to += pixels) {
+    for (int64_t to = 0; from < call->in[COLUMNS]->count; to += pixels) {
         do {
             add_tap(call, &w, tap, from, to);
             from += call->in[COLUMNS]->dims[2];
