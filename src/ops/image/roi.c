@@ -46,6 +46,11 @@ typedef struct side {
     TZ_LIST(sample) samples;
 } side;
 
+static side make_side(tz_arena *arena, int64_t bins) {
+    return (side){.first = TZ_NEW(arena, int64_t, bins + 1),
+                  .samples = {.items = TZ_NEW(arena, sample, bins), .capacity = (size_t)bins}};
+}
+
 /* `axis` is 2 or 3. False for a region beyond the limit. */
 static bool sample_side(const tz_call *call, int64_t region, int axis, side *s) {
     const tz_node *node = call->node;
@@ -108,8 +113,8 @@ static tazza_status roi_align_reference(const tz_call *call) {
     const tz_data *x = call->in[X], *y = call->out[0];
     const double *images = tz_widen_f64(call->scratch, x);
     const bool maximum = tz_attr_is(call->node, "mode", "max");
-    side rows = {.first = TZ_NEW(call->scratch, int64_t, y->dims[2] + 1)};
-    side columns = {.first = TZ_NEW(call->scratch, int64_t, y->dims[3] + 1)};
+    side rows = make_side(call->scratch, y->dims[2]),
+         columns = make_side(call->scratch, y->dims[3]);
     for (int64_t region = 0, next = 0; region < y->dims[0]; region++) {
         const int64_t image = tz_get_i64(call->in[BATCH_INDICES], region);
         TZ_TRY(check_image(call, region, image));

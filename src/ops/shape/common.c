@@ -2,6 +2,7 @@
 
 tazza_status tz_infer_sizes(tz_infer *cx, int input, int most, tz_sizes *out) {
     const tz_fact *list = cx->in[input];
+    out->count = TZ_UNKNOWN;
     TZ_TRY(tz_infer_rank(cx, input, 0, 1));
     int64_t count = list ? tz_fact_count(list) : TZ_UNKNOWN;
     if (count > most)
