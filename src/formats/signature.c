@@ -11,12 +11,13 @@ const char *tz_signature_name(tz_arena *arena, tz_dim dim) {
     return text.data;
 }
 
-/* `names` holds those that the inputs declare; inference makes up others. */
+/* `names` leads from an input's dimension as inference spells it to the same as declared. */
 static tz_dim merge_dims(const tz_table *names, tz_dim declared, tz_dim inferred) {
     if (tz_dim_is_const(inferred)) return inferred;
     const char *name = tz_signature_name(names->arena, inferred);
     if (!name || tz_signature_name(names->arena, declared)) return declared;
-    return tz_table_get(names, name, strlen(name)) ? inferred : tz_dim_unknown();
+    const tz_dim *named = tz_table_get(names, name, strlen(name));
+    return named ? *named : tz_dim_unknown();
 }
 
 static const tz_fact *merge_tensors(const tz_table *names, const tz_fact *declared,
@@ -62,17 +63,23 @@ static const tz_fact *merge(const tz_table *names, const tz_fact *declared,
     return tz_fact_list(arena, item->dtype, TZ_UNKNOWN, &item);
 }
 
+static void add_names(tz_table *names, const tz_fact *declared, const tz_fact *inferred) {
+    if (!declared || !inferred || declared->kind != TZ_FACT_TENSOR ||
+        inferred->kind != TZ_FACT_TENSOR || declared->rank != inferred->rank)
+        return;
+    for (int i = 0; i < declared->rank; i++) {
+        const char *name = tz_signature_name(names->arena, inferred->dims[i]);
+        if (name && tz_signature_name(names->arena, declared->dims[i]))
+            tz_table_put(names, name, strlen(name), (void *)&declared->dims[i]);
+    }
+}
+
 const tz_fact **tz_signature(tz_arena *arena, const tz_graph *graph, bool outputs) {
     const tz_port *ports = outputs ? graph->outputs.items : graph->inputs.items;
     size_t count = outputs ? graph->outputs.count : graph->inputs.count;
     tz_table names = {.arena = arena};
-    for (size_t i = 0; outputs && i < graph->inputs.count; i++) {
-        const tz_fact *declared = graph->inputs.items[i].declared;
-        for (int k = 0; declared && declared->kind == TZ_FACT_TENSOR && k < declared->rank; k++) {
-            const char *name = tz_signature_name(arena, declared->dims[k]);
-            if (name) tz_table_put(&names, name, strlen(name), &names);
-        }
-    }
+    for (size_t i = 0; outputs && i < graph->inputs.count; i++)
+        add_names(&names, graph->inputs.items[i].declared, graph->inputs.items[i].value->fact);
     const tz_fact **facts = TZ_NEW(arena, const tz_fact *, count);
     for (size_t i = 0; i < count; i++)
         facts[i] = !outputs && ports[i].declared

@@ -179,6 +179,12 @@ def test_ports_are_those_of_onnx_runtime():
     assert [p.shape for p in ours.get_outputs()[:3]] == [p.shape for p in theirs.get_outputs()[:3]]
 
 
+def test_outputs_inherit_names_that_are_not_identifiers():
+    shape = ["batch size", "a:0", "past + seq", None]
+    model = make_model([helper.make_node("Neg", ["x"], ["y"])], {"x": (1, shape)}, ["y"])
+    assert tazza_session(model).get_outputs()[0].shape == shape
+
+
 def test_inference_wins_over_a_wrong_annotation():
     model = parse_model(f"{HEADER} g (float[N, 3] x) => (int32[1, 4] y) {{ y = Neg(x) }}")
     (port,) = tazza_session(model).get_outputs()
