@@ -14,8 +14,11 @@ struct tazza_value {
     tazza_kind kind;
     tazza_dtype dtype; /* of a list, that of its tensors, so that an empty one has a type */
     int rank;
-    int64_t count;          /* elements, or items */
-    void *data;             /* elements, or an array of tz_data */
+    int64_t count; /* elements, or items */
+    void *data;    /* elements, or an array of tz_data */
+    /* In bytes, and of any sign; NULL for C order. Only a frame's inputs and targets, and what a
+     * plan gives to kernels that ask for it, have strides. */
+    const int64_t *strides;
     tz_storage *storage;    /* what holds a large constant's elements, or NULL */
     struct tz_owner *owner; /* set only in a value that the public interface handed out */
     int64_t dims[TZ_MAX_RANK];

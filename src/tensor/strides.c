@@ -17,6 +17,40 @@ void tz_broadcast_strides(const tz_data *tensor, int rank, int64_t unit, int64_t
     }
 }
 
+void tz_byte_strides(const tz_data *tensor, int rank, int64_t *strides) {
+    tz_broadcast_strides(tensor, rank, (int64_t)tazza_dtype_size(tensor->dtype), strides);
+    for (int back = 1; tensor->strides && back <= tensor->rank && back <= rank; back++)
+        if (tensor->dims[tensor->rank - back] != 1)
+            strides[rank - back] = tensor->strides[tensor->rank - back];
+}
+
+bool tz_is_dense(const tz_data *tensor) {
+    int64_t dense = (int64_t)tazza_dtype_size(tensor->dtype);
+    for (int axis = tensor->rank - 1; tensor->strides && tensor->count && axis >= 0; axis--) {
+        if (tensor->dims[axis] != 1 && tensor->strides[axis] != dense) return false;
+        dense *= tensor->dims[axis];
+    }
+    return true;
+}
+
+bool tz_reshape_strides(const tz_data *from, int rank, const int64_t *dims, int64_t *strides) {
+    tz_dense_strides(rank, dims, (int64_t)tazza_dtype_size(from->dtype), strides);
+    if (tz_is_dense(from)) return true;
+    int64_t runs[TZ_MAX_RANK], steps[1][TZ_MAX_RANK];
+    memcpy(runs, from->dims, sizeof runs);
+    tz_byte_strides(from, from->rank, steps[0]);
+    /* Each new axis must lie within one evenly spaced run of the old ones. */
+    for (int axis = rank - 1, run = tz_merge_axes(from->rank, runs, 1, steps) - 1; axis >= 0;
+         axis--) {
+        if (runs[run] == 1 && run > 0) run--;
+        if (runs[run] % dims[axis]) return false;
+        strides[axis] = steps[0][run];
+        steps[0][run] *= dims[axis];
+        runs[run] /= dims[axis];
+    }
+    return true;
+}
+
 int tz_merge_axes(int rank, int64_t *dims, int count, int64_t (*strides)[TZ_MAX_RANK]) {
     int kept = 0;
     for (int axis = 0; axis < rank; axis++) {

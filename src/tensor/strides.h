@@ -9,6 +9,13 @@ void tz_dense_strides(int rank, const int64_t *dims, int64_t unit, int64_t *stri
 /* The strides that read `tensor` as if broadcast to `rank` axes: 0 along the repeated ones. */
 void tz_broadcast_strides(const tz_data *tensor, int rank, int64_t unit, int64_t *strides);
 
+/* A tensor's own strides in bytes, dense or not, and broadcast in the same way. */
+void tz_byte_strides(const tz_data *tensor, int rank, int64_t *strides);
+/* Whether strides in bytes are those of C order, axes of size 1 aside. NULL strides are. */
+bool tz_is_dense(const tz_data *tensor);
+/* The strides in bytes that show `from` in another shape of as many elements; false if none do. */
+bool tz_reshape_strides(const tz_data *from, int rank, const int64_t *dims, int64_t *strides);
+
 /* Steps a multi-index in C order; after the last one it returns false, back at zeros. */
 static inline bool tz_next_index(int rank, const int64_t *dims, int64_t *index) {
     for (int axis = rank - 1; axis >= 0; axis--) {

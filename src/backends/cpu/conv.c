@@ -154,6 +154,7 @@ tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node 
     conv->epilogue = tz_epilogue_prepare(arena, node);
     conv->groups = tz_attr_int(tz_anchor(node), "group");
     const tz_kernel *kernel = tz_choose_depthwise(arena, host, node, conv);
+    if (!kernel) kernel = tz_choose_winograd(arena, host, node, conv);
     if (!kernel) kernel = choose_direct(arena, host, node, conv);
     return (tz_workload){
         .kernel = kernel, .state = conv, .packed_inputs = conv->weights ? TZ_INPUT(1) : 0};

@@ -13,8 +13,9 @@ typedef struct tz_conv {
 /* The window of a planned step, and the plan of its epilogue. */
 tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogue);
 
-/* Each of these takes the node if its algorithm suits it, and fills conv->weights. */
-const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const tz_node *node,
-                                     tz_conv *conv);
+/* Fills conv->weights and returns the kernel, or returns NULL if the algorithm does not suit. */
+typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,
+                                    tz_conv *conv);
+tz_chooser tz_choose_depthwise, tz_choose_winograd;
 
 #endif

@@ -103,6 +103,16 @@ typedef struct tz_kernels {
     /* Reduces `rows` rows, `step` apart, to one of `columns`, and divides that by `divisor`. */
     void (*reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
                    int64_t step, float divisor, float *y);
+    /* Winograd's transforms; each of the 36 points is a row of channels, `step` apart. A filter is
+     * 9 rows of `width`. An input tile starts at a pixel, perhaps outside the image. */
+    void (*winograd_filter)(const float *filter, int64_t width, float *points, int64_t step);
+    void (*winograd_input)(const tz_sweep *sweep, const float *image, int64_t top, int64_t left,
+                           float *points, int64_t step);
+    /* Writes up to 4 x 4 pixels, whose rows are `width` pixels apart and each `pitch` floats long.
+     */
+    void (*winograd_output)(const float *points, int64_t step, int64_t channels,
+                            const int64_t pixels[2], int64_t width, int64_t pitch, float *out,
+                            const tz_finish *finish);
 } tz_kernels;
 
 extern const tz_kernels tz_kernels_plain, tz_kernels_avx2, tz_kernels_avx512;

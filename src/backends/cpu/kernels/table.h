@@ -4,10 +4,11 @@
 
 #include "backends/cpu/kernels/vector_math.h"
 
-#define TZ_KERNEL_NAMES(X)                                                               \
-    X(tile)                                                                              \
-    X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
-        X(normalize) X(reduce)
+#define TZ_KERNEL_NAMES(X)                                                                         \
+    X(tile)                                                                                        \
+    X(transpose)                                                                                   \
+    X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) X(normalize) X(reduce) \
+        X(winograd_filter) X(winograd_input) X(winograd_output)
 
 #define TZ_DECLARE_KERNEL(name) __typeof__(*((tz_kernels *)0)->name) TZ_ISA(tz_##name);
 TZ_KERNEL_NAMES(TZ_DECLARE_KERNEL)

@@ -116,7 +116,8 @@ TZ_INLINE tz_vf tz_vgelu(tz_vf x) {
         TZ_POLYNOMIAL(size, -1.773137070e-8F, 2.183869333e-5F, -5.153701052e-4F, 5.519824478e-3F,
                       -3.686735531e-2F, -3.181271641e-1F, -7.979073927e-1F, -6.931467386e-1F);
     tz_vf tail = tz_vexp_parts(log_tail, &n);
-    return tz_vfma(tz_vselect(size < 6, -size, tz_vsplat(0)), tail * tz_vpower_of_two(n),
+    tz_vf beyond = tz_vmin(x, tz_vsplat(0)) * 0; /* NaN at minus infinity, as in the definition */
+    return tz_vfma(tz_vselect(size < 6, -size, beyond), tail * tz_vpower_of_two(n),
                    tz_vmax(tz_vsplat(0), x));
 }
 

@@ -1,0 +1,206 @@
+/* 3x3 convolution by Winograd's F(4x4, 3x3): 36 multiplications for 16 pixels instead of 144, at
+ * the price of four times the weights. A block of tiles goes through all three stages in cache. */
+#include "backends/cpu/conv.h"
+
+enum {
+    SIDE = 4,
+    POINTS = 36,
+    SKEW = 16, /* floats between tiles, so that their rows fall into different cache sets */
+    LEAST_CHANNELS = 16,
+    WIDEST_PANEL = 64,
+};
+
+typedef struct winograd {
+    tz_sweep sweep;
+    tz_epilogue_plan epilogue;
+    int64_t grid[3]; /* of tiles: images, down and across */
+    int64_t tiles, filters, panels;
+    int64_t tile_blocks, panel_blocks;
+    int64_t point_step, input_step,
+        sum_step; /* in the scratch: between points, and between tiles */
+    int64_t scratch, sums, thread_scratch;
+} winograd;
+
+static void plan(tz_step *step, tz_arena *arena) {
+    const tz_kernels *kernels = tz_kernels_of(step);
+    const tz_data *filters = step->call.in[1];
+    winograd *w = TZ_NEW(arena, winograd, 1);
+    const tz_window window = tz_conv_plan(step, arena, &w->epilogue);
+    w->sweep = tz_sweep_of(&window, filters->dims[1]);
+    w->grid[0] = step->call.in[0]->dims[0];
+    for (int axis = 0; axis < 2; axis++) w->grid[axis + 1] = tz_ceil_div(window.output[axis], SIDE);
+    w->tiles = tz_dims_product(w->grid, 0, 3);
+    w->filters = filters->dims[0];
+    w->panels = tz_ceil_div(w->filters, kernels->panel);
+    w->point_step = tz_packed_width(kernels, w->sweep.channels);
+    w->input_step = POINTS * w->point_step + SKEW;
+    w->sum_step = POINTS * (int64_t)kernels->panel + SKEW;
+
+    const int64_t threads = tz_pool_size(step->host->pool),
+                  cache = step->host->l2_size / (int64_t)sizeof(float);
+    const int64_t most_tiles =
+        tz_max(cache * 3 / 4 / (w->input_step + w->sum_step), 4L * TZ_TILE_ROWS);
+    w->tile_blocks = tz_ceil_div(w->tiles, tz_min(most_tiles, 5L * TZ_TILE_ROWS));
+    /* Sharing tiles reads the weights again, and sharing panels transforms the inputs again. */
+    const bool few_tiles = w->tiles < threads * 3 * TZ_TILE_ROWS;
+    w->panel_blocks = few_tiles ? tz_min(w->panels, tz_ceil_div(threads, w->tile_blocks)) : 1;
+    w->tile_blocks =
+        tz_min(w->tiles, tz_round_up(w->tile_blocks, tz_ceil_div(threads, w->panel_blocks)));
+    const int64_t block = tz_ceil_div(w->tiles, w->tile_blocks);
+    w->sums = block * w->input_step;
+    w->thread_scratch = w->sums + block * w->sum_step;
+    w->scratch = tz_reserve_floats(step, w->thread_scratch, threads);
+    step->sizes = w;
+}
+
+static void transform_inputs(const tz_step *step, int64_t first, int64_t count, float *inputs) {
+    const winograd *w = step->sizes;
+    const tz_sweep *s = &w->sweep;
+    int64_t at[3];
+    tz_unravel(3, w->grid, first, at);
+    for (int64_t i = 0; i < count; i++, tz_next_index(3, w->grid, at)) {
+        const float *image =
+            (const float *)step->call.in[0]->data + at[0] * s->input[0] * s->input[1] * s->channels;
+        tz_kernels_of(step)->winograd_input(s, image, at[1] * SIDE - s->pad_begin[0],
+                                            at[2] * SIDE - s->pad_begin[1],
+                                            inputs + i * w->input_step, w->point_step);
+    }
+}
+
+/* The weights are [panel, point, channel, filter], and so are read from first to last. */
+static void multiply(const tz_step *step, int64_t count, int64_t column, int64_t columns,
+                     const float *inputs, float *sums) {
+    static const int64_t one_tap[] = {0};
+    const winograd *w = step->sizes;
+    const tz_kernels *kernels = tz_kernels_of(step);
+    const int64_t width = tz_packed_width(kernels, columns), channels = w->sweep.channels;
+    const int64_t parts = tz_ceil_div(count, TZ_TILE_ROWS), height = count / parts,
+                  taller = count % parts;
+    tz_tile tile = {.taps = one_tap,
+                    .tap_count = 1,
+                    .depth = channels,
+                    .b_step = width,
+                    .c_step = w->sum_step,
+                    .columns = (int)width,
+                    .ahead_step = tz_ceil_div(width * (int64_t)sizeof(float), parts)};
+    tile.b = ((const tz_conv *)step->state)->weights + column * POINTS * channels;
+    for (int64_t point = 0; point < POINTS; point++, tile.b += channels * width) {
+        tile.ahead = (const char *)(tile.b + channels * width);
+        for (int64_t part = 0, row = 0; part < parts;
+             part++, row += tile.rows, tile.ahead += tile.ahead_step * channels) {
+            tile.rows = (int)(height + (part < taller));
+            for (int i = 0; i < tile.rows; i++)
+                tile.a[i] = inputs + (row + i) * w->input_step + point * w->point_step;
+            tile.c = sums + row * w->sum_step + point * kernels->panel;
+            kernels->tile(&tile);
+        }
+    }
+}
+
+static void transform_sums(const tz_step *step, int64_t first, int64_t count, int64_t column,
+                           int64_t columns, const float *sums) {
+    const winograd *w = step->sizes;
+    const tz_kernels *kernels = tz_kernels_of(step);
+    const int64_t *size = w->sweep.output;
+    int64_t at[3];
+    tz_unravel(3, w->grid, first, at);
+    for (int64_t i = 0; i < count; i++, tz_next_index(3, w->grid, at)) {
+        const int64_t pixels[] = {tz_min(SIDE, size[0] - at[1] * SIDE),
+                                  tz_min(SIDE, size[1] - at[2] * SIDE)};
+        const int64_t pixel = (at[0] * size[0] + at[1] * SIDE) * size[1] + at[2] * SIDE;
+        tz_finish head;
+        tz_epilogue_head(&w->epilogue, step, pixel, column, &head);
+        kernels->winograd_output(
+            sums + i * w->sum_step, kernels->panel, columns, pixels, size[1], w->filters,
+            tz_epilogue_target(&w->epilogue, step) + pixel * w->filters + column, &head);
+        for (int64_t y = 0; w->epilogue.on_tiles && y < pixels[0]; y++)
+            tz_epilogue_block(&w->epilogue, step, pixel + y * size[1], column, pixels[1], columns);
+    }
+}
+
+static void run_block(const void *argument, int64_t task, int thread) {
+    const tz_step *step = argument;
+    const winograd *w = step->sizes;
+    const int64_t tile_block = task / w->panel_blocks, panel_block = task % w->panel_blocks,
+                  panel = tz_kernels_of(step)->panel;
+    const int64_t first = w->tiles * tile_block / w->tile_blocks,
+                  count = w->tiles * (tile_block + 1) / w->tile_blocks - first;
+    float *inputs = (float *)step->scratch + w->scratch + thread * w->thread_scratch,
+          *sums = inputs + w->sums;
+    transform_inputs(step, first, count, inputs);
+    for (int64_t p = w->panels * panel_block / w->panel_blocks;
+         p < w->panels * (panel_block + 1) / w->panel_blocks; p++) {
+        const int64_t column = p * panel, columns = tz_min(panel, w->filters - column);
+        multiply(step, count, column, columns, inputs, sums);
+        transform_sums(step, first, count, column, columns, sums);
+    }
+}
+
+static tazza_status run(const tz_step *step) {
+    const winograd *w = step->sizes;
+    tz_parallel(step->host->pool, w->tile_blocks * w->panel_blocks, run_block, step);
+    tz_epilogue_end(&w->epilogue, step);
+    return TAZZA_OK;
+}
+
+typedef struct packing {
+    const tz_kernels *kernels;
+    const tz_data *filters;
+    float *to;
+} packing;
+
+static void pack_panel(const void *argument, int64_t panel, int thread) {
+    (void)thread;
+    const packing *p = argument;
+    const int64_t channels = p->filters->dims[1], column = panel * p->kernels->panel;
+    const int64_t columns = tz_min(p->kernels->panel, p->filters->dims[0] - column),
+                  width = tz_packed_width(p->kernels, columns);
+    float taps[9 * WIDEST_PANEL] = {0};
+    for (int64_t c = 0; c < channels; c++) {
+        p->kernels->transpose(columns, 9,
+                              (const float *)p->filters->data + (column * channels + c) * 9,
+                              channels * 9, taps, width);
+        p->kernels->winograd_filter(taps, width, p->to + column * POINTS * channels + c * width,
+                                    channels * width);
+    }
+}
+
+static bool is_all_ones(const tz_node *conv, const char *name) {
+    int64_t count = 0;
+    const int64_t *values = tz_attr_ints(conv, name, &count);
+    while (count > 0 && values[count - 1] == 1) count--;
+    return count == 0;
+}
+
+/* On a few tiles, reading the larger weights takes longer than the multiplications that are saved.
+ * If the image's size is open, wide layers are taken to be the deep ones, whose images are small.
+ */
+static bool pays(const tz_fact *output, const tz_data *filters) {
+    const tz_dim height = output->dims[1], width = output->dims[2];
+    if (!tz_dim_is_const(height) || !tz_dim_is_const(width))
+        return filters->dims[0] * filters->dims[1] <= 256L * 256;
+    const double tiles =
+        (double)tz_ceil_div(height.value, SIDE) * (double)tz_ceil_div(width.value, SIDE);
+    return tiles >= 9 && 2 * tiles * POINTS < 9.0 * (double)height.value * (double)width.value;
+}
+
+const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const tz_node *node,
+                                    tz_conv *conv) {
+    static const tz_kernel kernel = {"winograd", plan, run};
+    const tz_node *anchor = tz_anchor(node);
+    const tz_data *filters = node->inputs[1]->constant;
+    if (!host->optimize || !filters || filters->rank != 4 || filters->dims[2] != 3 ||
+        filters->dims[3] != 3 || conv->groups != 1)
+        return NULL;
+    if (tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS ||
+        !is_all_ones(anchor, "strides") || !is_all_ones(anchor, "dilations"))
+        return NULL;
+    if (!pays(anchor->outputs[0]->fact, filters)) return NULL;
+    const tz_kernels *kernels = tz_kernels_for(host->isa);
+    float *packed = tz_weights_create(arena, POINTS * filters->dims[1] *
+                                                 tz_packed_width(kernels, filters->dims[0]));
+    tz_parallel(host->pool, tz_ceil_div(filters->dims[0], kernels->panel), pack_panel,
+                &(packing){kernels, filters, packed});
+    conv->weights = packed;
+    return &kernel;
+}

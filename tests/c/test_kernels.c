@@ -1,0 +1,355 @@
+/* Every tuned kernel against `ref`, on seeded random shapes, on each instruction set that this CPU
+ * has, at 1 and 2 threads. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/machine.h"
+#include "engine.h"
+#include "runtime/observer.h"
+
+enum { MOST_PORTS = 8 };
+
+typedef struct dice {
+    tz_arena *arena;
+    uint64_t seed;
+} dice;
+
+static int roll(dice *d, int low, int high) { return (int)random_between(&d->seed, low, high); }
+#define PICK(d, ...) \
+    (((const char *[]){__VA_ARGS__})[roll(d, 0, TZ_COUNT(((const char *[]){__VA_ARGS__})) - 1)])
+#define TEXT(...) tz_format(d->arena, __VA_ARGS__)
+
+/* Mostly small and odd, often next to a multiple of a vector, and now and then empty. */
+static int size_up_to(dice *d, int most) {
+    int kind = roll(d, 0, 24);
+    if (kind == 0) return 0;
+    return kind < 8                 ? roll(d, 1, 7)
+           : kind < 14 && most > 16 ? 16 * roll(d, 1, most / 16) + roll(d, -1, 1)
+                                    : roll(d, 1, most);
+}
+
+static int positive_up_to(dice *d, int most) { return (int)tz_max(size_up_to(d, most), 1); }
+
+/* Statements from `h` to `y`. `whole` is the shape of h, and `channel` that of one of its rows. */
+static const char *epilogue(dice *d, const char *whole, const char *channel) {
+    const char *operands = TEXT("r = float32[%s]; c = float32[%s]:;", whole, channel);
+    return TEXT("%s %s", operands,
+                PICK(d, "y = Identity(h);", "y = Relu(h);", "t = Add(c,h); y = Clip(t,-0.5,1);",
+                     "t = Add(h,c); u = Add(r,t); y = Relu(u);",
+                     "t = Add(h,c); u = Add(t,r); y = Add(u,r);", "t = Add(h,c); y = Gelu(t);",
+                     "t = Sigmoid(h); u = Mul(h,t); y = Add(u,r);", "t = Relu(h); y = Mul(t,c);",
+                     "y = Add(h,0.25);", "t = Mul(h,c); u = HardSwish(t); y = Sub(r,u);",
+                     "y = IsNaN(h);",
+                     TEXT("e = float32[2,%s]; t = Add(h,e); y = Relu(t);", whole)));
+}
+
+static const char *matmul_case(dice *d) {
+    bool deep = roll(d, 0, 9) == 0;
+    int m = size_up_to(d, deep ? 20 : 70), n = size_up_to(d, 150),
+        k = deep ? roll(d, 1000, 4500) : size_up_to(d, 100);
+    if (roll(d, 0, 19) == 0) m = roll(d, 500, 700), k = roll(d, 200, 300), n = roll(d, 1, 70);
+    const char *constant = PICK(d, ":", "");
+    switch (roll(d, 0, 5)) {
+    case 0:
+        return TEXT("a = float32[%d,%d]; b = float32[%d,%d]%s; g = float32[%d]:; h = Gemm(a,b,g) "
+                    "transB=1 alpha=0.5 beta=2; %s > y",
+                    m, k, n, k, constant, n, epilogue(d, TEXT("%d,%d", m, n), TEXT("%d", n)));
+    case 1:
+        return TEXT("a = float32[%d,%d]; b = float32[%d,%d]%s; h = Gemm(a,b) transA=1; %s > y", k,
+                    m, k, n, constant, epilogue(d, TEXT("%d,%d", m, n), TEXT("%d,1", m)));
+    case 2:
+        return TEXT("a = float32[%s,%d,%d]; b = float32[%s,%d,%d]%s; h = MatMul(a,b); %s > y",
+                    PICK(d, "2,3", "2,1"), m, k, PICK(d, "3", "2,3", "1,3"), k, n, constant,
+                    epilogue(d, TEXT("2,3,%d,%d", m, n), TEXT("%s,%d", PICK(d, "1", "3,1"), n)));
+    case 3:
+        return TEXT("a = float32[2,%d,%d]; b = float32[%d]%s; h = MatMul(a,b); %s > y", m, k, k,
+                    constant, epilogue(d, TEXT("2,%d", m), TEXT("%d", m)));
+    case 4:
+        return TEXT("a = float32[%d]; b = float32[2,%d,%d]%s; v = Transpose(b) perm=[0,2,1]; h = "
+                    "MatMul(a,v); %s > y",
+                    k, n, k, constant, epilogue(d, TEXT("2,%d", n), TEXT("%d", n)));
+    default:
+        return TEXT("a = float32[2,%d,%d]; b = float32[%d,%d]%s; h = MatMul(a,b); %s > y", m, k, k,
+                    n, constant, epilogue(d, TEXT("2,%d,%d", m, n), TEXT("%d", n)));
+    }
+}
+
+typedef struct window {
+    const char *input, *output, *kernel, *ones, *attributes;
+} window;
+
+/* A zero kernel or stride is drawn for each axis. */
+static window draw_window(dice *d, int rank, int least, int most, int fixed_kernel,
+                          int fixed_stride, bool dilated) {
+    tz_text t[8];
+    for (int i = 0; i < 8; i++) t[i] = (tz_text){.arena = d->arena};
+    for (int axis = 0; axis < rank; axis++) {
+        int kernel = fixed_kernel ? fixed_kernel : roll(d, 1, rank == 3 ? 2 : 4),
+            stride = fixed_stride ? fixed_stride : roll(d, 1, 3);
+        int dilation = dilated ? roll(d, 1, 2) : 1, before = roll(d, 0, kernel - 1),
+            after = roll(d, 0, kernel - 1);
+        int reach = (kernel - 1) * dilation + 1,
+            input = (int)tz_max(roll(d, least, most), reach - before - after);
+        const int values[8] = {input,  (input + before + after - reach) / stride + 1,
+                               kernel, 1,
+                               stride, dilation,
+                               before, after};
+        for (int i = 0; i < 8; i++) tz_text_add(&t[i], "%s%d", axis ? "," : "", values[i]);
+    }
+    return (window){t[0].data, t[1].data, t[2].data, t[3].data,
+                    TEXT("kernel_shape=[%s] strides=[%s] dilations=[%s] pads=[%s,%s]", t[2].data,
+                         t[4].data, t[5].data, t[6].data, t[7].data)};
+}
+
+static const char *convolution(dice *d, window w, int groups, int channels, int filters,
+                               const char *constant) {
+    int batch = roll(d, 0, 19) ? roll(d, 1, 2) : 0, all = groups * filters;
+    return TEXT("x = float32[%d,%d,%s]; w = float32[%d,%d,%s]%s; b = float32[%d]:; h = "
+                "Conv(x,w,%s) group=%d %s; %s > y",
+                batch, groups * channels, w.input, all, channels, w.kernel, constant, all,
+                PICK(d, "b", "_"), groups, w.attributes,
+                epilogue(d, TEXT("%d,%d,%s", batch, all, w.output),
+                         TEXT("%d,%d,%s", roll(d, 0, 1) ? 1 : batch, all, w.ones)));
+}
+
+static const char *conv_case(dice *d) {
+    int rank = roll(d, 1, 3), groups = roll(d, 0, 2) ? 1 : roll(d, 2, 3),
+        deep = rank < 3 && roll(d, 0, 9) == 0;
+    window w = draw_window(d, rank, 1,
+                           rank == 1            ? 40
+                           : rank == 2 && !deep ? 14
+                                                : 5,
+                           roll(d, 0, 3) == 0, 0, roll(d, 0, 1));
+    return convolution(d, w, groups, deep ? roll(d, 300, 1100) : positive_up_to(d, 20),
+                       positive_up_to(d, deep ? 20 : 80), PICK(d, ":", ":", ""));
+}
+
+static const char *depthwise_case(dice *d) {
+    int kernel = roll(d, 0, 3) ? 2 * roll(d, 1, 3) + 1 : 0;
+    window w = draw_window(d, roll(d, 1, 2), 1, 24, kernel, kernel ? roll(d, 1, 2) : 0, !kernel);
+    return convolution(d, w, 1 + positive_up_to(d, 70), 1, 1, ":");
+}
+
+static const char *winograd_case(dice *d) {
+    return convolution(d, draw_window(d, 2, 12, 26, 3, 1, false), 1, roll(d, 16, 35),
+                       roll(d, 16, 70), ":");
+}
+
+static const char *pool_case(dice *d) {
+    window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
+    return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
+                size_up_to(d, 40), w.input,
+                PICK(d, "MaxPool(x)", "AveragePool(x)", "AveragePool(x) count_include_pad=1"),
+                w.attributes, roll(d, 0, 1));
+}
+
+static const char *softmax_case(dice *d) {
+    return TEXT("x = float32[%d,%d,%d]; s = Mul(x,%s); y = %s(s) axis=%d; > y", size_up_to(d, 4),
+                size_up_to(d, 30), size_up_to(d, roll(d, 0, 9) ? 200 : 5000), PICK(d, "2", "200"),
+                PICK(d, "Softmax", "LogSoftmax"), roll(d, -3, 2));
+}
+
+static const char *normalize_case(dice *d) {
+    int middle = roll(d, 2, 5), width = 1 + positive_up_to(d, 400), axes = roll(d, 1, 2);
+    const char *row = axes == 1 ? TEXT("%d", width) : TEXT("%d,%d", middle, width);
+    return TEXT(
+        "x = float32[%d,%d,%d]; g = float32[%s]:; b = float32[%s]; s = Add(x,3); y = %s axis=%d; > "
+        "y",
+        size_up_to(d, 30), middle, width, row, row,
+        PICK(d, "LayerNormalization(s,g,b)", "LayerNormalization(s,g)", "RMSNormalization(s,g)"),
+        -axes);
+}
+
+static const char *reduce_case(dice *d) {
+    const char *shape = TEXT("%d,%d,%d,%d", positive_up_to(d, 3), size_up_to(d, 150),
+                             size_up_to(d, 9), size_up_to(d, 40));
+    if (roll(d, 0, 4) == 0)
+        return TEXT("x = float32[%s]; y = %s(x); > y", shape,
+                    PICK(d, "GlobalAveragePool", "GlobalMaxPool"));
+    return TEXT("x = float32[%s]; y = Reduce%s(x,%s) keepdims=%d; > y", shape,
+                PICK(d, "Sum", "Mean", "Max", "Min"),
+                PICK(d, "{0}", "{1}", "{-1}", "{2,1}", "{2,3}", "{0,1,2}", "_"), roll(d, 0, 1));
+}
+
+static const char *attention_case(dice *d) {
+    int queries = size_up_to(d, 60), keys = size_up_to(d, 90), depth = size_up_to(d, 40),
+        width = size_up_to(d, 80);
+    const char *masks =
+        TEXT("b = float32[%s]; m = bool[%s];",
+             PICK(d, TEXT("2,1,1,%d", keys), TEXT("3,%d,%d", queries, keys), TEXT("%d,1", queries)),
+             PICK(d, TEXT("%d,%d", queries, keys), TEXT("%d,1", queries)));
+    const char *call =
+        TEXT("y = tazza.Attend(q,k,v%s) scale=0.3 %s", PICK(d, "", ",b", ",_,m", ",b,m"),
+             PICK(d, "fill=-1e9", "fill=-inf", "fill=-inf nan_to_zero=1"));
+    switch (roll(d, 0, 2)) {
+    case 0:
+        return TEXT("q = float32[2,%d,3,%d]; k = float32[2,%d,3,%d]; v = float32[2,%d,3,%d]; %s %s "
+                    "q_perm=[0,2,1,3] k_perm=[0,2,3,1] v_perm=[0,2,1,3] y_perm=[0,2,1,3]; > y",
+                    queries, depth, keys, depth, keys, width, masks, call);
+    case 1:
+        return TEXT(
+            "q = float32[2,3,%d,%d]; k = float32[2,1,%d,%d]; v = float32[1,3,%d,%d]; %s %s; > y",
+            queries, depth, depth, keys, keys, width, masks, call);
+    default:
+        return TEXT("q = float32[2,3,%d,%d]; k = float32[2,%d,%d,3]; v = float32[2,3,%d,%d]; %s %s "
+                    "q_perm=[0,1,3,2] k_perm=[0,3,1,2] v_perm=[0,1,3,2] y_perm=[3,0,1,2]; > y",
+                    depth, queries, depth, keys, width, keys, masks, call);
+    }
+}
+
+static const char *transpose_case(dice *d) {
+    int rank = roll(d, 2, 5), order[5] = {0, 1, 2, 3, 4};
+    tz_text dims = {.arena = d->arena}, perm = {.arena = d->arena};
+    for (int axis = 0; axis < rank; axis++) {
+        int other = roll(d, axis, rank - 1), picked = order[other];
+        order[other] = order[axis];
+        tz_text_add(&dims, "%s%d", axis ? "," : "",
+                    size_up_to(d, rank == 2   ? 400
+                                  : rank == 3 ? 50
+                                              : 10));
+        tz_text_add(&perm, "%s%d", axis ? "," : "", picked);
+    }
+    return TEXT("x = %s[%s]; y = Transpose(x) perm=[%s]; > y",
+                PICK(d, "float32", "float32", "uint8", "int64", "float16"), dims.data, perm.data);
+}
+
+static const char *concat_case(dice *d) {
+    const char *type = PICK(d, "float32", "int8", "float64");
+    int outer = size_up_to(d, 9), inner = size_up_to(d, 300);
+    return TEXT("a = %s[%d,%d,%d]; b = %s[%d,%d,%d]; y = Concat(a,b,a) axis=-2; > y", type, outer,
+                size_up_to(d, 30), inner, type, outer, size_up_to(d, 5), inner);
+}
+
+static const char *elementwise_case(dice *d) {
+    const int dims[] = {size_up_to(d, 4), size_up_to(d, 40),
+                        size_up_to(d, roll(d, 0, 3) ? 40 : 1200)};
+    tz_text text = {.arena = d->arena};
+    for (int i = 0; i < 3; i++)
+        tz_text_add(&text, "v%d = float32[%d,%d,%d]%s; ", i, roll(d, 0, 2) ? dims[0] : 1,
+                    roll(d, 0, 2) ? dims[1] : 1, roll(d, 0, 2) ? dims[2] : 1,
+                    i ? PICK(d, "", ":") : "");
+    tz_text_add(&text, "n = %s[%d]; v3 = Cast(n) to=1; ",
+                PICK(d, "int64", "int32", "uint8", "bool", "float16", "float64"), dims[2]);
+    const int count = 4 + roll(d, 1, 24);
+    for (int i = 4; i < count; i++) {
+        /* Whatever jumps reads only inputs, so that rounding cannot change which way it goes. */
+        const int a = i - 1, b = roll(d, 0, i - 1), p = roll(d, 0, 3), q = roll(d, 0, 3);
+        tz_text_add(&text, "%s; ",
+                    PICK(d, TEXT("v%d = %s(v%d,v%d)", i, PICK(d, "Add", "Sub", "Min", "Max"), a, b),
+                         TEXT("v%d = Mul(v%d,v%d)", i, roll(d, 0, 2), a),
+                         TEXT("v%d = %s(v%d)", i,
+                              PICK(d, "Neg", "Abs", "Tanh", "Erf", "Sigmoid", "Relu", "LeakyRelu",
+                                   "HardSigmoid", "HardSwish", "Gelu", "Sin", "Cos"),
+                              a),
+                         TEXT("s = Tanh(v%d); t = Exp(s); v%d = %s", a, i,
+                              PICK(d, "Sqrt(t)", "Log(t)", "Reciprocal(t)", "Div(s,t)", "Pow(t,s)",
+                                   "Pow(s,2)", "Pow(s,3)", "Clip(t,_,1.5)", "PRelu(s,t)",
+                                   "Gelu(s) approximate=tanh")),
+                         TEXT("s = Mul(v%d,4); t = %s(s); v%d = Add(t,v%d)", p,
+                              PICK(d, "Floor", "Ceil", "Round"), i, a),
+                         TEXT("s = %s(v%d,v%d); u = Cast(v3) to=9; t = %s; v%d = Where(t,v%d,v%d)",
+                              PICK(d, "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+                              p, q, PICK(d, "Not(s)", "And(s,u)", "Or(s,u)"), i, a, b)));
+    }
+    return TEXT("%s > v%d,v%d", text.data, count - 1, roll(d, 3, count - 1));
+}
+
+static void note_kernel(void *context, const tz_call *call, const char *backend, const char *kernel,
+                        double seconds) {
+    (void)call, (void)seconds;
+    tz_text_add(context, " %s:%s ", backend, kernel);
+}
+
+static void run_on(tz_graph *graph, tazza_options options, tazza_value **inputs,
+                   tazza_value **outputs, tz_text *kernels, const char *text) {
+    tazza_session *session = NULL;
+    tazza_error err;
+    if (session_try(graph, options, &session, &err)) fail_msg("%s: %s", text, err.message);
+    const tz_observer observer = {note_kernel, kernels};
+    tz_session_observe(session, &observer);
+    if (tazza_session_run(session, inputs, graph->inputs.count, outputs, graph->outputs.count,
+                          &err))
+        fail_msg("%s: %s", text, err.message);
+    tazza_session_free(session);
+}
+
+/* Of both signs. A filter is scaled to keep its sums near 1, which is also what a clamp leaves. */
+static void draw_weights(dice *d, const tz_value *value) {
+    const tz_data *w = value->constant;
+    fill_randomly(w, &d->seed);
+    for (int64_t i = 0; !strcmp(value->name, "w") && i < w->count; i++)
+        tz_set_f64(w, i, tz_get_f64(w, i) * 3 / sqrt((double)tz_dims_product(w->dims, 1, w->rank)));
+}
+
+/* Returns whether the named kernel ran. */
+static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
+    tz_graph *graph = inferred_sketch(d->arena, text, NULL);
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        for (int i = 0; i < graph->nodes.items[n]->input_count; i++) {
+            const tz_value *input = graph->nodes.items[n]->inputs[i];
+            if (input && input->constant && input->name) draw_weights(d, input);
+        }
+    }
+    tazza_value *inputs[MOST_PORTS], *want[MOST_PORTS] = {0};
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const tz_fact *fact = graph->inputs.items[i].declared;
+        int64_t dims[TZ_MAX_RANK];
+        assert_true(tz_fact_is_static(fact, dims));
+        fill_randomly(inputs[i] = tz_tensor_create(d->arena, fact->dtype, fact->rank, dims),
+                      &d->seed);
+    }
+    tz_text kernels = {.arena = d->arena};
+    tz_text_add(&kernels, " ");
+    run_on(graph, (tazza_options){.backends = "ref", .skip_optimization = 1}, inputs, want,
+           &kernels, text);
+    for (int variant = 0; variant < 6; variant++) {
+        const char *isa = tz_isa_name((tz_isa)(variant / 2));
+        tazza_value *got[MOST_PORTS] = {0};
+        setenv("TAZZA_ISA", isa, 1);
+        run_on(graph, (tazza_options){.backends = "cpu", .threads = 1 + variant % 2}, inputs, got,
+               &kernels, text);
+        for (size_t i = 0; i < graph->outputs.count; i++) {
+            expect_close(got[i], want[i], 2e-5,
+                         TEXT("%s on %s with %d threads", text, isa, 1 + variant % 2));
+            tazza_value_free(got[i]);
+        }
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) tazza_value_free(want[i]);
+    return strstr(kernels.data, TEXT(" cpu:%s ", kernel)) != NULL;
+}
+
+typedef struct family {
+    const char *kernel;
+    const char *(*draw)(dice *d);
+    int cases;
+} family;
+
+static void test_family(void **state) {
+    const family *f = *state;
+    const char *longer = getenv("TAZZA_TEST_SCALE");
+    const int cases = f->cases * (longer ? (int)strtol(longer, NULL, 10) : 1);
+    int reached = 0;
+    for (int i = 0; i < cases; i++) {
+        tz_arena arena = tz_arena_make(NULL);
+        dice d = {&arena, (uint64_t)i};
+        reached += compare_with_ref(&d, f->draw(&d), f->kernel);
+        tz_arena_release(&arena);
+    }
+    assert_true(reached > cases * 2 / 3); /* the others were empty, or chose another kernel */
+}
+
+#define FAMILY(name, cases)                                                     \
+    {                                                                           \
+#name, test_family, NULL, NULL, &(family) { #name, name##_case, cases } \
+    }
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        FAMILY(matmul, 200),    FAMILY(conv, 150),   FAMILY(depthwise, 100),
+        FAMILY(winograd, 40),   FAMILY(pool, 80),    FAMILY(softmax, 50),
+        FAMILY(normalize, 40),  FAMILY(reduce, 100), FAMILY(attention, 80),
+        FAMILY(transpose, 100), FAMILY(concat, 40),  FAMILY(elementwise, 150),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,93 @@
+/* The vector maths functions against libm in double precision, on each instruction set. */
+#include <float.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/machine.h"
+#include "engine.h"
+
+static double sigmoid(double x) { return 1 / (1 + exp(-x)); }
+static double gelu(double x) { return x * erfc(-x / M_SQRT2) / 2; }
+static double gelu_tanh(double x) {
+    return x * sigmoid(2 * sqrt(M_2_PI) * (x + 0.044715 * x * x * x));
+}
+
+/* An error may be `ulps` units in the last place, plus `absolute`. */
+static const struct {
+    const char *call;
+    double (*exact)(double);
+    double ulps, absolute;
+} functions[] = {
+    {"Exp(x)", exp, 2, 0},
+    {"Log(x)", log, 2, 0},
+    {"Tanh(x)", tanh, 3, 0},
+    {"Erf(x)", erf, 3, 0},
+    {"Sigmoid(x)", sigmoid, 3, 2e-38},
+    {"Gelu(x)", gelu, 2, 3e-7},
+    {"Gelu(x) approximate=tanh", gelu_tanh, 3, 1e-7},
+    {"Floor(x)", floor, 0, 0},
+    {"Ceil(x)", ceil, 0, 0},
+    {"Round(x)", rint, 0, 0},
+    {"Sqrt(x)", sqrt, 0.5, 0},
+};
+
+enum { COUNT = 1 << 17 };
+
+/* Half are spread over all bit patterns, and half over the range where the functions bend. */
+static tazza_value *arguments(void) {
+    static const float special[] = {0,        -0.0F,   INFINITY,     NAN,     FLT_MAX,
+                                    -FLT_MAX, FLT_MIN, FLT_TRUE_MIN, 0.5F,    -0.5F,
+                                    1.5F,     88.72F,  88.73F,       -103.9F, -INFINITY};
+    uint64_t seed = 1;
+    tazza_value *x = FLOATS(&seed, COUNT);
+    float *values = x->data;
+    for (int i = 0; i < COUNT; i++) {
+        uint32_t bits = (uint32_t)random_next(&seed);
+        if (i % 2)
+            memcpy(&values[i], &bits, sizeof bits);
+        else
+            values[i] *= i % 8 ? 7 : 110;
+    }
+    memcpy(values, special, sizeof special);
+    return x;
+}
+
+static void test_errors_are_within_their_bounds(void **state) {
+    (void)state;
+    tazza_value *x = arguments(), *y = NULL;
+    tz_arena arena = tz_arena_make(NULL);
+    for (size_t variant = 0; variant < 3 * TZ_COUNT(functions); variant++) {
+        const size_t f = variant / 3;
+        const char *isa = tz_isa_name((tz_isa)(variant % 3));
+        setenv("TAZZA_ISA", isa, 1);
+        tazza_session *session =
+            session_of(tz_format(&arena, "x = float32[N]; y = %s; > y", functions[f].call),
+                       (tazza_options){0});
+        tazza_error err;
+        expect_ok(tazza_session_run(session, &x, 1, &y, 1, &err), &err);
+        for (int64_t i = 0; i < COUNT; i++) {
+            const double at = tz_get_f64(x, i), got = tz_get_f64(y, i),
+                         want = functions[f].exact(at);
+            const float rounded = (float)want, size = fabsf(rounded);
+            const double ulp = size < FLT_MAX ? nextafterf(size, INFINITY) - size : 0;
+            bool right = isnan(want)
+                             ? isnan(got)
+                             : got == rounded || fabs(got - want) <= functions[f].ulps * ulp +
+                                                                         functions[f].absolute;
+            if (want == 0 && !functions[f].absolute) right &= !signbit(got) == !signbit(want);
+            if (!right)
+                fail_msg("%s on %s at %.9g is %.9g, expected %.9g", functions[f].call, isa, at, got,
+                         want);
+        }
+        tazza_session_free(session);
+    }
+    tz_arena_release(&arena);
+    tazza_value_free(x);
+    tazza_value_free(y);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {cmocka_unit_test(test_errors_are_within_their_bounds)};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
