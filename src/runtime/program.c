@@ -73,6 +73,10 @@ static void prepare_job(compiler *c, const tz_node *source, const tz_node *node,
     for (int i = 0; i < source->input_count; i++) {
         const tz_value *input = source->inputs[i];
         if (!input) continue;
+        /* A loop that never runs finds the sizes of its empty results among these. */
+        if (!input->constant && tz_node_subgraph(node, 0))
+            node->inputs[i]->fact =
+                tz_fact_clone(c->arena, tz_fact_broaden(c->scratch, input->fact));
         job->types_unchecked |= input->fact->kind != TZ_FACT_TENSOR || !input->fact->dtype;
         if (tz_mask_has(job->workload.packed_inputs, i))
             tz_storage_evict(input->constant->storage, input->constant->data,

@@ -97,6 +97,10 @@ static tz_node *node(parser *p, const char *op_name, int outputs, const char *co
                               TZ_ATTR_GRAPH,
                               0,
                               {.graph = sketch(p->arena, inner[i], NULL)}});
+    if (op == &tz_op_loop)
+        tz_attr_set(
+            p->arena, n,
+            (tz_attr){"body", TZ_ATTR_GRAPH, 0, {.graph = sketch(p->arena, inner[0], NULL)}});
     size_t size = strcspn(p->at, ";");
     tazza_error err;
     expect_ok(tz_node_parse_attrs(p->arena, n, tz_strndup(p->arena, p->at, size), &err), &err);

@@ -13,7 +13,8 @@
 
 #include "graph/graph.h"
 
-/* `inner` holds the then and else branches of an If, or NULL. The graph is checked, not inferred.
+/* `inner` holds the then and else branches of an If, or the body of a Loop; or it is NULL. The
+ * graph is checked, not inferred.
  */
 tz_graph *sketch(tz_arena *arena, const char *text, const char *const *inner);
 /* The operators in order, as in "Conv Relu If{Add}{}". */

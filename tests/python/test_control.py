@@ -193,7 +193,8 @@ def test_scan_refuses_uneven_inputs():
 
 def test_sequence_map_over_items_of_different_sizes():
     model = parse("""g (seq(float[]) s, float k) => (seq(float[]) p, seq(int64[]) q) {
-        p, q = SequenceMap(s) <body = b (float[] x) => (float[] y, int64[] n) {
+        p = Identity(mapped)
+        mapped, q = SequenceMap(s) <body = b (float[] x) => (float[] y, int64[] n) {
             y = Mul(x, k)
             n = Shape(x)
         }>

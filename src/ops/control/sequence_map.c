@@ -34,11 +34,12 @@ static tazza_status map_reference(const tz_call *call) {
     for (int i = 1; i < given; i++)
         if (call->in[i]->kind == TAZZA_LIST && call->in[i]->count != length)
             return tz_call_fail(call, TAZZA_BAD_SHAPE, UNEVEN, i, call->in[i]->count, length);
-    for (int i = 0; i < call->out_count; i++)
-        *call->out[i] =
-            tz_container(call->results, TAZZA_LIST, call->node->outputs[i]->fact->dtype, length);
-
     const tz_graph *body = tz_attr_graph(call->node, "body");
+    for (int i = 0; i < call->out_count; i++) {
+        tazza_dtype dtype = body->outputs.items[i].value->fact->dtype;
+        *call->out[i] = tz_container(call->results, TAZZA_LIST, dtype, length);
+    }
+
     tz_data *arguments = TZ_NEW(call->scratch, tz_data, given);
     tz_data *results = TZ_NEW(call->scratch, tz_data, call->out_count);
     for (int64_t item = 0; item < length; item++) {
