@@ -365,6 +365,8 @@ def test_nothing_leaks(session):
         for _ in range(100):
             work()
         gc.collect()
+        # Python's cache of attribute look-ups keeps some thousands of their names alive.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         watched = x, X, word, names, names[0], session, model, x.dtype, tazza.InferenceSession
         return [sys.getrefcount(thing) for thing in watched], sys.getallocatedblocks()
 
