@@ -164,6 +164,9 @@ static tazza_status perform(void *argument) {
     r->shared = r->created + r->output_count;
     for (size_t i = 0; i < session->program->graph->inputs.count; i++) TZ_TRY(take_input(r, i));
     for (size_t i = 0; i < r->output_count; i++) TZ_TRY(open_output(r, i));
+    if (!tz_assumptions_hold(&session->assumptions, frame) &&
+        tz_diagnose(session->outline, frame, &r->context->err))
+        return TAZZA_BAD_SHAPE;
     tazza_status status = tz_frame_run(frame, &r->sink, session->observer);
     if (status == TAZZA_BAD_SHAPE) tz_diagnose(session->outline, frame, &r->context->err);
     return status ? status : deliver(r);

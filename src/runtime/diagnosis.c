@@ -38,7 +38,7 @@ static void forget_if_dropped(tz_arena *arena, tz_value *value) {
     value->constant = NULL;
 }
 
-void tz_diagnose(const tz_graph *outline, tz_frame *frame, tazza_error *err) {
+bool tz_diagnose(const tz_graph *outline, tz_frame *frame, tazza_error *err) {
     tz_arena *arena = tz_arena_child(tz_frame_memory(frame));
     tz_graph *graph = tz_graph_clone(arena, outline);
     visit_constants(arena, graph, forget_if_dropped);
@@ -47,5 +47,7 @@ void tz_diagnose(const tz_graph *outline, tz_frame *frame, tazza_error *err) {
     tazza_error found;
     tz_interpreter *interpreter = tz_interpreter_create(arena, &found);
     tz_infer_inputs(interpreter, graph, TZ_SYMBOLS_DISTINCT);
-    if (tz_infer_graph(interpreter, graph) == TAZZA_BAD_SHAPE) *err = found;
+    if (tz_infer_graph(interpreter, graph) != TAZZA_BAD_SHAPE) return false;
+    *err = found;
+    return true;
 }

@@ -8,8 +8,8 @@
 /* A copy of the graph that has only the shapes of its large constants. */
 const tz_graph *tz_outline_create(tz_arena *arena, const tz_graph *graph);
 
-/* Infers the outline on the frame's inputs. If that finds the error, it replaces the one in `err`.
- */
-void tz_diagnose(const tz_graph *outline, tz_frame *frame, tazza_error *err);
+/* Infers the outline on the frame's inputs. If that finds the error, it replaces the one in `err`
+ * and returns true. */
+bool tz_diagnose(const tz_graph *outline, tz_frame *frame, tazza_error *err);
 
 #endif

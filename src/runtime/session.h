@@ -2,7 +2,7 @@
 #ifndef TZ_RUNTIME_SESSION_H
 #define TZ_RUNTIME_SESSION_H
 
-#include "runtime/frame.h"
+#include "runtime/assumptions.h"
 
 enum { TZ_IDLE_CONTEXTS = 64 };
 
@@ -20,6 +20,7 @@ struct tazza_session {
     int plan_cache_size;
     const tz_program *program;
     const tz_graph *outline; /* see runtime/diagnosis.h */
+    tz_assumptions assumptions;
     const tazza_port *inputs, *outputs;
     const tz_observer *observer;
     _Atomic(tz_context *) *idle; /* taken and returned without a lock, which a fork could strand */

@@ -222,7 +222,9 @@ def test_split_and_concat(sizes, cuts):
     check_every_way(parse(fixed, sizes=sizes), {"x": x}, expected)
 
 
-@pytest.mark.parametrize("sizes", [0, -1, [2, 2], [6, -1], [2**62, 2**62, 2**62, 2**62, 5]], ids=str)
+@pytest.mark.parametrize(
+    "sizes", [0, -1, [2, 2], [6, -1], [2**62, 2**62, 2**62, 2**62, 5]], ids=str
+)
 def test_split_refuses_bad_sizes(sizes):
     assert "split" in refusal(parse(SPLIT), x=floats(3, 5), sizes=sizes)
 

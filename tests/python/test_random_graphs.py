@@ -108,7 +108,9 @@ def pool(n, x):
 
 def pad(n, x):
     batch, *sizes = n.shapes[x]
-    before, after = ([n.pick(0, 0, 1) if i else int(n.chance(0.1)) for i in range(len(sizes))] for _ in "ab")
+    before, after = (
+        [n.pick(0, 0, 1) if i else int(n.chance(0.1)) for i in range(len(sizes))] for _ in "ab"
+    )
     shape = [batch, *(size + a + b for size, a, b in zip(sizes, before, after, strict=True))]
     mode = n.pick("constant", "constant", "edge")
     y = n.add("Pad", x, [0, *before, 0, *after], n.pick("", 0.0, 0.5), shape=shape, mode=mode)
@@ -259,7 +261,9 @@ def test_optimised_against_plain(first):
         model, inputs = random_model(seed)
         session = tazza_session(model, threads=1 + seed % 2)
         for feeds in inputs:
-            for got, expected in zip(session.run(None, feeds), run_plain(model, feeds), strict=True):
+            for got, expected in zip(
+                session.run(None, feeds), run_plain(model, feeds), strict=True
+            ):
                 assert got.shape == expected.shape, f"seed {seed}"
                 # Values are near 1, so a result that cancels to less is held to that scale.
                 bound = 1e-4 * np.abs(expected).max(initial=1)

@@ -50,7 +50,9 @@ def statistics(channels):
     return {name: np.abs(floats(channels, seed=i)) + 0.5 for i, name in enumerate("stmv")}
 
 
-@pytest.mark.parametrize(("op", "rest"), [("Conv", (5, 5)), ("ConvTranspose", (5, 5)), ("Gemm", ())])
+@pytest.mark.parametrize(
+    ("op", "rest"), [("Conv", (5, 5)), ("ConvTranspose", (5, 5)), ("Gemm", ())]
+)
 def test_folding_leaves_shared_weights_and_biases_alone(op, rest):
     model = parse(
         f"""g (float[] x) => (p, q, r, u, w2, b2) {{
@@ -165,7 +167,9 @@ def test_a_transpose_before_a_product_does_what_its_perm_says(op, rank, constant
         check_every_way(model, feeds, [a.transpose(p) @ b.transpose(q)])
 
 
-@pytest.mark.parametrize("types", list(itertools.product(["uint8", "int8"], repeat=2)), ids="-".join)
+@pytest.mark.parametrize(
+    "types", list(itertools.product(["uint8", "int8"], repeat=2)), ids="-".join
+)
 @pytest.mark.parametrize("depth", [2, 67, 1030])
 def test_integer_products_do_not_saturate(types, depth):
     rng = np.random.default_rng(depth)
@@ -174,7 +178,9 @@ def test_integer_products_do_not_saturate(types, depth):
     a[:2], b[:, :2] = ends[0][:, None], ends[1]
     for zeros in ([], [ends[0][1], ends[1][0]]):
         names = {"za": zeros[0], "zb": zeros[1]} if zeros else {}
-        exact = (a.astype(int) - int(names.get("za", 0))) @ (b.astype(int) - int(names.get("zb", 0)))
+        exact = (a.astype(int) - int(names.get("za", 0))) @ (
+            b.astype(int) - int(names.get("zb", 0))
+        )
         exact = exact.astype(np.int32)
         node = helper.make_node("MatMulInteger", ["a", "b", *names], ["y"])
         check_every_way(make_model([node], {"a": a}, ["y"], names | {"b": b}), {"a": a}, [exact])

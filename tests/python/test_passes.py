@@ -1,0 +1,70 @@
+"""What optimisation must not change, seen from outside. tests/c/test_passes.c has the patterns."""
+
+import numpy as np
+import onnx
+import pytest
+from graph_text import check_every_way, floats, parse
+from support import run_ort, run_tazza, tazza_session
+
+import tazza
+
+
+@pytest.mark.parametrize(
+    ("body", "good", "bad"),
+    [
+        ("r = Reshape(a, six) y = Add(r, b)", (6, 1), (5, 1)),
+        ("unread = MatMul(a, w) y = Shape(a)", (3, 1), (5, 1)),
+        ("s = Shape(b) r = Reshape<allowzero = 1>(a, s) y = Neg(r)", (4, 4), (4, 5)),
+        ("unread = MatMul(a, b) s = Shape(a) t = Shape(b) y = Sub(s, t)", (4, 4), (4, 5)),
+    ],
+)
+def test_a_removed_node_still_refuses_the_sizes_it_cannot_take(body, good, bad):
+    model = parse(f"g (float[N] a, float[M] b) => (y) {{ {body} }}", six=[6], w=floats(3, 2))
+    feeds = {"a": floats(good[0]), "b": floats(good[1])}
+    check_every_way(model, feeds, run_ort(model, feeds))
+    with pytest.raises(tazza.Error, match=r"Reshape|MatMul"):
+        run_tazza(model, {"a": floats(bad[0]), "b": floats(bad[1])})
+
+
+def test_a_default_that_the_caller_overrides_is_not_folded():
+    model = parse(
+        "g (float[2,3] x, float[3] k) => (y) { e = Exp(k) g = Gemm(x, w) y = Mul(g, e) }",
+        k=floats(3),
+        w=floats(3, 3),
+    )
+    for feeds in ({"x": floats(2, 3)}, {"x": floats(2, 3), "k": floats(3, seed=1)}):
+        check_every_way(model, feeds, run_ort(model, feeds))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("dynamo", [False, True])
+def test_pytorch_attention_is_recognised(dynamo, tmp_path):
+    torch = pytest.importorskip("torch", reason="needs PyTorch to export with")
+    pytest.importorskip("onnxscript", reason="PyTorch's exporter needs it")
+
+    class Attention(torch.nn.Module):
+        def forward(self, q, k, v, mask):
+            q, k, v = (x.transpose(1, 2) for x in (q, k, v))
+            y = torch.nn.functional.scaled_dot_product_attention(q, k, v, mask)
+            return y.transpose(1, 2)
+
+    feeds = {name: floats(2, 5, 3, 8, seed=i) for i, name in enumerate("qkv")}
+    feeds["mask"] = np.tri(5, dtype=bool)
+    sample = tuple(map(torch.from_numpy, feeds.values()))
+    axes = {name: {0: "batch", 1: "length"} for name in "qkv"} | {
+        "mask": {0: "length", 1: "length"}
+    }
+    path = tmp_path / "attention.onnx"
+    torch.onnx.export(
+        Attention().eval(),
+        sample,
+        path,
+        input_names=list(feeds),
+        dynamic_axes=axes,
+        dynamo=dynamo,
+        opset_version=18,
+    )
+    model = onnx.load(path)
+    check_every_way(model, feeds, [Attention()(*sample).numpy()])
+    # One step turns the mask into a bias, and the other is the attention.
+    assert sum(tazza_session(model, backends=["ref"]).placement().values()) == 2
