@@ -119,7 +119,7 @@ class Grower:
             lambda: op("Squeeze", x, [axis]),
             # A 0 that copies another axis is the one exception that docs/shapes.md lists.
             lambda: op("Reshape", x, op("Concat", op("Shape", x, end=1), [-1], axis=0)),
-            lambda: op("Reshape", x, op("Concat", self.size(0), [-1], axis=0), allowzero=1),
+            lambda: op("Reshape", x, op("Concat", op("Max", self.size(0), [1]), [-1], axis=0)),
             lambda: op("Reshape", x, op("Shape", self.tensor()), allowzero=1),
             lambda: op("Slice", x, self.size(), self.size(), [axis], [stride]),
             lambda: op("Slice", x, self.size(), [BIG if stride > 0 else -BIG], [axis], [stride]),
