@@ -13,10 +13,13 @@ typedef struct affine {
     double *scale, *shift;
 } affine;
 
-static affine identity(tz_arena *arena, tz_value *x, int64_t channels) {
-    affine a = {x, channels, TZ_NEW(arena, double, channels), TZ_NEW(arena, double, channels)};
-    for (int64_t c = 0; c < channels; c++) a.scale[c] = 1;
-    return a;
+/* Starts as the identity. It is paid for with the constants that it will become. */
+static bool start_affine(const tz_pass *pass, tz_value *x, int64_t channels, affine *a) {
+    if (!tz_spend(pass, channels * 2 * (int64_t)(sizeof(double) + sizeof(float)))) return false;
+    *a = (affine){x, channels, TZ_NEW(pass->scratch, double, channels),
+                  TZ_NEW(pass->scratch, double, channels)};
+    for (int64_t c = 0; c < channels; c++) a->scale[c] = 1;
+    return true;
 }
 
 static bool is_finite(const affine *a) {
@@ -25,7 +28,7 @@ static bool is_finite(const affine *a) {
     return true;
 }
 
-static bool match_batch_norm(tz_arena *arena, const tz_node *node, affine *a) {
+static bool match_batch_norm(const tz_pass *pass, const tz_node *node, affine *a) {
     const tz_data *p[4]; /* scale, shift, mean, variance */
     const tz_fact *x = node->inputs[0]->fact;
     if (tz_attr_int(node, "training_mode") || tz_uses_later_outputs(node) ||
@@ -35,7 +38,7 @@ static bool match_batch_norm(tz_arena *arena, const tz_node *node, affine *a) {
         p[i] = tz_constant_of(node->inputs[1 + i]);
         if (!p[i] || p[i]->rank != 1 || p[i]->count != p[0]->count) return false;
     }
-    *a = identity(arena, node->inputs[0], p[0]->count);
+    if (!start_affine(pass, node->inputs[0], p[0]->count, a)) return false;
     double epsilon = tz_attr_float(node, "epsilon");
     for (int64_t c = 0; c < a->channels; c++) {
         a->scale[c] = tz_get_f64(p[0], c) / sqrt(tz_get_f64(p[3], c) + epsilon);
@@ -84,7 +87,7 @@ static bool match_layer(tz_value *x, layer *l) {
                                              : bias->rank == 1 && bias->count == l->channels);
 }
 
-static bool match_arithmetic(tz_arena *arena, const tz_node *node, layer *l, affine *a) {
+static bool match_arithmetic(const tz_pass *pass, const tz_node *node, layer *l, affine *a) {
     const tz_op *op = node->op;
     if (op != &tz_op_mul && op != &tz_op_add && op != &tz_op_sub && op != &tz_op_div) return false;
     int side = node->inputs[0]->constant && (op == &tz_op_mul || op == &tz_op_add);
@@ -92,7 +95,7 @@ static bool match_arithmetic(tz_arena *arena, const tz_node *node, layer *l, aff
     if (!operand || !match_layer(node->inputs[side], l) ||
         !is_per_channel(operand, l->weights->rank, l->channels))
         return false;
-    *a = identity(arena, node->inputs[side], l->channels);
+    if (!start_affine(pass, node->inputs[side], l->channels, a)) return false;
     for (int64_t c = 0; c < l->channels; c++) {
         double v = at_channel(operand, c);
         if (op == &tz_op_mul || op == &tz_op_div)
@@ -168,9 +171,9 @@ bool tz_fold_affine(tz_builder *b, tz_node *node, void *argument) {
     layer l;
     affine a;
     if (node->op != &tz_op_batch_normalization)
-        return match_arithmetic(pass->scratch, node, &l, &a) && fold_into(b, pass, &l, &a) &&
+        return match_arithmetic(pass, node, &l, &a) && fold_into(b, pass, &l, &a) &&
                tz_absorb(l.node, node);
-    if (!match_batch_norm(pass->scratch, node, &a)) return false;
+    if (!match_batch_norm(pass, node, &a)) return false;
     if (match_layer(a.x, &l) && l.channels == a.channels && fold_into(b, pass, &l, &a))
         return tz_absorb(l.node, node);
     /* Broadcasting would accept a single channel, which the normalisation refuses. */

@@ -69,13 +69,15 @@ static bool replace_known(tz_builder *b, const tz_node *node) {
 
 /* ---- What is worth computing ---- */
 
-static bool is_large(const tz_value *value) { return tz_bytes(value->constant) >= LARGE_BYTES; }
+static bool is_large(const tz_value *value) {
+    return value && tz_bytes(value->constant) >= LARGE_BYTES;
+}
 
 /* A back end transposes a matrix as it packs it, and tied embeddings are too large to copy. */
 static bool is_transposed_factor(const tz_pass *pass, const tz_node *node) {
     const tz_value *result = node->outputs[0];
-    return node->op == &tz_op_transpose && node->inputs[0]->constant->rank == 2 &&
-           is_large(node->inputs[0]) && result->id < pass->known_values &&
+    return node->op == &tz_op_transpose && is_large(node->inputs[0]) &&
+           node->inputs[0]->constant->rank == 2 && result->id < pass->known_values &&
            pass->right_factor_uses[result->id] == result->uses;
 }
 
@@ -91,6 +93,13 @@ static bool is_too_slow(tz_arena *arena, const tz_node *node) {
         if (node->outputs[i] && tz_rank_of(node->outputs[i]) == TZ_UNKNOWN) return true;
     tz_dim work = node->op->multiply_adds(arena, node);
     return !tz_dim_is_const(work) || work.value > MAX_MULTIPLY_ADDS;
+}
+
+/* Their size cannot be told from their shape. */
+static bool gives_strings(const tz_node *node) {
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i] && node->outputs[i]->fact->dtype == TAZZA_STRING) return true;
+    return false;
 }
 
 /* The shapes of the results, from the inputs as they are now; NULL if they are refused. */
@@ -144,11 +153,12 @@ static bool fold_constants(tz_builder *b, const tz_pass *pass, const tz_node *no
 
     /* Only a run tells how much a dynamic operator gives: at most an index for each axis. */
     if (node->op->flags & TZ_OP_DYNAMIC)
-        return given < LARGE_BYTES && tz_spend(pass, given * TZ_MAX_RANK * 8) &&
-               evaluate(b, pass, node);
+        return given < LARGE_BYTES && !gives_strings(node) &&
+               tz_spend(pass, given * TZ_MAX_RANK * 8) && evaluate(b, pass, node);
     const tz_fact **facts = result_facts(pass->scratch, node);
     if (!facts) return false;
     if (node->op->flags & TZ_OP_VIEW) return fold_view(b, node, facts[0]);
+    if (gives_strings(node)) return false;
     int64_t bytes = result_bytes(node, facts);
     if (is_quantised_weight(node)) return tz_spend(pass, bytes) && evaluate(b, pass, node);
     return bytes <= tz_max(FREE_BYTES, GROWTH * given) && !is_too_slow(pass->scratch, node) &&

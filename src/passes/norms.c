@@ -116,7 +116,8 @@ static bool recognise_division(tz_builder *b, const tz_pass *pass, const tz_node
     bool inverse = node->op == &tz_op_mul;
     for (int side = 0; side < 1 + inverse; side++) {
         norm n;
-        if (match_variance(match_root(node->inputs[!side], inverse), &n) == node->inputs[side])
+        const tz_value *d = match_variance(match_root(node->inputs[!side], inverse), &n);
+        if (d && d == node->inputs[side])
             return emit_norm(b, node, &n, emit_ones(b, pass, &n), NULL);
     }
     return false;

@@ -91,13 +91,13 @@ static tz_node *node(parser *p, const char *op_name, int outputs, const char *co
     tz_node *n = tz_node_create(p->arena, p->graph, op, inputs, count, outputs);
     n->capture_count = own < 0 ? 0 : count - own;
     n->origin.position = (int)p->graph->nodes.count;
-    for (int i = 0; op == &tz_op_if && i < 2; i++)
+    for (int i = 0; inner && op == &tz_op_if && i < 2; i++)
         tz_attr_set(p->arena, n,
                     (tz_attr){i ? "else_branch" : "then_branch",
                               TZ_ATTR_GRAPH,
                               0,
                               {.graph = sketch(p->arena, inner[i], NULL)}});
-    if (op == &tz_op_loop)
+    if (inner && op == &tz_op_loop)
         tz_attr_set(
             p->arena, n,
             (tz_attr){"body", TZ_ATTR_GRAPH, 0, {.graph = sketch(p->arena, inner[0], NULL)}});
@@ -125,7 +125,7 @@ tz_graph *sketch(tz_arena *arena, const char *text, const char *const *inner) {
         else if (take(&p, '['))
             single = tensor(&p, names[0], tz_dtype_named(head, strlen(head)));
         if (!take(&p, ';') || !values[0]) fail_msg("cannot read \"%s\"", p.at);
-        for (int i = 0; i < count; i++) {
+        for (int i = 0; i < count && values[i]; i++) {
             values[i]->name = names[i];
             tz_table_put(&p.values, names[i], strlen(names[i]), values[i]);
         }

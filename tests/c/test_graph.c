@@ -125,7 +125,7 @@ static void test_every_descriptor(void **state) {
             fail_msg("%s is incomplete", op->name);
         tz_text text = {.arena = &arena};
         tz_op_describe(&text, op);
-        const char *entries = text.data + strlen(op->doc);
+        const char *entries = op->doc && text.data ? text.data + strlen(op->doc) : "";
         if (count_of(entries, "\n  ") !=
                 count_of(op->schema, ":") + count_of(op->attributes, ":") ||
             strstr(entries, ": \n") || strstr(entries, ":  "))

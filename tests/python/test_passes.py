@@ -36,6 +36,37 @@ def test_a_default_that_the_caller_overrides_is_not_folded():
         check_every_way(model, feeds, run_ort(model, feeds))
 
 
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        ([2, 3, 1, 8], [2, 3, 8, 7], [2, 3, 7, 5], [2, 1, 4, 7], [7]),
+        ([2, 4, 8], [2, 8, 1], [2, 7, 5], [7], [4, 1]),
+        ([1, 1, 4, 8], [1, 3, 8, 7], [1, 1, 7, 5], [2, 1, 1, 1], [2, 3, 4, 7]),
+        ([2, 4, 0], [2, 0, 7], [2, 7, 5], [4, 7], []),
+    ],
+    ids=["more rows", "more keys", "more batches", "no depth"],
+)
+def test_masks_may_enlarge_the_scores_of_attention(shapes):
+    ports = [
+        f"{'bool' if name == 'keep' else 'float'}[{','.join(f'{name}{i}' for i in range(len(s)))}] "
+        f"{name}".replace("[]", "")
+        for name, s in zip(["q", "k", "v", "bias", "keep"], shapes, strict=True)
+    ]
+    model = parse(
+        f"""g ({", ".join(ports)}) => (y) {{
+            s = MatMul(q, k)  w = Where(keep, s, fill)  l = Add(w, bias)
+            p = Softmax(l)  y = MatMul(p, v)
+        }}""",
+        fill=np.float32(-2),
+    )
+    q, k, v, bias, keep = (floats(*shape, seed=i) for i, shape in enumerate(shapes))
+    keep = np.asarray(keep > 0)
+    weights = np.exp(np.where(keep, q @ k, np.float32(-2)) + bias)
+    expected = weights / weights.sum(axis=-1, keepdims=True) @ v
+    check_every_way(model, {"q": q, "k": k, "v": v, "bias": bias, "keep": keep}, [expected])
+    assert sum(tazza_session(model).placement().values()) == 1
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("dynamo", [False, True])
 def test_pytorch_attention_is_recognised(dynamo, tmp_path):
