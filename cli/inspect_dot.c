@@ -25,7 +25,8 @@ static void set_source(tz_table *sources, const tazza_analysis_value *value, cha
 }
 
 static void print_edge(const tz_table *sources, const tazza_analysis_value *value, const char *to) {
-    uintptr_t key = value ? (uintptr_t)value->abstract : 0;
+    if (!value) return;
+    uintptr_t key = (uintptr_t)value->abstract;
     const char *from = tz_table_get(sources, &key, sizeof key);
     if (from)
         printf("  %s -> %s [label=\" %s\"];\n", from, to,

@@ -270,8 +270,9 @@ static PyObject *from_values(const tazza_analysis_value *const *values, size_t c
     PyObject *list = PyList_New(0);
     for (size_t i = 0; list && i < count; i++) {
         PyObject *name = from_name(values[i] ? values[i]->name : "");
-        tzpy_append(&list,
-                    owner ? Py_BuildValue("(NN)", name, borrow(values[i]->abstract, owner)) : name);
+        tzpy_append(&list, owner && values[i]
+                               ? Py_BuildValue("(NN)", name, borrow(values[i]->abstract, owner))
+                               : name);
     }
     return list;
 }

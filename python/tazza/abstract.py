@@ -101,6 +101,20 @@ def _dtype_name(dtype: Any) -> str:
     return "string" if known.kind in "OSU" else known.name
 
 
+def _constant(value: Any, dtype: Any, *, scalar: bool) -> _core.Abstract:
+    """Refuses what NumPy would truncate, or could only hold as objects."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise InvalidType(f"{value!r} is not a tensor") from error
+    name = _dtype_name(array.dtype if dtype is None else dtype)
+    if array.dtype.kind == "O" and not all(isinstance(x, (str, bytes)) for x in array.flat):
+        raise InvalidType(f"{value!r} fits no element type")
+    if array.dtype.kind == "f" and array.size and "int" in name:
+        raise InvalidType(f"{value!r} is not of type {name}")
+    return _core.abstract_constant(name, value, scalar)
+
+
 def _dims(dims: Iterable[Dim]) -> tuple[Dim, ...]:
     if isinstance(dims, str) or not isinstance(dims, Iterable):
         raise InvalidType(f"found {dims!r}; expected a list of dimensions")
@@ -207,11 +221,10 @@ class Scalar(Abstract, kind=2):
     def __init__(self, value: Any = None, dtype: Any = None) -> None:
         if value is None and dtype is None:
             raise InvalidArgument("a scalar needs a value or a dtype")
-        name = _dtype_name(np.asarray(value).dtype if dtype is None else dtype)
         if value is None:
-            self._hold(_core.abstract_scalar(name))
+            self._hold(_core.abstract_scalar(_dtype_name(dtype)))
         else:
-            self._hold(_core.abstract_constant(name, value, True))
+            self._hold(_constant(value, dtype, scalar=True))
 
     @property
     def _known(self) -> bool:
@@ -239,13 +252,12 @@ class Tensor(Abstract, kind=3):
     ) -> None:
         if (value is None and dtype is None) or (value is not None and elements is not None):
             raise InvalidArgument("a tensor needs a dtype or a value, and has a value or elements")
-        name = _dtype_name(np.asarray(value).dtype if dtype is None else dtype)
         dims = None if shape is None else _dims(shape)
         if value is None:
             given = None if elements is None else _dims(elements)
-            self._hold(_core.abstract_tensor(name, dims, given))
+            self._hold(_core.abstract_tensor(_dtype_name(dtype), dims, given))
             return
-        self._hold(_core.abstract_constant(name, value, False))
+        self._hold(_constant(value, dtype, scalar=False))
         if dims is not None and self.shape != dims:
             raise InvalidShape(f"the value has the shape {list(self.shape)}, not {list(dims)}")
 

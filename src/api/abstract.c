@@ -103,7 +103,9 @@ void tazza_abstract_free(tazza_abstract *a) {
 /* ---- Making ---- */
 
 tazza_status tz_dim_read(tz_arena *arena, tazza_dim given, tz_dim *out, tazza_error *err) {
-    *out = given.expression ? tz_dim_parse(arena, given.expression, NULL) : tz_dim_of(given.value);
+    *out = tz_dim_of(given.value);
+    if (!given.expression) return TAZZA_OK;
+    *out = tz_dim_parse(arena, given.expression, NULL);
     if (!tz_dim_is_unknown(*out) || !strcmp(given.expression, "?")) return TAZZA_OK;
     return tz_fail(err, TAZZA_BAD_ARGUMENT,
                    "\"%.200s\" is no dimension, or too large a one; expected integers and names "

@@ -81,9 +81,9 @@ static void assign_blocks(ledger *l, const tz_graph *graph) {
                 l->blocks[node->inputs[i]->id]->readers++;
         for (int i = 0; i < node->output_count; i++) {
             if (!node->outputs[i]) continue;
-            bool view = node->op->flags & TZ_OP_VIEW;
+            const tz_value *viewed = node->op->flags & TZ_OP_VIEW ? node->inputs[0] : NULL;
             l->blocks[node->outputs[i]->id] =
-                view ? l->blocks[node->inputs[0]->id] : TZ_NEW(l->arena, block, 1);
+                viewed ? l->blocks[viewed->id] : TZ_NEW(l->arena, block, 1);
         }
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {

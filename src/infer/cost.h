@@ -5,7 +5,7 @@
 #include "infer/infer.h"
 
 /* Those of a composition are its expansion's, and those of an If its dearer branch's. */
-tz_dim tz_multiply_adds(tz_interpreter *interpreter, const tz_node *node);
+tz_dim tz_multiply_adds(tz_interpreter *it, const tz_node *node);
 /* The most bytes that inputs and computed values of this graph take at once, in running order. A
  * view shares its input's memory, and the insides of subgraphs and compositions are left out.
  * An expression holds where no size is zero. */

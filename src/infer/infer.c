@@ -96,7 +96,7 @@ static tazza_status infer_composition(tz_infer *cx, bool vague) {
     tazza_status status = expand(cx->interpreter, cx->node, &graph, cx->err);
     /* It may need ranks that are known only once other shapes are pinned. */
     if (status) return vague && status == TAZZA_UNSUPPORTED ? TAZZA_OK : status;
-    for (int i = 0; i < cx->out_count; i++) {
+    for (size_t i = 0; graph && i < graph->outputs.count; i++) {
         const tz_value *result = graph->outputs.items[i].value;
         if (result) cx->out[i] = result->fact;
     }

@@ -22,17 +22,17 @@ const char *tz_declared_name(tz_dim declared);
 
 /* Gives each input of a main graph its fact, from what is declared, with origins. Every
  * open dimension of a tensor becomes a symbol whose name is a Python identifier. */
-void tz_infer_inputs(tz_interpreter *interpreter, tz_graph *graph, tz_symbols symbols);
+void tz_infer_inputs(tz_interpreter *it, tz_graph *graph, tz_symbols symbols);
 /* Gives every other value a fact, in subgraphs too, in linear time. Small results of known inputs
  * get their values. It may be called again after the graph has changed. */
-tazza_status tz_infer_graph(tz_interpreter *interpreter, tz_graph *graph);
+tazza_status tz_infer_graph(tz_interpreter *it, tz_graph *graph);
 
 /* What a node that is a composition stands for, in a new graph, from the facts of its inputs. The
  * graph's ports are the node's inputs and outputs, with NULL values for absent ones. */
-tazza_status tz_infer_expansion(tz_interpreter *interpreter, const tz_node *node, tz_graph **out);
+tazza_status tz_infer_expansion(tz_interpreter *it, const tz_node *node, tz_graph **out);
 
 /* A builder that infers each node as it adds it. */
-tz_builder tz_builder_make(tz_interpreter *interpreter, tz_graph *graph);
+tz_builder tz_builder_make(tz_interpreter *it, tz_graph *graph);
 
 /* One node of a plan: just the operator's `infer`, on facts that are all static, with no type check
  * and nothing learnt. `in` and `out` are padded as in tz_infer. Every output comes back static and

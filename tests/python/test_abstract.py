@@ -129,6 +129,8 @@ def test_reduced_shapes():
         (lambda: Tensor("int8", [1], elements=[300]), ValueError, "300 does not fit"),
         (lambda: Tensor("int64", [3], [1]), ValueError, "the value has the shape"),
         (lambda: Scalar([1, 2]), TypeError, "is not a scalar"),
+        (lambda: Scalar(2**70), TypeError, "fits no element type"),
+        (lambda: Scalar(1.5, "int64"), TypeError, "1.5 is not of type int64"),
         (lambda: Reference(INT), TypeError, "a reference is to a tensor"),
         (lambda: reduced_shape((2, 3), 2), ValueError, "axis 2 is out of range"),
         (lambda: reduced_shape((2, 3), INT), TypeError, "expected a known integer"),

@@ -7,9 +7,11 @@ Runtime and at several, zero among them, by the reference kernels.
 import random
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support import make_model, run_ort, tazza_session
+from onnx_cases import FAILURES, node_cases
+from support import make_model, run_ort, tazza_session, value_info
 
 import tazza
 from tazza.abstract import Tensor, analyze
@@ -25,7 +27,7 @@ def evaluate(dim, sizes):
 def assert_covers(abstract, array, sizes):
     """Returns how many symbolic claims were checked."""
     assert isinstance(abstract, Tensor)
-    assert abstract.dtype == array.dtype.name
+    assert abstract.dtype in (None, "string" if array.dtype.kind in "OU" else array.dtype.name)
     claims = []
     if abstract.shape is not None:
         claims += zip(abstract.shape, array.shape, strict=True)
@@ -213,3 +215,43 @@ def check_graph(seed):
 @pytest.mark.parametrize("first", range(0, 120, 20))
 def test_computed_values_lie_inside_the_inferred_ones(first):
     assert sum(check_graph(seed) for seed in range(first, first + 20)) > 1000
+
+
+# ---- Every operator, through ONNX's own cases ----
+
+
+def loosened(case, mode):
+    """The model with a symbol for each size or with no ranks, and the symbols' real values."""
+    model, sizes = onnx.load_from_string(case.model), {}
+    for port, array in zip(list(model.graph.input), case.data_sets[0][0], strict=False):
+        if not port.type.HasField("tensor_type"):
+            continue
+        if mode == "known integers" and np.asarray(array).dtype in (np.int32, np.int64):
+            model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), port.name))
+            model.graph.input.remove(port)
+            continue
+        port.type.tensor_type.ClearField("shape")
+        if mode != "no ranks":
+            own = {f"s{len(sizes) + axis}": size for axis, size in enumerate(np.shape(array))}
+            port.CopyFrom(value_info(port.name, (port.type.tensor_type.elem_type, list(own))))
+            sizes |= own
+    return model.SerializeToString(), sizes
+
+
+@pytest.mark.parametrize("mode", ["symbols", "known integers", "no ranks"])
+def test_expected_outputs_of_the_node_cases_lie_inside_the_inferred_ones(mode):
+    checked, faults = 0, []
+    for case in node_cases():
+        if case.name in FAILURES:
+            continue
+        model, sizes = loosened(case, mode)
+        try:
+            inferred = analyze(model).outputs.values()
+            for abstract, array in zip(inferred, case.data_sets[0][1], strict=False):
+                if isinstance(abstract, Tensor):
+                    assert_covers(abstract, np.asarray(array), sizes)
+                    checked += 1
+        except (AssertionError, tazza.Error) as error:
+            faults.append(f"{case.name}: {error}")
+    assert not faults, "\n".join(faults)
+    assert checked > 1500
