@@ -71,10 +71,17 @@ typedef enum tz_op_flags {
      * get an unknown rank and their type from the schema. */
     TZ_OP_ANY_RANK = 1 << 6,
     TZ_OP_COMMUTATIVE = 1 << 7,
+    /* Its `places` are those of the inputs in output 0, and not of the outputs in input 0. */
+    TZ_OP_JOINS = 1 << 8,
 } tz_op_flags;
 
 #define TZ_INPUT(index) (1U << (index))
 #define TZ_ALL_INPUTS (~0U)
+
+/* Where a part lies in a whole, in bytes. */
+typedef struct tz_place {
+    int64_t offset, strides[TZ_MAX_RANK];
+} tz_place;
 
 /* An operator has `infer` and `reference`, or is a composition of others and has `expand` (and may
  * have `infer` too). */
@@ -104,6 +111,9 @@ struct tz_op {
     uint32_t moved_inputs;
     tazza_status (*infer)(tz_infer *cx);
     tazza_status (*reference)(const tz_call *call);
+    /* For an operator that only picks elements at even steps, so that a plan need not copy them:
+     * fills a zeroed entry for each output. Input 0 may have strides, and has no elements yet. */
+    void (*places)(const tz_call *call, tz_place *places);
     /* Emits the composition, and gives each output to tz_replace. The inputs have facts. */
     void (*expand)(tz_builder *b, const tz_node *node);
     /* From the facts on the node's values, all of known rank; NULL if there are none to speak of.

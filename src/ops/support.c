@@ -217,3 +217,23 @@ tazza_status tz_reference_copy(const tz_call *call) {
     memcpy(call->out[0]->data, call->in[0]->data, tz_bytes(call->out[0]));
     return TAZZA_OK;
 }
+
+tazza_status tz_reference_places(const tz_call *call) {
+    const bool joins = call->node->op->flags & TZ_OP_JOINS;
+    const int count = joins ? call->in_count : call->out_count;
+    tz_place *places = TZ_NEW(call->scratch, tz_place, count);
+    call->node->op->places(call, places);
+    for (int i = 0; i < count; i++) {
+        const tz_data *part = joins ? call->in[i] : call->out[i];
+        if (!part || !part->count) continue;
+        const size_t size = tazza_dtype_size(part->dtype);
+        char *within = (char *)(joins ? call->out[0] : call->in[0])->data + places[i].offset;
+        if (joins)
+            tz_copy_strided(part->rank, part->dims, size, within, places[i].strides, part->data,
+                            NULL);
+        else
+            tz_copy_strided(part->rank, part->dims, size, part->data, NULL, within,
+                            places[i].strides);
+    }
+    return TAZZA_OK;
+}

@@ -48,6 +48,9 @@ tz_data *tz_call_output(const tz_call *call, int output, tazza_dtype dtype, int 
 /* A whole `reference`, for views: copies the bytes of input 0. */
 tazza_status tz_reference_copy(const tz_call *call);
 
+/* A whole `reference`, for an operator that has `places`. */
+tazza_status tz_reference_places(const tz_call *call);
+
 /* For an axis that inference has checked. */
 static inline int tz_axis(int64_t axis, int rank) { return (int)(axis < 0 ? axis + rank : axis); }
 

@@ -28,8 +28,9 @@ const tz_op tz_op_fused = {
 };
 
 typedef struct group {
-    TZ_LIST(tz_node *) members; /* last to first, so the root leads */
-    tz_node *anchor;
+    TZ_LIST(tz_node *) members; /* last to first, without the anchor */
+    tz_node *root, *anchor;
+    bool closed; /* by its root, a reduction */
 } group;
 
 /* A producer that is certainly broadcast would be computed again for each repeat. */
@@ -43,9 +44,13 @@ static bool is_smaller(const tz_fact *part, const tz_fact *whole) {
 }
 
 static bool admits(const group *g, const tz_node *node, tz_fusion_role role, int most_nodes) {
-    return g->members.count && (int)g->members.count + (g->anchor != NULL) < most_nodes &&
-           !(role == TZ_FUSE_ANCHOR && g->anchor) &&
-           !is_smaller(node->outputs[0]->fact, g->members.items[0]->outputs[0]->fact);
+    if (!g->members.count || (int)g->members.count + (g->anchor != NULL) >= most_nodes)
+        return false;
+    if (role == TZ_FUSE_CLOSING || (role == TZ_FUSE_ANCHOR && (g->anchor || g->closed)))
+        return false;
+    const tz_node *root = g->root;
+    return !is_smaller(node->outputs[0]->fact,
+                       (g->closed ? root->inputs[0] : root->outputs[0])->fact);
 }
 
 typedef struct body_maker {
@@ -57,6 +62,7 @@ typedef struct body_maker {
 
 static tz_value *add_input(body_maker *m, tz_value *outer) {
     tz_value *input = tz_value_create(m->arena, m->body, NULL);
+    input->fact = outer->fact;
     TZ_PUSH(m->arena, m->body->inputs, (tz_port){.value = input});
     TZ_PUSH(m->arena, m->inputs, outer);
     return input;
@@ -79,10 +85,11 @@ static void add_member(body_maker *m, const tz_node *node, bool is_anchor) {
 
 /* The root becomes the fused node in place, which leaves the other members dead. */
 static void merge(tz_arena *arena, const group *g, tz_value **inner) {
+    tz_node *root = g->root;
     body_maker m = {arena, tz_graph_create(arena, "fused"), .inner = inner};
     if (g->anchor) add_member(&m, g->anchor, true);
     for (size_t i = g->members.count; i-- > 0;) add_member(&m, g->members.items[i], false);
-    tz_node *root = g->members.count ? g->members.items[0] : g->anchor;
+
     TZ_PUSH(arena, m.body->outputs, (tz_port){.value = inner[root->outputs[0]->id]});
     tz_graph_count_uses(m.body);
     for (size_t i = 0; i < m.inputs.count; i++) inner[m.inputs.items[i]->id] = NULL;
@@ -111,6 +118,8 @@ void tz_fuse(tz_builder *b, tz_fusion_role (*role_of)(const tz_node *node), int 
         group *home = role ? readers[node->outputs[0]->id] : &outside;
         if (role && !(home && admits(home, node, role, most_nodes))) {
             home = TZ_NEW(b->arena, group, 1);
+            home->root = node;
+            home->closed = role == TZ_FUSE_CLOSING;
             TZ_PUSH(b->arena, groups, home);
         }
         if (role == TZ_FUSE_ANCHOR)
@@ -120,8 +129,7 @@ void tz_fuse(tz_builder *b, tz_fusion_role (*role_of)(const tz_node *node), int 
         for (int i = 0; i < node->input_count; i++) {
             if (!node->inputs[i]) continue;
             group **reader = &readers[node->inputs[i]->id];
-            *reader =
-                role == TZ_FUSE_ELEMENTWISE && (!*reader || *reader == home) ? home : &outside;
+            *reader = role != TZ_FUSE_ANCHOR && (!*reader || *reader == home) ? home : &outside;
         }
     }
     tz_value **inner = TZ_NEW(b->arena, tz_value *, graph->value_count);

@@ -7,13 +7,13 @@
 typedef enum tz_fusion_role {
     TZ_FUSE_NEVER,
     TZ_FUSE_ELEMENTWISE,
-    TZ_FUSE_ENTRY,  /* elementwise, but it has to read its inputs from memory */
-    TZ_FUSE_ANCHOR, /* a product or convolution, to which a program can be the epilogue */
+    TZ_FUSE_CLOSING, /* a reduction, which can end a program */
+    TZ_FUSE_ANCHOR,  /* a product or convolution, to which a program can be the epilogue */
 } tz_fusion_role;
 
 /* A group as one node. Its attribute "body" is a graph with an input for each of the node's, with
  * no constants, and whose last node gives the one output. An anchor is the body's first node, and
- * its inputs are the first ones. */
+ * its inputs are the first ones. A group has no anchor if a reduction closes it. */
 extern const tz_op tz_op_fused;
 
 /* Turns every node that has a role into part of a fused node, of at most `most_nodes`. */

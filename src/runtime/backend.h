@@ -34,11 +34,15 @@ typedef struct tz_kernel {
     tazza_status (*run)(const tz_step *step);
 } tz_kernel;
 
+/* Kernels get dense tensors, unless they say here that they can do without. */
 typedef struct tz_workload {
-    const tz_kernel *kernel;
+    const tz_kernel *kernel; /* NULL leaves an operator that has `places` to the plan */
     const void *state;
     uint32_t packed_inputs;    /* constants that `state` stands in for; the session drops them */
     uint32_t unaligned_inputs; /* those that the kernel can read at any address */
+    uint32_t strided_inputs;   /* at any strides */
+    uint32_t row_inputs;       /* at any strides, as long as the last axis is contiguous */
+    bool strided_output;
 } tz_workload;
 
 typedef struct tz_backend tz_backend;
@@ -46,6 +50,8 @@ struct tz_backend {
     const char *name;
     /* Takes the nodes that this one does not, even if the caller did not list it; or NULL. */
     const tz_backend *fallback;
+    /* From input 0 to output 0, both at any strides: for when a view will not do. */
+    const tz_kernel *copy;
     /* The node's values have facts, here and below. */
     bool (*supports)(const tz_node *node);
     /* May be NULL. Fuses and picks layouts among the nodes of b->graph that are this back end's.

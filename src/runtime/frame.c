@@ -1,9 +1,8 @@
 #include "runtime/frame.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "runtime/plan.h"
+#include "tensor/strides.h"
 
 typedef TZ_LIST(tz_plan *) plan_cache; /* the most recently used first */
 
@@ -18,8 +17,8 @@ struct tz_frame {
     const tz_program *program;
     size_t plan_cache_size;
     tz_step blank;
-    tz_data *inputs;
-    const tz_data **current; /* by value id: the inputs, and what segments have exported */
+    tz_data *inputs, *targets; /* a target without data is not set */
+    const tz_data **current;   /* by value id: the inputs, and what segments have exported */
     struct tz_slot **slots;
     plan_cache *caches; /* one for each segment */
     nest **nests;       /* one for each job, or NULL */
@@ -46,6 +45,7 @@ tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_h
         .plan_cache_size = (size_t)plan_cache_size,
         .blank = {.host = host, .call = {.err = err, .subgraph = run_subgraph, .frame = frame}},
         .inputs = TZ_NEW(arena, tz_data, graph->inputs.count),
+        .targets = TZ_NEW(arena, tz_data, graph->outputs.count),
         .current = TZ_NEW(arena, const tz_data *, graph->value_count),
         .slots = TZ_NEW(arena, struct tz_slot *, graph->value_count),
         .caches = TZ_NEW(arena, plan_cache, program->segments.count),
@@ -61,6 +61,8 @@ tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_h
 
 tz_data *tz_frame_input(tz_frame *frame, size_t index) { return &frame->inputs[index]; }
 
+tz_data *tz_frame_target(tz_frame *frame, size_t output) { return &frame->targets[output]; }
+
 const tz_data *tz_frame_output(const tz_frame *frame, size_t index) {
     const tz_value *value = frame->program->graph->outputs.items[index].value;
     return value->constant ? value->constant : frame->current[value->id];
@@ -69,6 +71,7 @@ const tz_data *tz_frame_output(const tz_frame *frame, size_t index) {
 tz_arena *tz_frame_memory(tz_frame *frame) { return frame->blank.call.results; }
 
 void tz_frame_clear(tz_frame *frame) {
+    for (size_t i = 0; i < frame->program->graph->outputs.count; i++) frame->targets[i].data = NULL;
     tz_arena_reset(frame->blank.call.scratch);
     tz_arena_reset(frame->blank.call.results);
     for (size_t i = 0; i < frame->all_nests.count; i++) {
@@ -130,7 +133,9 @@ static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
     const tz_segment *segment = &frame->program->segments.items[index];
     plan_cache *cache = &frame->caches[index];
     size_t at = 0;
-    while (at < cache->count && !tz_plan_fits(cache->items[at], segment, frame->current)) at++;
+    const tz_plan_request request = {frame->program, segment,       frame->current,
+                                     frame->targets, &frame->blank, frame->slots};
+    while (at < cache->count && !tz_plan_fits(cache->items[at], &request)) at++;
     if (at == cache->count) {
         if (cache->count < frame->plan_cache_size) {
             tz_plan *added = TZ_NEW(frame->arena, tz_plan, 1);
@@ -138,11 +143,8 @@ static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
             TZ_PUSH(frame->arena, *cache, added);
         }
         at = cache->count - 1;
-        tz_plan_request request = {
-            frame->program, segment, frame->current, &frame->blank, frame->blank.call.scratch,
-            frame->slots};
         TZ_TRY(tz_plan_make(cache->items[at], &request, frame->blank.call.err));
-        tz_arena_reset(request.scratch);
+        tz_arena_reset(frame->blank.call.scratch);
     }
     *out = cache->items[at];
     for (; at > 0; at--) cache->items[at] = cache->items[at - 1];
@@ -151,16 +153,21 @@ static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
 }
 
 static void bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *plan, tz_sink *sink) {
-    for (size_t i = 0; i < segment->imports.count; i++)
-        plan->imports[i] = *frame->current[segment->imports.items[i].value->id];
+    for (size_t i = 0; i < segment->imports.count; i++) {
+        const tz_import *import = &segment->imports.items[i];
+        const tz_data *data = frame->current[import->value->id];
+        if (import->dependence == TZ_ON_NOTHING || data->kind != TAZZA_TENSOR)
+            plan->imports[i] = *data;
+        plan->imports[i].data = data->data;
+    }
     plan->work = tz_buffer_reserve(&frame->work, &frame->arena->allocator, plan->work_size);
     for (size_t i = 0; i < plan->lasting.count; i++) {
-        const tz_lasting *lasting = &plan->lasting.items[i];
-        void *memory = sink && lasting->output >= 0
-                           ? sink->reserve(sink, lasting->output, lasting->view)
-                           : NULL;
-        lasting->tensor->data =
-            memory ? memory : tz_arena_take(tz_frame_memory(frame), tz_bytes(lasting->tensor), 1);
+        tz_lasting *lasting = plan->lasting.items[i];
+        lasting->memory = sink && lasting->output >= 0
+                              ? sink->reserve(sink, lasting->output, lasting->tensor)
+                              : NULL;
+        if (!lasting->memory)
+            lasting->memory = tz_arena_take(tz_frame_memory(frame), tz_bytes(lasting->tensor), 1);
     }
     for (size_t i = 0; i < plan->bindings.count; i++) {
         const tz_binding *binding = &plan->bindings.items[i];
@@ -168,15 +175,28 @@ static void bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *pla
     }
 }
 
+/* Plans fill the other targets; these are inputs, constants, or outputs listed twice. */
+static void fill_targets(tz_frame *frame) {
+    const tz_graph *graph = frame->program->graph;
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        tz_data *target = &frame->targets[i];
+        const tz_data *result = tz_frame_output(frame, i);
+        if (target->data && (result->data != target->data || !tz_same_strides(result, target)))
+            tz_copy_tensor(target, result);
+        target->data = NULL;
+    }
+}
+
 static tazza_status run_step(tz_frame *frame, tz_plan_step *planned, const tz_observer *observer) {
     const tz_job *job = planned->job;
     tz_call *call = &planned->step.call;
-    if (job->run_count) call->run_count = (*job->run_count)++;
+    if (job->run_count && planned->kernel == job->workload.kernel)
+        call->run_count = (*job->run_count)++;
     if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
     double start = observer ? tz_seconds() : 0;
-    TZ_TRY(job->workload.kernel->run(&planned->step));
+    TZ_TRY(planned->kernel->run(&planned->step));
     if (observer)
-        observer->step(observer->context, call, job->backend->name, job->workload.kernel->name,
+        observer->step(observer->context, call, job->backend->name, planned->kernel->name,
                        tz_seconds() - start);
     tz_arena_reset(call->scratch);
     return TAZZA_OK;
@@ -191,7 +211,8 @@ tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *obs
         for (size_t i = 0; i < plan->steps.count; i++)
             TZ_TRY(run_step(frame, plan->steps.items[i], observer));
         for (size_t i = 0; i < segment->exports.count; i++)
-            frame->current[segment->exports.items[i]->id] = plan->exports[i];
+            frame->current[segment->exports.items[i].value->id] = plan->exports[i];
     }
+    fill_targets(frame);
     return TAZZA_OK;
 }

@@ -18,8 +18,12 @@ struct tz_sink {
 tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_host *host,
                           int plan_cache_size, tazza_error *err);
 
-/* To be set before a run, to a dense and aligned value. */
+/* To be set before a run. Elements are aligned. It may have strides, unless a dynamic operator
+ * reads it. */
 tz_data *tz_frame_input(tz_frame *frame, size_t index);
+/* May be set before a run, to have that run write an output there, at any strides. It must have the
+ * output's type and shape. */
+tz_data *tz_frame_target(tz_frame *frame, size_t output);
 /* `sink` and `observer` may be NULL. */
 tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *observer);
 /* It may share memory with an input, a constant or another output. */

@@ -7,6 +7,7 @@
 typedef struct tz_plan_step {
     tz_step step;
     const tz_job *job;
+    const tz_kernel *kernel; /* the job's, or a copy made for it */
 } tz_plan_step;
 
 /* Before a run, `*pointer` is set to `*base` plus `offset`. */
@@ -18,18 +19,19 @@ typedef struct tz_binding {
 
 /* A tensor that outlives its segment, and so gets memory of its own in each run. */
 typedef struct tz_lasting {
-    tz_data *tensor;
-    const tz_data *view; /* the shape in which it is an output of the graph */
-    int output;          /* or -1 */
+    const tz_data *tensor;
+    int output;   /* of the graph, or -1 */
+    void *memory; /* set before each run */
 } tz_lasting;
 
 typedef struct tz_plan {
     tz_arena *arena;
     bool ready;
-    tz_data *imports;        /* the segment's, overwritten before each run */
+    tz_data *imports;        /* the segment's; their data is set before each run */
     const tz_data **values;  /* of the imports that it depends on by value */
     const tz_data **exports; /* the segment's */
-    TZ_LIST(tz_lasting) lasting;
+    const tz_data **targets; /* that it was made for, by export; NULL where there was none */
+    TZ_LIST(tz_lasting *) lasting;
     TZ_LIST(tz_binding) bindings;
     TZ_LIST(tz_plan_step *) steps;
     void *work; /* set before each run, to `work_size` bytes */
@@ -40,12 +42,12 @@ typedef struct tz_plan_request {
     const tz_program *program;
     const tz_segment *segment;
     const tz_data *const *current; /* the graph's values so far, by id */
+    const tz_data *targets;        /* by output of the graph; one without data is not set */
     const tz_step *blank;          /* what all steps have in common */
-    tz_arena *scratch;
-    struct tz_slot **slots; /* room for an entry for each value */
+    struct tz_slot **slots;        /* room for an entry for each value */
 } tz_plan_request;
 
-bool tz_plan_fits(const tz_plan *plan, const tz_segment *segment, const tz_data *const *current);
+bool tz_plan_fits(const tz_plan *plan, const tz_plan_request *request);
 /* Overwrites the plan. It is `ready` only after a success. */
 tazza_status tz_plan_make(tz_plan *plan, const tz_plan_request *request, tazza_error *err);
 

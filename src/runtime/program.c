@@ -98,6 +98,7 @@ static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *
         graph->failure = tz_arena_copy(c->arena, source->failure, 1, sizeof *source->failure);
         graph->nodes.count = 0;
     }
+    tz_graph_count_uses(graph);
     program->jobs = TZ_NEW(c->arena, tz_job, graph->nodes.count);
     for (size_t n = 0; n < graph->nodes.count; n++)
         prepare_job(c, source->nodes.items[n], graph->nodes.items[n], &program->jobs[n]);
@@ -123,7 +124,7 @@ size_t tz_program_steps(const tz_program *program, const tz_backend *backend) {
     size_t steps = 0;
     for (size_t n = 0; n < program->graph->nodes.count; n++) {
         const tz_job *job = &program->jobs[n];
-        steps += job->backend == backend && job->workload.kernel;
+        steps += job->backend == backend && !(job->node->op->flags & TZ_OP_VIEW);
         for (size_t i = 0; i < job->subprograms.count; i++)
             steps += tz_program_steps(job->subprograms.items[i], backend);
     }

@@ -9,7 +9,7 @@ typedef struct tz_program tz_program;
 typedef struct tz_job {
     const tz_node *node;
     const tz_backend *backend;
-    tz_workload workload;        /* has no kernel if the node is planned, or a view */
+    tz_workload workload;        /* has no kernel if the node is planned, or only places elements */
     bool types_unchecked;        /* inference did not know them all */
     _Atomic uint64_t *run_count; /* of a random operator */
     TZ_LIST(const tz_program *) subprograms;
@@ -23,11 +23,16 @@ typedef struct tz_import {
     tz_dependence dependence;
 } tz_import;
 
+typedef struct tz_export {
+    const tz_value *value;
+    int output; /* the first of the graph's that it is, or -1 */
+} tz_export;
+
 /* A run of jobs whose shapes all follow from what is known at its start. */
 typedef struct tz_segment {
     size_t begin, end;
     TZ_LIST(tz_import) imports;
-    TZ_LIST(const tz_value *) exports; /* read by later segments, or outputs of the graph */
+    TZ_LIST(tz_export) exports; /* read by later segments, or outputs of the graph */
 } tz_segment;
 
 struct tz_program {

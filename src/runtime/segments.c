@@ -5,6 +5,7 @@
 typedef struct value_state {
     size_t made_in, imported_in, import_index;
     bool exported;
+    int output;          /* one more than its index among the graph's */
     tz_dependence known; /* to the plan of the segment that makes it */
 } value_state;
 
@@ -36,7 +37,8 @@ static void export_value(const cutter *c, const tz_value *value) {
     value_state *state = &c->states[value->id];
     if (!state->made_in || state->exported) return;
     state->exported = true;
-    TZ_PUSH(c->arena, c->program->segments.items[state->made_in - 1].exports, value);
+    TZ_PUSH(c->arena, c->program->segments.items[state->made_in - 1].exports,
+            (tz_export){value, state->output - 1});
 }
 
 static void read_value(const cutter *c, const tz_value *value, tz_dependence dependence) {
@@ -57,6 +59,8 @@ static void read_value(const cutter *c, const tz_value *value, tz_dependence dep
 void tz_program_cut(tz_arena *arena, tz_arena *scratch, tz_program *program) {
     const tz_graph *graph = program->graph;
     cutter c = {arena, program, TZ_NEW(scratch, value_state, graph->value_count)};
+    for (int i = (int)graph->outputs.count; i > 0; i--)
+        c.states[graph->outputs.items[i - 1].value->id].output = i;
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const tz_job *job = &program->jobs[n];
         const tz_node *node = job->node;
@@ -68,10 +72,11 @@ void tz_program_cut(tz_arena *arena, tz_arena *scratch, tz_program *program) {
         tz_dependence known = job->backend == &tz_planner       ? TZ_ON_VALUE
                               : node->op->flags & TZ_OP_DYNAMIC ? TZ_ON_NOTHING
                                                                 : TZ_ON_SHAPE;
-        for (int i = 0; i < node->output_count; i++)
-            if (node->outputs[i])
-                c.states[node->outputs[i]->id] =
-                    (value_state){.made_in = program->segments.count, .known = known};
+        for (int i = 0; i < node->output_count; i++) {
+            if (!node->outputs[i]) continue;
+            c.states[node->outputs[i]->id].made_in = program->segments.count;
+            c.states[node->outputs[i]->id].known = known;
+        }
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         export_value(&c, graph->outputs.items[i].value);

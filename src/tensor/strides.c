@@ -33,6 +33,13 @@ bool tz_is_dense(const tz_data *tensor) {
     return true;
 }
 
+bool tz_same_strides(const tz_data *a, const tz_data *b) {
+    if (!a->strides || !b->strides) return tz_is_dense(a) && tz_is_dense(b);
+    for (int axis = 0; a->count && axis < a->rank; axis++)
+        if (a->dims[axis] != 1 && a->strides[axis] != b->strides[axis]) return false;
+    return true;
+}
+
 bool tz_reshape_strides(const tz_data *from, int rank, const int64_t *dims, int64_t *strides) {
     tz_dense_strides(rank, dims, (int64_t)tazza_dtype_size(from->dtype), strides);
     if (tz_is_dense(from)) return true;
@@ -86,6 +93,8 @@ void tz_copy_row(int64_t count, size_t size, void *to, int64_t to_step, const vo
     case 2: copy_each(count, 2, to, to_step, from, from_step); break;
     case 4: copy_each(count, 4, to, to_step, from, from_step); break;
     case 8: copy_each(count, 8, to, to_step, from, from_step); break;
+    case 12: copy_each(count, 12, to, to_step, from, from_step); break;
+    case 16: copy_each(count, 16, to, to_step, from, from_step); break;
     default: copy_each(count, size, to, to_step, from, from_step);
     }
 }

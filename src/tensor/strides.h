@@ -13,6 +13,8 @@ void tz_broadcast_strides(const tz_data *tensor, int rank, int64_t unit, int64_t
 void tz_byte_strides(const tz_data *tensor, int rank, int64_t *strides);
 /* Whether strides in bytes are those of C order, axes of size 1 aside. NULL strides are. */
 bool tz_is_dense(const tz_data *tensor);
+/* Of two tensors of one type and shape. */
+bool tz_same_strides(const tz_data *a, const tz_data *b);
 /* The strides in bytes that show `from` in another shape of as many elements; false if none do. */
 bool tz_reshape_strides(const tz_data *from, int rank, const int64_t *dims, int64_t *strides);
 
@@ -43,5 +45,11 @@ void tz_copy_strided(int rank, const int64_t *dims, size_t size, void *to,
 /* The same along one axis. */
 void tz_copy_row(int64_t count, size_t size, void *to, int64_t to_step, const void *from,
                  int64_t from_step);
+
+/* Between two tensors of one type and shape. */
+static inline void tz_copy_tensor(const tz_data *to, const tz_data *from) {
+    tz_copy_strided(from->rank, from->dims, tazza_dtype_size(from->dtype), to->data, to->strides,
+                    from->data, from->strides);
+}
 
 #endif

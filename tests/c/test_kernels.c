@@ -167,9 +167,16 @@ static const char *reduce_case(dice *d) {
     if (roll(d, 0, 4) == 0)
         return TEXT("x = float32[%s]; y = %s(x); > y", shape,
                     PICK(d, "GlobalAveragePool", "GlobalMaxPool"));
-    return TEXT("x = float32[%s]; y = Reduce%s(x,%s) keepdims=%d; > y", shape,
-                PICK(d, "Sum", "Mean", "Max", "Min"),
-                PICK(d, "{0}", "{1}", "{-1}", "{2,1}", "{2,3}", "{0,1,2}", "_"), roll(d, 0, 1));
+    const char *type = PICK(d, "float32", "float32", "float32", "float64", "int64", "int8");
+    const char *kind = type[0] == 'i' ? PICK(d, "Sum", "Max", "Min", "Prod")
+                                      : PICK(d, "Sum", "Mean", "Max", "Min", "Prod");
+    return TEXT("x = %s[%s]; z = %s[1]; %s y = Reduce%s(t,%s) keepdims=%d; > y", type, shape, type,
+                PICK(d, "t = Identity(x);", "s = Sub(x,z); t = Mul(s,z);",
+                     "t = Transpose(x) perm=[3,0,2,1];",
+                     "s = Slice(x,{-1,1},{-999,4},{1,3},{-2,1}); t = Neg(s);"),
+                kind,
+                PICK(d, "{0}", "{1}", "{-1}", "{2,1}", "{2,3}", "{0,1,2}", "{1,3}", "{0,2}", "_"),
+                roll(d, 0, 1));
 }
 
 static const char *attention_case(dice *d) {
@@ -221,6 +228,8 @@ static const char *concat_case(dice *d) {
                 size_up_to(d, 30), inner, type, outer, size_up_to(d, 5), inner);
 }
 
+static const char *copy_case(dice *d) { return roll(d, 0, 2) ? transpose_case(d) : concat_case(d); }
+
 static const char *elementwise_case(dice *d) {
     const int dims[] = {size_up_to(d, 4), size_up_to(d, 40),
                         size_up_to(d, roll(d, 0, 3) ? 40 : 1200)};
@@ -253,6 +262,61 @@ static const char *elementwise_case(dice *d) {
                               p, q, PICK(d, "Not(s)", "And(s,u)", "Or(s,u)"), i, a, b)));
     }
     return TEXT("%s > v%d,v%d", text.data, count - 1, roll(d, 3, count - 1));
+}
+
+/* Types other than float32, with code of their own or through the reference kernels. */
+static const char *typed_case(dice *d) {
+    const char *type = PICK(d, "float64", "int32", "int64", "int8", "uint16", "float16");
+    const int rows = size_up_to(d, 40), columns = size_up_to(d, 600);
+    return TEXT("a = %s[%d,%d]; b = %s[%s]; k = %s[]; s = %s(a,b); t = %s(k,s); u = %s(t); m = "
+                "%s(a,b); n = Less(b,k); o = %s(m,n);"
+                "v = Where(o,u,b); y = Cast(v) to=%s; > y,o",
+                type, rows, columns, type, PICK(d, TEXT("%d", columns), TEXT("%d,1", rows), ""),
+                type, PICK(d, "Add", "Sub", "Mul"), PICK(d, "Min", "Max", "Sub"),
+                PICK(d, "Abs", "Sign", type[0] == 'u' ? "Abs" : "Neg"),
+                PICK(d, "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual"),
+                PICK(d, "And", "Or", "Xor"), PICK(d, "1", "6", "7", "9", "11"));
+}
+
+/* Views into kernels, and kernels into a Concat. Every statement keeps the shape [2,c,h,h]. */
+static const char *view_case(dice *d) {
+    const int c = 2 * roll(d, 1, 12), h = roll(d, 0, 4) ? roll(d, 2, 9) : 14, count = roll(d, 2, 6);
+    tz_text text = {.arena = d->arena};
+    tz_text_add(&text,
+                "v0 = float32[2,%d,%d,%d]; w = float32[%d,%d,3,3]:; e = float32[%d,1,3,3]:; g = "
+                "float32[%d,%d]:;",
+                c, h, h, c, c, c, h, h);
+    for (int i = 1; i < count; i++) {
+        const char *a = TEXT("v%d", i - 1), *b = TEXT("v%d", roll(d, 0, i - 1));
+        const int axis = roll(d, 0, 3), size = (const int[]){2, c, h, h}[axis],
+                  start = roll(d, 0, size);
+        const char *part = PICK(
+            d,
+            TEXT("p = Conv(%s,w) pads=[1,1,1,1]; q = Conv(%s,e) pads=[1,1,1,1] group=%d;", a, b, c),
+            TEXT("p = MatMul(%s,g); q = Tanh(%s);", a, b),
+            TEXT("p = Softmax(%s); q = Identity(%s);", a, b));
+        tz_text_add(
+            &text, "%s v%d = %s;",
+            PICK(
+                d,
+                TEXT("%s j = Concat(p,q) axis=%d; t = Slice(j,{%d},{%d},{%d});", part, axis, start,
+                     start + size, axis),
+                TEXT("%s j = Concat(q,p,q) axis=%d; t,u,z = Split(j) axis=%d num_outputs=3;", part,
+                     axis, axis),
+                TEXT("p,q = Split(%s) axis=1 num_outputs=2; r = Relu(p); j = Concat(q,r) axis=1; t "
+                     "= Slice(j,{-1},{-99},{%d},{-1});",
+                     a, axis),
+                TEXT(
+                    "p = Transpose(%s) perm=[0,1,3,2]; q = Slice(%s,{-1},{-99},{%d},{-1}); t = %s;",
+                    a, b, axis,
+                    PICK(d, "MatMul(p,q)", "MatMul(q,p)", "Add(p,q)", "tazza.Attend(q,p,q,p)")),
+                TEXT("p = Slice(%s,{1},{2},{%d}); q = Expand(p,{2,%d,%d,%d}); t = %s;", a, axis, c,
+                     h, h, PICK(d, "Identity(q)", "MatMul(q,q)")),
+                TEXT("p = Transpose(%s) perm=[2,0,3,1]; t = Reshape(p,{2,%d,%d,%d});", a, c, h, h)),
+            i, PICK(d, "Identity(t)", "Sigmoid(t)"));
+    }
+    return TEXT("%s y = Concat(v%d,v%d) axis=%d; > y,v%d", text.data, count - 1,
+                roll(d, 0, count - 1), roll(d, 0, 3), roll(d, 0, count - 1));
 }
 
 static void note_kernel(void *context, const tz_call *call, const char *backend, const char *kernel,
@@ -346,10 +410,19 @@ static void test_family(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        FAMILY(matmul, 200),    FAMILY(conv, 150),   FAMILY(depthwise, 100),
-        FAMILY(winograd, 40),   FAMILY(pool, 80),    FAMILY(softmax, 50),
-        FAMILY(normalize, 40),  FAMILY(reduce, 100), FAMILY(attention, 80),
-        FAMILY(transpose, 100), FAMILY(concat, 40),  FAMILY(elementwise, 150),
+        FAMILY(matmul, 200),
+        FAMILY(conv, 150),
+        FAMILY(depthwise, 100),
+        FAMILY(winograd, 40),
+        FAMILY(pool, 80),
+        FAMILY(softmax, 50),
+        FAMILY(normalize, 40),
+        FAMILY(reduce, 200),
+        FAMILY(attention, 80),
+        FAMILY(copy, 140),
+        FAMILY(elementwise, 150),
+        {"types", test_family, NULL, NULL, &(family){"elementwise", typed_case, 100}},
+        {"views", test_family, NULL, NULL, &(family){"copy", view_case, 200}},
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "engine.h"
+#include "runtime/observer.h"
 
 static const char network[] =
     "x = float32[N,L,40]; w = float32[40,300]:; v = float32[300,40]:; g = float32[40]:;"
@@ -116,6 +117,72 @@ static void test_temporaries_share_memory(void **state) {
     tazza_value_free(y);
     tazza_session_free(session);
     tz_arena_release(&arena);
+}
+
+static void note_kernel(void *context, const tz_call *call, const char *backend, const char *kernel,
+                        double seconds) {
+    (void)call, (void)backend, (void)seconds;
+    tz_label_add(context, "%s ", kernel);
+}
+
+static void test_what_is_fused_and_what_stays_a_view(void **state) {
+    (void)state;
+    static const struct {
+        const char *nodes, *steps;
+    } cases[] = {
+        {"s = Slice(x,{1},{3},{2}); t = Slice(x,{0},{4},{2},{2}); u = Mul(s,2); y = Add(u,t);",
+         "elementwise "},
+        {"s,t = Split(x) axis=1 num_outputs=2; u = Sub(s,t); v = Mul(u,u); y = ReduceSum(v,{1,3});",
+         "reduce "},
+        {"s = Relu(x); t = Tanh(x); y = Concat(s,t) axis=3;", "elementwise elementwise "},
+        {"s = Reshape(x,{-1,6}); t = Slice(s,{1},{9},{0},{2}); u = MatMul(t,m); v = Exp(u); y = "
+         "Mul(v,u);",
+         "matmul "},
+        {"s = Conv(x,w); t = Relu(s); u = Conv(t,w); v = Add(u,t); y = GlobalAveragePool(v);",
+         "copy conv conv reduce "},
+        {"s = Conv(x,w); t = Conv(x,w) strides=[1,1]; u = Sigmoid(t); v = Concat(s,u) axis=1; y = "
+         "ReduceMax(v,{2,3});",
+         "copy conv conv reduce "},
+        {"s = Transpose(x); y = Softmax(s);", "copy softmax "},
+    };
+    uint64_t seed = 9;
+    tz_arena arena = tz_arena_make(NULL);
+    tazza_value *x = FLOATS(&seed, 2, 4, 5, 6), *y = NULL;
+    for (size_t i = 0; i < TZ_COUNT(cases); i++) {
+        const char *text = tz_format(
+            &arena, "x = float32[N,4,5,6]; m = float32[6,6]:; w = float32[4,4,1,1]:; %s > y",
+            cases[i].nodes);
+        tazza_session *session = session_of(text, (tazza_options){0});
+        tz_label steps = {""};
+        const tz_observer observer = {note_kernel, &steps};
+        tz_session_observe(session, &observer);
+        run(session, x, &y);
+        assert_string_equal(steps.text, cases[i].steps);
+        expect_as_ref(text, x, y);
+        tazza_session_free(session);
+    }
+    tazza_value_free(x);
+    tazza_value_free(y);
+    tz_arena_release(&arena);
+}
+
+static void test_a_fault_inside_a_fused_kernel_is_reported(void **state) {
+    (void)state;
+    uint64_t seed = 10;
+    tazza_session *session =
+        session_of("x = float32[N]; s = Cast(x) to=7; t = Div(#6,s); y = Neg(t); > y",
+                   (tazza_options){.threads = 2});
+    tazza_value *x = FLOATS(&seed, 100001), *y = NULL;
+    for (int i = 0; i < 100001; i++) tz_set_f64(x, i, i == 70000 ? 0 : 2);
+    tazza_error err;
+    assert_int_equal(tazza_session_run(session, &x, 1, &y, 1, &err), TAZZA_BAD_DATA);
+    expect_contains(err.message, "Div");
+    tz_set_f64(x, 70000, 3);
+    run(session, x, &y);
+    assert_int_equal(tz_get_i64(y, 70000), -2);
+    tazza_value_free(x);
+    tazza_value_free(y);
+    tazza_session_free(session);
 }
 
 static tazza_value *wrap(float *data, int64_t rows, int64_t columns, const int64_t *strides) {
@@ -298,6 +365,8 @@ int main(void) {
         cmocka_unit_test(test_a_new_length_at_every_call_keeps_memory_bounded),
         cmocka_unit_test(test_sizes_that_depend_on_data),
         cmocka_unit_test(test_temporaries_share_memory),
+        cmocka_unit_test(test_what_is_fused_and_what_stays_a_view),
+        cmocka_unit_test(test_a_fault_inside_a_fused_kernel_is_reported),
         cmocka_unit_test(test_the_callers_buffers),
         cmocka_unit_test(test_an_output_is_the_next_input),
         cmocka_unit_test(test_wrong_inputs_are_named),

@@ -13,6 +13,12 @@ static double gelu_tanh(double x) {
     return x * sigmoid(2 * sqrt(M_2_PI) * (x + 0.044715 * x * x * x));
 }
 
+static double cube(double x) { return pow(x, 3); }
+static double to_minus_seventh(double x) { return pow(x, -7); }
+static double to_fraction(double x) { return pow(x, 1.75); }
+static double from_fraction(double x) { return pow(0.75, x); }
+static double to_itself(double x) { return pow(x, x); }
+
 /* An error may be `ulps` units in the last place, plus `absolute`. */
 static const struct {
     const char *call;
@@ -26,6 +32,13 @@ static const struct {
     {"Sigmoid(x)", sigmoid, 3, 2e-38},
     {"Gelu(x)", gelu, 2, 3e-7},
     {"Gelu(x) approximate=tanh", gelu_tanh, 3, 1e-7},
+    {"Sin(x)", sin, 2, 0},
+    {"Cos(x)", cos, 2, 0},
+    {"Pow(x,3)", cube, 2, 0},
+    {"Pow(x,-7)", to_minus_seventh, 2, 0},
+    {"Pow(x,1.75)", to_fraction, 2, 0},
+    {"Pow(0.75,x)", from_fraction, 2, 0},
+    {"Pow(x,x)", to_itself, 2, 0},
     {"Floor(x)", floor, 0, 0},
     {"Ceil(x)", ceil, 0, 0},
     {"Round(x)", rint, 0, 0},

@@ -23,12 +23,12 @@ static void view(const tz_node *node, const char *perm_name, const tz_data *t, b
     int64_t count = 0, own[TZ_MAX_RANK];
     const int64_t *perm = perm_name ? tz_attr_ints(node, perm_name, &count) : NULL;
     for (int axis = 0; axis < 4; axis++) dims[axis] = 1;
-    if (t) tz_broadcast_strides(t, t->rank, 1, own);
+    if (t) tz_byte_strides(t, t->rank, own);
     for (int axis = 0; t && axis < t->rank; axis++) {
         const int64_t other = count ? perm[axis] : axis,
                       to = 4 - t->rank + (inverse ? other : axis), from = inverse ? axis : other;
         dims[to] = t->dims[from];
-        strides[to] = own[from];
+        strides[to] = own[from] / (int64_t)tazza_dtype_size(t->dtype);
     }
 }
 
@@ -105,7 +105,7 @@ static void weigh(const tz_step *step, const int64_t *index, float *scores) {
     const float *bias =
         in[BIAS] ? (const float *)in[BIAS]->data + tz_offset(3, index, a->strides[BIAS]) : NULL;
     float scale = a->scale;
-    if (in[KEEP] || (bias && !a->strides[BIAS][3])) {
+    if (in[KEEP] || (bias && a->strides[BIAS][3] != 1)) {
         const uint8_t *keep =
             in[KEEP] ? (const uint8_t *)in[KEEP]->data + tz_offset(3, index, a->strides[KEEP])
                      : NULL;
@@ -164,5 +164,6 @@ static tazza_status run(const tz_step *step) {
 tz_workload tz_prepare_attention(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)arena, (void)host, (void)node;
     static const tz_kernel kernel = {"attention", plan, run};
-    return (tz_workload){.kernel = &kernel};
+    return (tz_workload){
+        .kernel = &kernel, .strided_inputs = ~TZ_INPUT(Q), .row_inputs = TZ_INPUT(Q)};
 }

@@ -132,9 +132,8 @@ static tazza_status run(const tz_step *step) {
     if (d->padded >= 0)
         tz_split(step->host, tz_dims_product(d->dims, 0, rank - 2),
                  tz_dims_product(d->dims, rank - 2, rank) / 4, pad_lines, step);
-    tz_gemm_run(&d->gemm, step, d->padded < 0 ? x->data : scratch + d->padded,
-                conv->weights ? conv->weights : scratch + d->weights);
-    return TAZZA_OK;
+    return tz_gemm_run(&d->gemm, step, d->padded < 0 ? x->data : scratch + d->padded,
+                       conv->weights ? conv->weights : scratch + d->weights);
 }
 
 static const tz_kernel *choose_direct(tz_arena *arena, const tz_host *host, const tz_node *node,
@@ -156,6 +155,9 @@ tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node 
     const tz_kernel *kernel = tz_choose_depthwise(arena, host, node, conv);
     if (!kernel) kernel = tz_choose_winograd(arena, host, node, conv);
     if (!kernel) kernel = choose_direct(arena, host, node, conv);
-    return (tz_workload){
-        .kernel = kernel, .state = conv, .packed_inputs = conv->weights ? TZ_INPUT(1) : 0};
+    return (tz_workload){.kernel = kernel,
+                         .state = conv,
+                         .packed_inputs = conv->weights ? TZ_INPUT(1) : 0,
+                         .row_inputs = ~(TZ_INPUT(0) | TZ_INPUT(1)),
+                         .strided_output = true};
 }

@@ -40,9 +40,12 @@ static bool is_pool(const tz_node *node) {
     return is_image(node) && rank_of(node, 0) <= 4 && has_one_output(node);
 }
 
-static bool is_reduction(const tz_node *node) {
-    const uint32_t axes = is_float(node) ? tz_reduced_axes(node) : 0;
-    return axes && !(axes & (axes + (axes & -axes))); /* they are neighbours */
+static bool is_closing(const tz_node *node) {
+    if (!tz_is_reduction(node->op) || !is_any(node)) return false;
+    const tazza_dtype dtype = node->inputs[0]->fact->dtype;
+    const bool fits_totals =
+        tz_is_float(dtype) || (dtype && dtype != TAZZA_UINT64 && node->op != &tz_op_reduce_mean);
+    return fits_totals && tz_reduced_axes(node, tz_input(node, 1), rank_of(node, 0));
 }
 
 /* Whether the scale and the shift are certain to have the shape of a row. */
@@ -65,6 +68,7 @@ static bool is_normalization(const tz_node *node) {
 }
 
 static tz_workload prepare_fused(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    if (tz_is_reduction(tz_last_member(node)->op)) return tz_prepare_reduce(arena, host, node);
     const tz_op *first = tz_anchor(node)->op;
     return (first == &tz_cpu_matmul ? tz_prepare_matmul
             : first == &tz_cpu_conv ? tz_prepare_conv
@@ -92,13 +96,7 @@ static const entry entries[] = {
     {&tz_op_log_softmax, is_softmax, tz_prepare_softmax},
     {&tz_op_layer_normalization, is_normalization, tz_prepare_normalize},
     {&tz_op_rms_normalization, is_normalization, tz_prepare_normalize},
-    {&tz_op_reduce_sum, is_reduction, tz_prepare_reduce},
-    {&tz_op_reduce_mean, is_reduction, tz_prepare_reduce},
-    {&tz_op_reduce_max, is_reduction, tz_prepare_reduce},
-    {&tz_op_reduce_min, is_reduction, tz_prepare_reduce},
     {&tz_op_attend, is_ranked, tz_prepare_attention},
-    {&tz_op_transpose, is_any, tz_prepare_transpose},
-    {&tz_op_concat, is_any, tz_prepare_concat},
 };
 
 static const entry *entry_of(const tz_op *op) {
@@ -109,13 +107,16 @@ static const entry *entry_of(const tz_op *op) {
 
 static bool supports(const tz_node *node) {
     const entry *e = entry_of(node->op);
-    return e ? e->supports(node) : tz_elementwise_role(node) != TZ_FUSE_NEVER;
+    if (node->op->places || node->op->flags & TZ_OP_VIEW) return true;
+    return e ? e->supports(node) : tz_is_interpreted(node) || is_closing(node);
 }
 
 static tz_fusion_role role_of(const tz_node *node) {
     if (node->backend && node->backend != &tz_backend_cpu) return TZ_FUSE_NEVER;
-    return node->op == &tz_cpu_matmul || node->op == &tz_cpu_conv ? TZ_FUSE_ANCHOR
-                                                                  : tz_elementwise_role(node);
+    if (node->op == &tz_cpu_matmul || node->op == &tz_cpu_conv) return TZ_FUSE_ANCHOR;
+    return is_closing(node)          ? TZ_FUSE_CLOSING
+           : tz_is_interpreted(node) ? TZ_FUSE_ELEMENTWISE
+                                     : TZ_FUSE_NEVER;
 }
 
 static tazza_status lower(tz_builder *b, const tz_host *host) {
@@ -125,11 +126,12 @@ static tazza_status lower(tz_builder *b, const tz_host *host) {
 }
 
 static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *node) {
-    return entry_of(node->op)->prepare(arena, host, node);
+    return node->op->places ? (tz_workload){0} : entry_of(node->op)->prepare(arena, host, node);
 }
 
 const tz_backend tz_backend_cpu = {.name = "cpu",
                                    .fallback = &tz_backend_ref,
+                                   .copy = &tz_cpu_copy,
                                    .supports = supports,
                                    .lower = lower,
                                    .prepare = prepare};

@@ -26,8 +26,9 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
         tz_finish head;
         tz_epilogue_head(&d->epilogue, step, pixel, 0, &head);
         tz_kernels_of(step)->depthwise(s, image, conv->weights, row % s->output[0],
-                                       tz_epilogue_target(&d->epilogue, step) + pixel * s->channels,
-                                       &head);
+                                       tz_epilogue_target(&d->epilogue, step) +
+                                           pixel * d->epilogue.pitch,
+                                       d->epilogue.pitch, &head);
         tz_epilogue_block(&d->epilogue, step, pixel, 0, s->output[1], s->channels);
     }
 }
@@ -37,8 +38,7 @@ static tazza_status run(const tz_step *step) {
     const tz_sweep *s = &d->sweep;
     const int64_t cycles = s->output[1] * s->channels * s->kernel[0] * s->kernel[1] / 8;
     tz_split(step->host, step->call.in[0]->dims[0] * s->output[0], cycles, run_rows, step);
-    tz_epilogue_end(&d->epilogue, step);
-    return TAZZA_OK;
+    return tz_epilogue_end(&d->epilogue, step);
 }
 
 const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const tz_node *node,

@@ -1,44 +1,101 @@
-/* Running a formula over whole tensors, block by block. */
+/* Running a program over whole tensors, block by block. */
+#include <stdlib.h>
+
 #include "backends/cpu/expression.h"
 
-/* Axes are merged. The last two make the blocks, and the others are walked. */
-struct tz_pass {
-    const tz_formula *formula;
-    int rank;
-    int64_t dims[TZ_MAX_RANK];
-    int64_t counts[TZ_MAX_RANK]; /* of blocks along each axis */
-    int64_t block_rows, block_columns;
-    int64_t (*strides)[TZ_MAX_RANK]; /* of each operand, then of the output; in bytes */
-};
+enum { TURNED_ROWS = 16 }; /* of a block, when an operand is read across its rows */
 
-const tz_pass *tz_pass_plan(tz_arena *arena, const tz_formula *formula, const tz_call *call,
-                            const tz_data *anchor) {
-    const tz_data *out = call->out[0];
-    const int count = formula->operand_count + 1;
-    tz_pass *pass = TZ_NEW(arena, tz_pass, 1);
-    pass->formula = formula;
-    pass->strides = tz_arena_zeros(arena, (size_t)count, sizeof *pass->strides);
-    for (int i = 0; i < count; i++) {
-        const tz_data *t = i + 1 == count           ? out
-                           : formula->inputs[i] < 0 ? anchor
-                                                    : call->in[formula->inputs[i]];
-        tz_broadcast_strides(t, out->rank, (int64_t)tazza_dtype_size(t->dtype), pass->strides[i]);
+static void move_axis(tz_pass *pass, int count, int from, int to) {
+    for (int i = -1; i < count; i++) {
+        int64_t *line = i < 0 ? pass->dims : pass->strides[i], moved = line[from];
+        for (int axis = from; axis != to; axis += from < to ? 1 : -1)
+            line[axis] = line[axis + (from < to ? 1 : -1)];
+        line[to] = moved;
     }
-    for (int axis = 0; axis < out->rank; axis++) pass->dims[axis] = out->dims[axis];
-    pass->rank = tz_merge_axes(out->rank, pass->dims, count, pass->strides);
-    if (pass->rank == 1) { /* one row */
-        pass->dims[pass->rank++] = pass->dims[0];
-        pass->dims[0] = 1;
-        for (int i = 0; i < count; i++) pass->strides[i][1] = pass->strides[i][0];
+}
+
+/* So that `lead` is walked in the order of its memory. Axes that it repeats along stay put. */
+static void sort_axes(tz_pass *pass, int count, const int64_t *lead) {
+    for (int axis = 1; axis < pass->rank; axis++) {
+        int to = axis;
+        for (int before = axis - 1;
+             before >= 0 && (!lead[before] || llabs(lead[before]) < llabs(lead[axis])); before--)
+            if (lead[before]) to = before;
+        move_axis(pass, count, axis, to);
     }
-    const int last = pass->rank - 1;
-    pass->block_columns = tz_min(pass->dims[last], TZ_BLOCK);
-    pass->block_rows = TZ_BLOCK / pass->block_columns;
+}
+
+/* The axis along which some operand is contiguous, if it is not so along the last; else -1. */
+static int turned_axis(const tz_pass *pass, int count) {
+    for (int i = 0, last = pass->rank - 1; i < count; i++)
+        for (int axis = 0; llabs(pass->strides[i][last]) >= TZ_ALIGNMENT && axis < last; axis++)
+            if (pass->strides[i][axis] && llabs(pass->strides[i][axis]) <= 8) return axis;
+    return -1;
+}
+
+static void choose_blocks(tz_pass *pass, int count) {
+    if (pass->rank == 1) {
+        pass->dims[pass->rank++] = 1;
+        for (int i = 0; i < count; i++) pass->strides[i][1] = 0;
+        move_axis(pass, count, 1, 0);
+    }
+    const int last = pass->rank - 1, turned = turned_axis(pass, count);
+    if (turned >= 0) move_axis(pass, count, turned, last - 1);
+    const int64_t least_rows =
+        turned < 0 ? 1 : tz_min(TURNED_ROWS, tz_max(pass->dims[last - 1], 1));
+    pass->block[1] = tz_max(tz_min(pass->dims[last], TZ_BLOCK / least_rows), 1);
+    pass->block[0] = tz_max(tz_min(pass->dims[last - 1], TZ_BLOCK / pass->block[1]), 1);
+    if (pass->block[0] < pass->dims[last - 1] && pass->block[0] > 32)
+        pass->block[0] &= -32; /* whole chunks */
     for (int axis = 0; axis <= last; axis++)
-        pass->counts[axis] = tz_ceil_div(pass->dims[axis], axis == last       ? pass->block_columns
-                                                           : axis == last - 1 ? pass->block_rows
-                                                                              : 1);
+        pass->counts[axis] =
+            tz_ceil_div(pass->dims[axis], axis < last - 1 ? 1 : pass->block[axis - last + 1]);
+}
+
+tz_pass tz_pass_plan(tz_arena *arena, const tz_compiled *program, const tz_call *call,
+                     const tz_data *anchor, const tz_data *result, const tz_data *shape) {
+    const int count = program->operand_count + 1;
+    tz_pass pass = {.program = program, .rank = shape->rank, .fault = TZ_NEW(arena, tz_fault, 1)};
+    pass.fault->err = call->err;
+    pass.strides = tz_arena_zeros(arena, (size_t)count, sizeof *pass.strides);
+    int lead = 0;
+    for (int64_t i = 0, largest = 0; i < count; i++) {
+        const tz_data *t = i + 1 == count           ? result
+                           : program->inputs[i] < 0 ? anchor
+                                                    : call->in[program->inputs[i]];
+        tz_byte_strides(t, shape->rank, pass.strides[i]);
+        if (t->count >= largest) largest = t->count, lead = (int)i;
+    }
+    for (int axis = 0; axis < shape->rank; axis++) pass.dims[axis] = shape->dims[axis];
+    sort_axes(&pass, count, pass.strides[lead]);
+    pass.rank = tz_merge_axes(pass.rank, pass.dims, count, pass.strides);
+    choose_blocks(&pass, count);
     return pass;
+}
+
+void tz_cursor_open(tz_cursor *cursor, const tz_pass *pass, const tz_call *call, float *anchor) {
+    const tz_compiled *program = pass->program;
+    for (int i = 0, last = pass->rank - 1; i <= program->operand_count; i++) {
+        const tz_data *t = i == program->operand_count ? call->out[0]
+                           : program->inputs[i] < 0    ? NULL
+                                                       : call->in[program->inputs[i]];
+        const tazza_dtype dtype = t ? t->dtype : TAZZA_FLOAT32;
+        cursor->bases[i] = t ? t->data : (char *)anchor;
+        cursor->operands[i] = (tz_operand){dtype, (int)tazza_dtype_size(dtype), NULL,
+                                           pass->strides[i][last - 1], pass->strides[i][last]};
+    }
+}
+
+void tz_cursor_move(tz_cursor *cursor, const tz_pass *pass, const int64_t *index) {
+    const int outer = pass->rank - 2;
+    const int64_t row = index[outer] * pass->block[0], column = index[outer + 1] * pass->block[1];
+    cursor->rows = tz_min(pass->block[0], pass->dims[outer] - row);
+    cursor->columns = tz_min(pass->block[1], pass->dims[outer + 1] - column);
+    for (int i = 0; i <= pass->program->operand_count; i++) {
+        tz_operand *o = &cursor->operands[i];
+        o->data = cursor->bases[i] + tz_offset(outer, index, pass->strides[i]) + row * o->row_step +
+                  column * o->column_step;
+    }
 }
 
 typedef struct pass_run {
@@ -51,53 +108,39 @@ static void run_blocks(const void *argument, int64_t begin, int64_t end, int thr
     (void)thread;
     const pass_run *run = argument;
     const tz_pass *pass = run->pass;
-    const tz_formula *formula = pass->formula;
-    const tz_call *call = &run->step->call;
-    const int last = pass->rank - 1, count = formula->operand_count;
-    tz_operand operands[TZ_MAX_OPERANDS + 1];
-    char *bases[TZ_MAX_OPERANDS + 1];
-    for (int i = 0; i <= count; i++) {
-        const tz_data *t = i == count               ? call->out[0]
-                           : formula->inputs[i] < 0 ? NULL
-                                                    : call->in[formula->inputs[i]];
-        bases[i] = t ? t->data : (char *)run->anchor;
-        operands[i] = (tz_operand){t ? t->dtype : TAZZA_FLOAT32, NULL, pass->strides[i][last - 1],
-                                   pass->strides[i][last]};
-    }
+    tz_cursor cursor;
+    tz_cursor_open(&cursor, pass, &run->step->call, run->anchor);
     int64_t index[TZ_MAX_RANK] = {0};
     if (begin) tz_unravel(pass->rank, pass->counts, begin, index);
     for (int64_t block = begin; block < end;
          block++, tz_next_index(pass->rank, pass->counts, index)) {
-        const int64_t row = index[last - 1] * pass->block_rows,
-                      column = index[last] * pass->block_columns;
-        for (int i = 0; i <= count; i++)
-            operands[i].data = bases[i] + tz_offset(last - 1, index, pass->strides[i]) +
-                               row * operands[i].row_step + column * operands[i].column_step;
-        tz_kernels_of(run->step)->evaluate(&formula->expression, operands, &operands[count],
-                                           tz_min(pass->block_rows, pass->dims[last - 1] - row),
-                                           tz_min(pass->block_columns, pass->dims[last] - column));
+        tz_cursor_move(&cursor, pass, index);
+        tz_kernels_of(run->step)->evaluate(&pass->program->expression, cursor.operands,
+                                           &cursor.operands[pass->program->operand_count],
+                                           cursor.rows, cursor.columns, pass->fault);
     }
 }
 
-void tz_pass_run(const tz_pass *pass, const tz_step *step, float *anchor) {
-    const int64_t cycles = (int64_t)pass->formula->expression.count * TZ_BLOCK / 8;
-    tz_split(step->host, tz_dims_product(pass->counts, 0, pass->rank), cycles, run_blocks,
-             &(pass_run){pass, step, anchor});
+tazza_status tz_pass_run(const tz_pass *pass, const tz_step *step, float *anchor) {
+    tz_split(step->host, tz_dims_product(pass->counts, 0, pass->rank), tz_pass_cycles(pass),
+             run_blocks, &(pass_run){pass, step, anchor});
+    return tz_fault_take(pass->fault);
 }
 
 static void plan(tz_step *step, tz_arena *arena) {
-    step->sizes = tz_pass_plan(arena, step->state, &step->call, NULL);
+    const tz_pass pass =
+        tz_pass_plan(arena, step->state, &step->call, NULL, step->call.out[0], step->call.out[0]);
+    step->sizes = tz_arena_copy(arena, &pass, 1, sizeof pass);
 }
 
-static tazza_status run(const tz_step *step) {
-    tz_pass_run(step->sizes, step, NULL);
-    return TAZZA_OK;
-}
+static tazza_status run(const tz_step *step) { return tz_pass_run(step->sizes, step, NULL); }
 
 tz_workload tz_prepare_elementwise(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)host;
     static const tz_kernel kernel = {"elementwise", plan, run};
-    tz_formula formula = tz_formula_compile(arena, node, 0);
+    const tz_compiled program = tz_compile(arena, node, 0, tz_last_member(node)->outputs[0]);
     return (tz_workload){.kernel = &kernel,
-                         .state = tz_arena_copy(arena, &formula, 1, sizeof formula)};
+                         .state = tz_arena_copy(arena, &program, 1, sizeof program),
+                         .strided_inputs = TZ_ALL_INPUTS,
+                         .strided_output = true};
 }

@@ -1,8 +1,11 @@
 #include "backends/cpu/epilogue.h"
 
+enum { FLOAT = sizeof(float) };
+
 tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused) {
     const tz_graph *body = tz_attr_graph(fused, "body");
-    tz_epilogue e = {.whole = tz_formula_compile(arena, fused, 1)};
+    const tz_value *result = tz_last_member(fused)->outputs[0];
+    tz_epilogue e = {.whole = tz_compile(arena, fused, 1, result)};
     size_t n = 1;
     for (; n < body->nodes.count && !e.head.clamps; n++) {
         const tz_value *sum = body->nodes.items[n - 1]->outputs[0];
@@ -17,7 +20,7 @@ tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused) {
         else
             break;
     }
-    e.tail = tz_formula_compile(arena, fused, n);
+    e.tail = tz_compile(arena, fused, n, result);
     return e;
 }
 
@@ -25,51 +28,59 @@ tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused) {
 static bool line_up(const tz_data *tensor, const tz_data *out, tz_operand *operand) {
     int64_t dims[TZ_MAX_RANK], strides[1][TZ_MAX_RANK];
     const int last = out->rank - 1;
-    tz_broadcast_strides(tensor, out->rank, (int64_t)tazza_dtype_size(tensor->dtype), strides[0]);
+    tz_byte_strides(tensor, out->rank, strides[0]);
     for (int axis = 0; axis < last; axis++) dims[axis] = out->dims[axis];
-    *operand = (tz_operand){.dtype = tensor->dtype, .column_step = strides[0][last]};
+    *operand = (tz_operand){tensor->dtype, (int)tazza_dtype_size(tensor->dtype), NULL, 0,
+                            strides[0][last]};
     bool lines_up = tz_merge_axes(last, dims, 1, strides) == 1;
     operand->row_step = strides[0][0];
     return lines_up;
 }
 
-static bool plan_head(tz_epilogue_plan *plan, const tz_call *call) {
-    tz_finish head = plan->epilogue->head;
-    for (int i = 0; i < head.addend_count; i++) {
-        tz_operand addend;
-        if (!line_up(call->in[plan->epilogue->addend_inputs[i]], call->out[0], &addend))
-            return false;
-        if (!addend.column_step && plan->columns > 1) return false;
-        head.addend_steps[i] = addend.row_step / (int64_t)sizeof(float);
-    }
-    plan->head = head;
+/* Whether kernels can walk it as rows of floats, and the step between those. */
+static bool has_rows(const tz_data *tensor, const tz_data *out, int64_t *step) {
+    tz_operand operand;
+    if (!line_up(tensor, out, &operand) ||
+        (operand.column_step != FLOAT && out->dims[out->rank - 1] > 1))
+        return false;
+    *step = operand.row_step / FLOAT;
     return true;
 }
 
 static bool plan_tiles(tz_arena *arena, tz_epilogue_plan *plan, const tz_call *call) {
-    const tz_formula *formula =
-        plan_head(plan, call) ? &plan->epilogue->tail : &plan->epilogue->whole;
-    plan->operands = TZ_NEW(arena, tz_operand, formula->operand_count);
-    for (int i = 0; i < formula->operand_count; i++)
-        if (!line_up(formula->inputs[i] < 0 ? call->out[0] : call->in[formula->inputs[i]],
-                     call->out[0], &plan->operands[i]))
+    const tz_epilogue *e = plan->epilogue;
+    const tz_data *out = call->out[0];
+    if (!has_rows(out, out, &plan->pitch)) return false;
+    tz_finish head = e->head;
+    bool has_head = true;
+    for (int i = 0; i < head.addend_count; i++)
+        has_head &= has_rows(call->in[e->addend_inputs[i]], out, &head.addend_steps[i]);
+    const tz_compiled *program = has_head ? &e->tail : &e->whole;
+    plan->operands = TZ_NEW(arena, tz_operand, program->operand_count);
+    for (int i = 0; i < program->operand_count; i++)
+        if (!line_up(program->inputs[i] < 0 ? out : call->in[program->inputs[i]], out,
+                     &plan->operands[i]))
             return false;
-    plan->on_tiles = formula->expression.count ? formula : NULL;
+    if (has_head) plan->head = head;
+    if (program->expression.count > 1) plan->on_tiles = program;
     return true;
 }
 
 tz_epilogue_plan tz_epilogue_make_plan(tz_arena *arena, const tz_epilogue *epilogue, tz_step *step,
                                        const tz_data *anchor, int64_t columns) {
-    tz_epilogue_plan plan = {.epilogue = epilogue, .columns = columns, .scratch = -1};
-    if (!epilogue->whole.expression.count) return plan;
+    tz_epilogue_plan plan = {
+        .epilogue = epilogue, .scratch = -1, .fault = TZ_NEW(arena, tz_fault, 1)};
+    plan.fault->err = step->call.err;
     const tz_data *out = step->call.out[0];
-    const bool in_place = out->dtype == TAZZA_FLOAT32 && out->count == anchor->count;
-    if (in_place && out->rank && out->dims[out->rank - 1] == columns &&
+    const bool alike = out->dtype == TAZZA_FLOAT32 && out->count == anchor->count;
+    if (alike && out->rank && out->dims[out->rank - 1] == columns &&
         plan_tiles(arena, &plan, &step->call))
         return plan;
-    plan.head = (tz_finish){0};
-    plan.afterwards = tz_pass_plan(arena, &epilogue->whole, &step->call, anchor);
-    if (!in_place) plan.scratch = tz_reserve_floats(step, anchor->count, 1);
+    plan.pitch = columns;
+    if (!alike || out->strides) plan.scratch = tz_reserve_floats(step, anchor->count, 1);
+    if (plan.scratch < 0 && epilogue->whole.expression.count == 1) return plan;
+    const tz_pass pass = tz_pass_plan(arena, &epilogue->whole, &step->call, anchor, out, out);
+    plan.afterwards = tz_arena_copy(arena, &pass, 1, sizeof pass);
     return plan;
 }
 
@@ -79,30 +90,30 @@ float *tz_epilogue_target(const tz_epilogue_plan *plan, const tz_step *step) {
 
 void tz_epilogue_block(const tz_epilogue_plan *plan, const tz_step *step, int64_t row,
                        int64_t column, int64_t rows, int64_t columns) {
-    const tz_formula *formula = plan->on_tiles;
-    if (!formula) return;
+    const tz_compiled *program = plan->on_tiles;
+    if (!program) return;
     const int64_t width = tz_min(columns, TZ_BLOCK), height = TZ_BLOCK / width;
-    tz_operand operands[TZ_MAX_OPERANDS];
-    tz_operand result = {TAZZA_FLOAT32, NULL, plan->columns * (int64_t)sizeof(float),
-                         sizeof(float)};
+    tz_operand operands[TZ_MAX_LOADS],
+        result = {TAZZA_FLOAT32, FLOAT, NULL, plan->pitch * FLOAT, FLOAT};
     for (int64_t i = row; i < row + rows; i += height) {
         for (int64_t j = column; j < column + columns; j += width) {
             result.data =
                 (char *)step->call.out[0]->data + i * result.row_step + j * result.column_step;
-            for (int n = 0; n < formula->operand_count; n++) {
+            for (int n = 0; n < program->operand_count; n++) {
                 const tz_data *tensor =
-                    formula->inputs[n] < 0 ? step->call.out[0] : step->call.in[formula->inputs[n]];
+                    program->inputs[n] < 0 ? step->call.out[0] : step->call.in[program->inputs[n]];
                 operands[n] = plan->operands[n];
                 operands[n].data =
                     (char *)tensor->data + i * operands[n].row_step + j * operands[n].column_step;
             }
-            tz_kernels_of(step)->evaluate(&formula->expression, operands, &result,
+            tz_kernels_of(step)->evaluate(&program->expression, operands, &result,
                                           tz_min(height, row + rows - i),
-                                          tz_min(width, column + columns - j));
+                                          tz_min(width, column + columns - j), plan->fault);
         }
     }
 }
 
-void tz_epilogue_end(const tz_epilogue_plan *plan, const tz_step *step) {
-    if (plan->afterwards) tz_pass_run(plan->afterwards, step, tz_epilogue_target(plan, step));
+tazza_status tz_epilogue_end(const tz_epilogue_plan *plan, const tz_step *step) {
+    return plan->afterwards ? tz_pass_run(plan->afterwards, step, tz_epilogue_target(plan, step))
+                            : tz_fault_take(plan->fault);
 }

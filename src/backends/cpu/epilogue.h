@@ -9,17 +9,18 @@
 typedef struct tz_epilogue {
     tz_finish head; /* without its pointers */
     int addend_inputs[TZ_MAX_ADDENDS];
-    tz_formula tail, whole; /* after the head, and with it */
+    tz_compiled tail, whole; /* after the head, and with it */
 } tz_epilogue;
 
 typedef struct tz_epilogue_plan {
     const tz_epilogue *epilogue;
-    int64_t columns;
+    int64_t pitch; /* floats from one of the anchor's rows to the next */
+    tz_fault *fault;
     tz_finish head;
-    const tz_formula *on_tiles; /* or NULL */
-    tz_operand *operands;       /* of that, without their pointers */
-    const tz_pass *afterwards;  /* or NULL */
-    int64_t scratch;            /* where the anchor's result goes; negative for the output itself */
+    const tz_compiled *on_tiles; /* or NULL */
+    tz_operand *operands;        /* of that, without their pointers */
+    const tz_pass *afterwards;   /* or NULL */
+    int64_t scratch; /* where the anchor's result goes; negative for the output itself */
 } tz_epilogue_plan;
 
 tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused);
@@ -32,7 +33,7 @@ float *tz_epilogue_target(const tz_epilogue_plan *plan, const tz_step *step);
 /* To be called on each finished block, and once when all are done. */
 void tz_epilogue_block(const tz_epilogue_plan *plan, const tz_step *step, int64_t row,
                        int64_t column, int64_t rows, int64_t columns);
-void tz_epilogue_end(const tz_epilogue_plan *plan, const tz_step *step);
+tazza_status tz_epilogue_end(const tz_epilogue_plan *plan, const tz_step *step);
 
 /* The head, for a block that starts here. */
 static inline void tz_epilogue_head(const tz_epilogue_plan *plan, const tz_step *step, int64_t row,

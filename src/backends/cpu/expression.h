@@ -1,37 +1,69 @@
-/* Fused nodes as elementwise programs, and running those over whole tensors. */
+/* Fused nodes as elementwise programs, and walking whole tensors block by block to run them. */
 #ifndef TZ_BACKENDS_CPU_EXPRESSION_H
 #define TZ_BACKENDS_CPU_EXPRESSION_H
 
 #include "backends/cpu/workloads.h"
 
 enum {
-    TZ_MAX_FUSED = TZ_REGISTERS - 4, /* nodes; each also needs registers for what it loads */
-    TZ_MAX_OPERANDS = 3 * TZ_MAX_FUSED + 1,
+    TZ_MAX_FUSED =
+        TZ_REGISTERS - TZ_MAX_SOURCES - 1, /* nodes; each also needs registers for what it loads */
+    TZ_MAX_LOADS = TZ_MAX_SOURCES * TZ_MAX_FUSED + 1,
 };
 
 /* Operand i is input inputs[i] of the fused node or, where that is negative, the anchor's result.
  */
-typedef struct tz_formula {
+typedef struct tz_compiled {
     tz_expression expression;
     int operand_count;
-    int inputs[TZ_MAX_OPERANDS];
-} tz_formula;
+    int inputs[TZ_MAX_LOADS];
+} tz_compiled;
 
-/* TZ_FUSE_NEVER unless the interpreter can run the node. */
-tz_fusion_role tz_elementwise_role(const tz_node *node);
+/* Whether the interpreter can run a node, with vector code or else with its reference kernel. */
+bool tz_is_interpreted(const tz_node *node);
 /* Which input of a fused node a value of its body is; -1 if none. */
 int tz_fused_input(const tz_node *fused, const tz_value *inner);
-/* Whether a node of a fused node's body is a Relu or a Clip with constant bounds. */
+/* Whether a node of a fused node's body is a float32 Relu, or Clip with constant bounds. */
 bool tz_clamp_bounds(const tz_node *fused, const tz_node *node, float *low, float *high);
-/* Compiles the body from node `first` on. Of earlier nodes it may read the last: the anchor. */
-tz_formula tz_formula_compile(tz_arena *arena, const tz_node *fused, size_t first);
+/* Compiles the body's nodes from `first` up to the one that gives `result`. Of earlier nodes they
+ * may read only the last, which counts as the anchor. */
+tz_compiled tz_compile(tz_arena *arena, const tz_node *fused, size_t first, const tz_value *result);
 
-/* A formula over tensors of known shapes, broadcast to the output's. */
-typedef struct tz_pass tz_pass;
+/* A program's operands and its result, over one shape. Axes are sorted by stride and merged. The
+ * last two make the blocks, and the others are walked. */
+typedef struct tz_pass {
+    const tz_compiled *program;
+    int rank;
+    int64_t dims[TZ_MAX_RANK];
+    int64_t counts[TZ_MAX_RANK]; /* of blocks along each axis */
+    int64_t block[2];
+    tz_fault *fault;
+    int64_t (*strides)[TZ_MAX_RANK]; /* of each operand, then of the result; in bytes */
+} tz_pass;
 
-/* `anchor` is the shape of the anchor's result, or NULL. */
-const tz_pass *tz_pass_plan(tz_arena *arena, const tz_formula *formula, const tz_call *call,
-                            const tz_data *anchor);
-void tz_pass_run(const tz_pass *pass, const tz_step *step, float *anchor);
+/* Operands and the result broadcast to `shape`. `anchor` may be NULL. */
+tz_pass tz_pass_plan(tz_arena *arena, const tz_compiled *program, const tz_call *call,
+                     const tz_data *anchor, const tz_data *result, const tz_data *shape);
+/* About what one block costs. */
+static inline int64_t tz_pass_cycles(const tz_pass *pass) {
+    return (pass->program->expression.count + 1) * pass->block[0] * pass->block[1] / 8 + 50;
+}
+
+/* One thread's place in a pass. */
+typedef struct tz_cursor {
+    char *bases[TZ_MAX_LOADS + 1];
+    tz_operand operands[TZ_MAX_LOADS + 1]; /* then the result */
+    int64_t rows, columns;
+} tz_cursor;
+
+void tz_cursor_open(tz_cursor *cursor, const tz_pass *pass, const tz_call *call, float *anchor);
+/* `index` counts blocks. */
+void tz_cursor_move(tz_cursor *cursor, const tz_pass *pass, const int64_t *index);
+
+tazza_status tz_pass_run(const tz_pass *pass, const tz_step *step, float *anchor);
+
+/* What a pass's tasks met, once they are done; that clears it for the next run. */
+static inline tazza_status tz_fault_take(tz_fault *fault) {
+    return fault->status ? atomic_exchange(&fault->status, TAZZA_OK) : TAZZA_OK;
+}
 
 #endif

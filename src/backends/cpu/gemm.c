@@ -125,7 +125,7 @@ static void multiply_block(const block *k, int64_t begin, int64_t end) {
     const tz_gemm *g = k->gemm;
     const int64_t inner = g->tap_count * g->depth, panel = k->kernels->panel;
     tz_tile tile;
-    tile.c_step = g->epilogue.columns;
+    tile.c_step = g->epilogue.pitch;
     for (int64_t tap = 0; tap < g->tap_count; tap += g->block_taps) {
         for (int64_t offset = 0; offset < tz_max(g->depth, 1); offset += g->block_depth) {
             tile.taps = g->taps + tap;
@@ -168,10 +168,10 @@ static void run_task(const void *argument, int64_t task, int thread) {
                    tz_min(g->panels * (column_block + 1) / g->column_blocks * panel, g->columns));
 }
 
-void tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, const float *b) {
+tazza_status tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, const float *b) {
     const block whole = {.gemm = g, .step = step, .kernels = tz_kernels_of(step), .a = a, .b = b};
     const int64_t tasks =
         tz_dims_product(g->batch, 0, g->batch_rank) * g->row_blocks * g->column_blocks;
     tz_parallel(g->threaded ? step->host->pool : NULL, tasks, run_task, &whole);
-    tz_epilogue_end(&g->epilogue, step);
+    return tz_epilogue_end(&g->epilogue, step);
 }

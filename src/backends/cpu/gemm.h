@@ -30,6 +30,6 @@ typedef struct tz_gemm {
 
 /* Chooses block sizes from the shape and the cache, and reserves scratch. */
 void tz_gemm_plan(tz_gemm *gemm, tz_step *step);
-void tz_gemm_run(const tz_gemm *gemm, const tz_step *step, const float *a, const float *b);
+tazza_status tz_gemm_run(const tz_gemm *gemm, const tz_step *step, const float *a, const float *b);
 
 #endif

@@ -4,6 +4,7 @@
 #define TZ_BACKENDS_CPU_KERNELS_H
 
 #include "base/machine.h"
+#include "graph/op.h"
 
 enum {
     TZ_TILE_ROWS = 6,
@@ -46,22 +47,48 @@ typedef struct tz_sweep {
 } tz_sweep;
 
 typedef enum tz_pooling { TZ_POOL_MAX, TZ_POOL_MEAN, TZ_POOL_MEAN_WITH_PADDING } tz_pooling;
-typedef enum tz_reduction { TZ_REDUCE_SUM, TZ_REDUCE_MAX, TZ_REDUCE_MIN } tz_reduction;
+typedef enum tz_reduction {
+    TZ_REDUCE_SUM,
+    TZ_REDUCE_PRODUCT,
+    TZ_REDUCE_MAX,
+    TZ_REDUCE_MIN
+} tz_reduction;
 
 // clang-format off
 typedef enum tz_opcode {
-    TZ_LOAD, TZ_COPY, TZ_ADD, TZ_SUB, TZ_MUL, TZ_DIV, TZ_POW, TZ_MIN, TZ_MAX, TZ_CLIP, TZ_NEG, TZ_ABS,
-    TZ_SQUARE, TZ_CUBE, TZ_SQRT, TZ_RECIPROCAL, TZ_EXP, TZ_LOG, TZ_TANH, TZ_ERF, TZ_SIGMOID,
-    TZ_LEAKY_RELU, TZ_PRELU, TZ_HARD_SIGMOID, TZ_HARD_SWISH, TZ_GELU, TZ_GELU_TANH, TZ_FLOOR, TZ_CEIL,
-    TZ_ROUND, TZ_SIN, TZ_COS, TZ_WHERE, TZ_EQUAL, TZ_LESS, TZ_LESS_OR_EQUAL, TZ_GREATER,
-    TZ_GREATER_OR_EQUAL, TZ_IS_ZERO, TZ_IS_NONZERO, TZ_IS_NAN,
+    TZ_LOAD,      /* its first source is an operand, not a register */
+    TZ_REFERENCE, /* the node's reference kernel, for all that has no code of its own */
+    TZ_WHERE, TZ_CAST,
+    /* On bool. */
+    TZ_AND, TZ_OR, TZ_XOR, TZ_NOT,
+    /* On int32, int64, float64 and float32. */
+    TZ_ADD, TZ_SUB, TZ_MUL, TZ_MIN, TZ_MAX, TZ_NEG, TZ_ABS, TZ_EQUAL, TZ_LESS, TZ_LESS_OR_EQUAL,
+    TZ_GREATER, TZ_GREATER_OR_EQUAL,
+    /* On float64 and float32. */
+    TZ_DIV, TZ_SQRT,
+    /* On float32. */
+    TZ_POW, TZ_CLIP, TZ_RECIPROCAL, TZ_EXP, TZ_LOG, TZ_TANH, TZ_ERF, TZ_SIGMOID, TZ_LEAKY_RELU,
+    TZ_PRELU, TZ_HARD_SIGMOID, TZ_HARD_SWISH, TZ_GELU, TZ_GELU_TANH, TZ_FLOOR, TZ_CEIL, TZ_ROUND,
+    TZ_SIN, TZ_COS, TZ_IS_NAN,
 } tz_opcode;
+
+/* The casts that have code: X(from, its C type, to, its C type). */
+#define TZ_CASTS(X) \
+    X(FLOAT64, double, FLOAT32, float) X(INT32, int32_t, FLOAT32, float) X(INT64, int64_t, FLOAT32, float) \
+    X(UINT8, uint8_t, FLOAT32, float) X(INT8, int8_t, FLOAT32, float) X(INT16, int16_t, FLOAT32, float) \
+    X(BOOL, uint8_t, FLOAT32, float) X(FLOAT32, float, FLOAT64, double) X(INT32, int32_t, FLOAT64, double) \
+    X(INT64, int64_t, FLOAT64, double) X(INT32, int32_t, INT64, int64_t) X(UINT8, uint8_t, INT64, int64_t) \
+    X(BOOL, uint8_t, INT64, int64_t) X(INT64, int64_t, INT32, int32_t)
 // clang-format on
 
-/* Registers hold floats; a bool is 0 or 1. TZ_LOAD's first source is an operand, not a register. */
+enum { TZ_MAX_SOURCES = 3, TZ_NO_REGISTER = TZ_REGISTERS };
+
+/* A register holds a block of elements, in their own type. */
 typedef struct tz_instruction {
-    uint8_t opcode, to, from[3];
+    uint8_t opcode, to, from[TZ_MAX_SOURCES];
+    uint8_t source_type, type; /* of its last source, and of its result */
     float alpha, beta;
+    const tz_node *node; /* for TZ_REFERENCE */
 } tz_instruction;
 
 /* An elementwise program. Its last instruction gives the result. */
@@ -70,9 +97,16 @@ typedef struct tz_expression {
     const tz_instruction *instructions;
 } tz_expression;
 
+/* The first error of a step's tasks. */
+typedef struct tz_fault {
+    _Atomic tazza_status status;
+    tazza_error *err;
+} tz_fault;
+
 /* A block of a tensor. Steps are in bytes. */
 typedef struct tz_operand {
     tazza_dtype dtype;
+    int size; /* of an element */
     char *data;
     int64_t row_step, column_step;
 } tz_operand;
@@ -86,23 +120,23 @@ typedef struct tz_kernels {
     /* Copies rows, and fills each with zeros up to `to_step`, which is whole vectors. */
     void (*pack_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
                       float *to, int64_t to_step);
-    /* One output row. Weights are [height, width, channels]. */
+    /* One output row, whose pixels are `pitch` apart. Weights are [height, width, channels]. */
     void (*depthwise)(const tz_sweep *sweep, const float *image, const float *weights, int64_t row,
-                      float *out, const tz_finish *finish);
+                      float *out, int64_t pitch, const tz_finish *finish);
     void (*pool)(const tz_sweep *sweep, tz_pooling pooling, const float *image, int64_t row,
                  float *out);
     /* The result may be an operand, but may not overlap one otherwise. */
     void (*evaluate)(const tz_expression *expression, const tz_operand *operands,
-                     const tz_operand *result, int64_t rows, int64_t columns);
+                     const tz_operand *result, int64_t rows, int64_t columns, tz_fault *fault);
     /* y = softmax(x * scale + bias); `bias` may be NULL, and y may be x. */
     void (*softmax)(int64_t count, const float *x, float scale, const float *bias, float *y);
     void (*log_softmax)(int64_t count, const float *x, float *y);
     /* Without `centres`, the mean is taken to be 0. `shift` may be NULL. */
     void (*normalize)(int64_t count, const float *x, bool centres, float epsilon,
                       const float *scale, const float *shift, float *y);
-    /* Reduces `rows` rows, `step` apart, to one of `columns`, and divides that by `divisor`. */
+    /* Combines a dense block into `totals`, which has the block's shape less the axes that fold. */
     void (*reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
-                   int64_t step, float divisor, float *y);
+                   bool folds_rows, bool folds_columns, double *totals);
     /* Winograd's transforms; each of the 36 points is a row of channels, `step` apart. A filter is
      * 9 rows of `width`. An input tile starts at a pixel, perhaps outside the image. */
     void (*winograd_filter)(const float *filter, int64_t width, float *points, int64_t step);

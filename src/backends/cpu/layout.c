@@ -116,7 +116,8 @@ static int64_t moved_axis(int64_t axis, int rank) {
 }
 
 static bool sink_reduction(tz_lowering *l, tz_node *node, int rank) {
-    const uint32_t axes = tz_reduced_axes(node), spatial = (1U << rank) - 4;
+    const uint32_t axes = tz_reduced_axes(node, tz_input(node, 1), rank),
+                   spatial = (1U << rank) - 4;
     const bool keeps = tz_attr_int(node, "keepdims") != 0;
     if (axes != spatial && axes != 2)
         return false; /* either leaves the other axes in their order */
@@ -133,8 +134,7 @@ static bool sink_reduction(tz_lowering *l, tz_node *node, int rank) {
 
 bool tz_sink_transposes(tz_lowering *l, tz_node *node) {
     const tz_op *op = node->op;
-    if (op == &tz_op_reduce_mean || op == &tz_op_reduce_sum || op == &tz_op_reduce_max ||
-        op == &tz_op_reduce_min) {
+    if (tz_is_reduction(op)) {
         const int rank = node->inputs[0]->fact->rank;
         return rank >= 3 && was_channels_last(node->inputs[0], rank) &&
                sink_reduction(l, node, rank);

@@ -3,6 +3,7 @@
 
 /* Smaller weights are packed even when mapping was asked for. */
 enum { MAPPED_BYTES = 256 << 10 };
+enum { FLOAT = sizeof(float) };
 
 typedef struct matmul {
     tz_epilogue epilogue;
@@ -12,17 +13,19 @@ typedef struct matmul {
 
 /* The last two axes of B; a vector is one column. */
 static tz_matrix matrix_of(const tz_data *b, bool transposed) {
-    if (b->rank == 1) return (tz_matrix){b->data, b->dims[0], 1, 1, 1};
-    const int64_t outer = b->dims[b->rank - 2], inner = b->dims[b->rank - 1];
-    return transposed ? (tz_matrix){b->data, inner, outer, 1, inner}
-                      : (tz_matrix){b->data, outer, inner, inner, 1};
+    int64_t strides[TZ_MAX_RANK];
+    tz_byte_strides(b, b->rank, strides);
+    if (b->rank == 1) return (tz_matrix){b->data, b->dims[0], 1, strides[0] / FLOAT, 1};
+    const int down = b->rank - 2 + transposed, across = b->rank - 1 - transposed;
+    return (tz_matrix){b->data, b->dims[down], b->dims[across], strides[down] / FLOAT,
+                       b->dims[across] > 1 ? strides[across] / FLOAT : 1};
 }
 
-/* The axes before the last two, with `unit` floats for each matrix. */
-static void batch_strides(const tz_data *t, int rank, int64_t unit, int64_t *strides) {
-    tz_data batch = *t;
-    batch.rank = (int)tz_max(t->rank - 2, 0);
-    tz_broadcast_strides(&batch, rank, unit, strides);
+/* In floats, over the batch's axes and then the rows. */
+static void outer_strides(const tz_data *t, int batch_rank, int64_t *strides) {
+    int64_t bytes[TZ_MAX_RANK];
+    tz_byte_strides(t, batch_rank + 2, bytes);
+    for (int axis = 0; axis <= batch_rank; axis++) strides[axis] = bytes[axis] / FLOAT;
 }
 
 static void plan(tz_step *step, tz_arena *arena) {
@@ -47,19 +50,23 @@ static void plan(tz_step *step, tz_arena *arena) {
                                       : of_b >= 0                     ? b->dims[of_b]
                                                                       : 1;
     }
-    batch_strides(a, rank, g->rows * g->depth, g->batch_strides[0]);
-    batch_strides(b, rank,
-                  g->depth *
-                      (g->packed ? tz_packed_width(tz_kernels_of(step), g->columns) : g->columns),
-                  g->batch_strides[1]);
-    g->batch_rank = tz_merge_axes(rank, g->batch, 2, g->batch_strides);
+    outer_strides(a, rank, g->batch_strides[0]);
+    outer_strides(b, rank, g->batch_strides[1]);
+    for (int axis = 0; g->packed && axis < rank; axis++)
+        g->batch_strides[1][axis] = g->batch_strides[1][axis] / g->columns *
+                                    tz_packed_width(tz_kernels_of(step), g->columns);
+    /* Matrices of A that share their B are one tall matrix. */
+    g->batch[rank] = g->rows;
+    for (g->batch_rank = rank; g->batch_rank > 0 && !g->batch_strides[1][g->batch_rank - 1];)
+        g->batch_rank--;
+    for (int axis = g->batch_rank; axis <= rank; axis++, g->grid_rank++) {
+        g->grid[g->grid_rank] = g->batch[axis];
+        g->grid_strides[g->grid_rank] = g->batch_strides[0][axis];
+    }
     if (a->rank > 1) dims[rank++] = g->rows;
     if (b->rank > 1) dims[rank++] = g->columns;
-    /* Matrices of A that share their B are one tall matrix. */
-    if (!g->batch_strides[1][g->batch_rank - 1]) g->rows *= g->batch[--g->batch_rank];
-    g->grid_rank = 1;
-    g->grid[0] = g->rows;
-    g->grid_strides[0] = g->depth;
+    g->grid_rank = tz_merge_axes(g->grid_rank, g->grid, 1, &g->grid_strides);
+    g->rows = tz_dims_product(g->grid, 0, g->grid_rank);
     const tz_data result = tz_tensor_view(TAZZA_FLOAT32, rank, dims, NULL);
     g->epilogue = tz_epilogue_make_plan(arena, &m->epilogue, step, &result, g->columns);
     tz_gemm_plan(g, step);
@@ -68,9 +75,8 @@ static void plan(tz_step *step, tz_arena *arena) {
 
 static tazza_status run(const tz_step *step) {
     const matmul *m = step->state;
-    tz_gemm_run(step->sizes, step, step->call.in[0]->data,
-                m->packed ? m->packed : step->call.in[1]->data);
-    return TAZZA_OK;
+    return tz_gemm_run(step->sizes, step, step->call.in[0]->data,
+                       m->packed ? m->packed : step->call.in[1]->data);
 }
 
 tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_node *node) {
@@ -78,7 +84,12 @@ tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_nod
     matmul *m = TZ_NEW(arena, matmul, 1);
     m->epilogue = tz_epilogue_prepare(arena, node);
     m->transposed = tz_attr_int(tz_anchor(node), "transB") != 0;
-    tz_workload workload = {.kernel = &kernel, .state = m, .unaligned_inputs = TZ_INPUT(1)};
+    tz_workload workload = {.kernel = &kernel,
+                            .state = m,
+                            .unaligned_inputs = TZ_INPUT(1),
+                            .strided_inputs = TZ_INPUT(1),
+                            .row_inputs = TZ_ALL_INPUTS,
+                            .strided_output = true};
     const tz_data *b = node->inputs[1]->constant;
     if (!b || !b->count || !b->rank) return workload;
     if (host->map_weights && b->storage && b->storage->mapped && tz_bytes(b) >= MAPPED_BYTES)

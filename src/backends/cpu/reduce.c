@@ -1,17 +1,38 @@
-/* Sums, means and extremes over neighbouring axes. */
-#include "backends/cpu/workloads.h"
+/* A program that ends in a reduction. Each tile of the result gathers its blocks in 64-bit totals.
+ * How the work is cut depends on the shape alone, so the thread count never changes a result. */
+#include <math.h>
+#include <stdalign.h>
 
-enum { STRIP = 256 }; /* columns that one task takes */
+#include "backends/cpu/expression.h"
+
+enum {
+    MOST_PARTS = 64, /* with fewer tiles than this, each is cut into parts too */
+    LEAST_PART_BLOCKS = 32,
+};
+
+typedef union totals {
+    double reals[TZ_BLOCK];
+    int64_t integers[TZ_BLOCK];
+} totals;
 
 typedef struct reducer {
+    tz_compiled program;
     tz_reduction reduction;
     bool mean;
-    int begin, end; /* the axes */
+    int rank;
+    uint32_t axes;
 } reducer;
 
-uint32_t tz_reduced_axes(const tz_node *node) {
-    const int rank = node->inputs[0]->fact->rank;
-    const tz_value *axes = tz_input(node, 1);
+typedef struct reduction_plan {
+    tz_pass pass;
+    int64_t kept[TZ_MAX_RANK],
+        folded[TZ_MAX_RANK];      /* counts of blocks; 1 along the other kind of axis */
+    bool folds[2];                /* a block's rows, and its columns */
+    int64_t tiles, blocks, parts; /* the last two for each tile */
+    double divisor;
+} reduction_plan;
+
+uint32_t tz_reduced_axes(const tz_node *node, const tz_value *axes, int rank) {
     if (rank < 1 || (axes && !axes->constant)) return 0;
     if (!axes || !axes->constant->count)
         return tz_attr_int(node, "noop_with_empty_axes") ? 0 : (1U << rank) - 1;
@@ -21,40 +42,209 @@ uint32_t tz_reduced_axes(const tz_node *node) {
     return bits;
 }
 
-static void run_strips(const void *argument, int64_t begin, int64_t end, int thread) {
+static void plan(tz_step *step, tz_arena *arena) {
+    const reducer *r = step->state;
+    const tz_data *out = step->call.out[0];
+    int64_t out_strides[TZ_MAX_RANK], strides[TZ_MAX_RANK] = {0};
+    tz_byte_strides(out, out->rank, out_strides);
+    tz_data shape = {.rank = r->rank},
+            result = {
+                .dtype = out->dtype, .rank = r->rank, .count = out->count, .strides = strides};
+    reduction_plan *p = TZ_NEW(arena, reduction_plan, 1);
+    p->divisor = 1;
+    for (int axis = 0, kept = 0; axis < r->rank; axis++) {
+        const bool folds = r->axes >> axis & 1;
+        shape.dims[axis] = 1;
+        for (int i = 0; i < r->program.operand_count; i++) {
+            const tz_data *t = step->call.in[r->program.inputs[i]];
+            const int own = axis - r->rank + t->rank;
+            if (own >= 0 && t->dims[own] != 1) shape.dims[axis] = t->dims[own];
+        }
+        result.dims[axis] = folds ? 1 : shape.dims[axis];
+        if (!folds || out->rank == r->rank) strides[axis] = out_strides[kept++];
+        if (folds && r->mean) p->divisor *= (double)shape.dims[axis];
+    }
+    p->pass = tz_pass_plan(arena, &r->program, &step->call, NULL, &result, &shape);
+    const tz_pass *pass = &p->pass;
+    for (int axis = 0; axis < pass->rank; axis++) {
+        const bool folds = !pass->strides[r->program.operand_count][axis];
+        p->kept[axis] = folds ? 1 : pass->counts[axis];
+        p->folded[axis] = folds ? pass->counts[axis] : 1;
+        if (axis >= pass->rank - 2) p->folds[axis - pass->rank + 2] = folds;
+    }
+    p->tiles = tz_dims_product(p->kept, 0, pass->rank);
+    p->blocks = tz_dims_product(p->folded, 0, pass->rank);
+    p->parts = tz_max(tz_min(MOST_PARTS / p->tiles, p->blocks / LEAST_PART_BLOCKS), 1);
+    if (p->parts > 1) step->scratch_size = (size_t)(p->tiles * p->parts) * sizeof(totals);
+    step->sizes = p;
+}
+
+/* For the types that have no vector code. */
+static void fold_any(tz_reduction reduction, const tz_operand *block, int64_t rows, int64_t columns,
+                     const bool folds[2], totals *t) {
+    for (int64_t row = 0, at = 0; row < rows; row++) {
+        const int64_t first = folds[0] ? 0 : row * (folds[1] ? 1 : columns), step = !folds[1];
+        for (int64_t i = first, end = at + columns; at < end; at++, i += step) {
+            if (tz_is_float(block->dtype)) {
+                const double x = block->dtype == TAZZA_FLOAT64
+                                     ? ((const double *)block->data)[at]
+                                     : tz_load_f64(block->dtype, block->data, at),
+                             total = t->reals[i];
+                t->reals[i] = reduction == TZ_REDUCE_SUM       ? total + x
+                              : reduction == TZ_REDUCE_PRODUCT ? total * x
+                              : (reduction == TZ_REDUCE_MAX ? x > total : x < total) || isnan(x)
+                                  ? x
+                                  : total;
+            } else {
+                const int64_t x = block->dtype == TAZZA_INT64
+                                      ? ((const int64_t *)block->data)[at]
+                                      : tz_load_i64(block->dtype, block->data, at),
+                              total = t->integers[i];
+                t->integers[i] = reduction == TZ_REDUCE_SUM
+                                     ? (int64_t)((uint64_t)total + (uint64_t)x)
+                                 : reduction == TZ_REDUCE_PRODUCT
+                                     ? (int64_t)((uint64_t)total * (uint64_t)x)
+                                     : (reduction == TZ_REDUCE_MAX ? tz_max : tz_min)(total, x);
+            }
+        }
+    }
+}
+
+/* Moves to a tile's first block, and returns the size of its part of the result. */
+static int64_t enter_tile(const reduction_plan *p, tz_cursor *cursor, int64_t tile,
+                          int64_t *index) {
+    tz_unravel(p->pass.rank, p->kept, tile, index);
+    tz_cursor_move(cursor, &p->pass, index);
+    if (p->folds[0]) cursor->rows = 1;
+    if (p->folds[1]) cursor->columns = 1;
+    return cursor->rows * cursor->columns;
+}
+
+static void clear(tz_reduction reduction, tazza_dtype dtype, int64_t count, totals *t) {
+    const double neutral = reduction == TZ_REDUCE_MAX   ? -INFINITY
+                           : reduction == TZ_REDUCE_MIN ? INFINITY
+                                                        : reduction == TZ_REDUCE_PRODUCT;
+    int64_t bits = 0;
+    if (tz_is_float(dtype))
+        tz_store_f64(TAZZA_FLOAT64, &bits, 0, neutral);
+    else
+        tz_store_f64(TAZZA_INT64, &bits, 0,
+                     fmin(fmax(neutral, tz_dtype_lowest(dtype)), tz_dtype_highest(dtype)));
+    for (int64_t i = 0; i < count; i++) t->integers[i] = bits;
+}
+
+static void gather(const tz_step *step, tz_cursor *cursor, const int64_t *tile, int64_t begin,
+                   int64_t end, totals *t) {
+    const reducer *r = step->state;
+    const reduction_plan *p = step->sizes;
+    const tz_pass *pass = &p->pass;
+    const tz_operand *first = &cursor->operands[0],
+                     *result = &cursor->operands[r->program.operand_count];
+    alignas(TZ_ALIGNMENT) totals room;
+    int64_t step_index[TZ_MAX_RANK] = {0}, index[TZ_MAX_RANK] = {0};
+    if (begin) tz_unravel(pass->rank, p->folded, begin, step_index);
+    for (int64_t n = begin; n < end; n++, tz_next_index(pass->rank, p->folded, step_index)) {
+        for (int axis = 0; axis < pass->rank; axis++) index[axis] = tile[axis] + step_index[axis];
+        tz_cursor_move(cursor, pass, index);
+        const int64_t rows = cursor->rows, columns = cursor->columns;
+        tz_operand block = {result->dtype, result->size, (char *)&room, columns * result->size,
+                            result->size};
+        if (r->program.expression.count == 1 && first->column_step == first->size &&
+            (rows == 1 || first->row_step == block.row_step))
+            block.data = first->data;
+        else
+            tz_kernels_of(step)->evaluate(&r->program.expression, cursor->operands, &block, rows,
+                                          columns, pass->fault);
+        if (block.dtype == TAZZA_FLOAT32)
+            tz_kernels_of(step)->reduce(r->reduction, rows, columns, (const float *)block.data,
+                                        p->folds[0], p->folds[1], t->reals);
+        else
+            fold_any(r->reduction, &block, rows, columns, p->folds, t);
+    }
+}
+
+static void write_tile(const tz_step *step, tz_cursor *cursor, int64_t tile, const totals *t) {
+    const reduction_plan *p = step->sizes;
+    int64_t index[TZ_MAX_RANK];
+    enter_tile(p, cursor, tile, index);
+    tz_operand out = cursor->operands[p->pass.program->operand_count];
+    int64_t rows = cursor->rows, columns = cursor->columns;
+    if (columns == 1) columns = rows, rows = 1, out.column_step = out.row_step;
+    for (int64_t row = 0, at = 0; row < rows; row++) {
+        char *to = out.data + row * out.row_step;
+        if (out.dtype == TAZZA_FLOAT32 && p->divisor == 1) {
+            for (int64_t i = 0; i < columns; i++)
+                *(float *)(to + i * out.column_step) = (float)t->reals[at++];
+        } else if (tz_is_float(out.dtype)) {
+            for (int64_t i = 0; i < columns; i++)
+                tz_store_f64(out.dtype, to + i * out.column_step, 0, t->reals[at++] / p->divisor);
+        } else {
+            for (int64_t i = 0; i < columns; i++)
+                tz_store_i64(out.dtype, to + i * out.column_step, 0, t->integers[at++]);
+        }
+    }
+}
+
+static void run_parts(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const tz_step *step = argument;
     const reducer *r = step->state;
-    const tz_data *x = step->call.in[0];
-    const int64_t rows = tz_dims_product(x->dims, r->begin, r->end),
-                  columns = tz_dims_product(x->dims, r->end, x->rank);
-    const int64_t strips = tz_ceil_div(columns, STRIP);
+    const reduction_plan *p = step->sizes;
+    tz_cursor cursor;
+    tz_cursor_open(&cursor, &p->pass, &step->call, NULL);
+    alignas(TZ_ALIGNMENT) totals own;
     for (int64_t item = begin; item < end; item++) {
-        const int64_t outer = item / strips, column = item % strips * STRIP;
-        tz_kernels_of(step)->reduce(r->reduction, rows, tz_min(STRIP, columns - column),
-                                    (const float *)x->data + outer * rows * columns + column,
-                                    columns, r->mean ? (float)rows : 1,
-                                    (float *)step->call.out[0]->data + outer * columns + column);
+        const int64_t tile = item / p->parts, part = item % p->parts;
+        totals *t = p->parts > 1 ? (totals *)step->scratch + item : &own;
+        int64_t index[TZ_MAX_RANK];
+        clear(r->reduction, step->call.out[0]->dtype, enter_tile(p, &cursor, tile, index), t);
+        gather(step, &cursor, index, p->blocks * part / p->parts, p->blocks * (part + 1) / p->parts,
+               t);
+        if (p->parts == 1) write_tile(step, &cursor, tile, t);
+    }
+}
+
+static void join_parts(const tz_step *step) {
+    const reducer *r = step->state;
+    const reduction_plan *p = step->sizes;
+    const tazza_dtype wide = tz_is_float(step->call.out[0]->dtype) ? TAZZA_FLOAT64 : TAZZA_INT64;
+    tz_cursor cursor;
+    tz_cursor_open(&cursor, &p->pass, &step->call, NULL);
+    for (int64_t tile = 0; tile < p->tiles; tile++) {
+        totals *t = (totals *)step->scratch + tile * p->parts;
+        int64_t index[TZ_MAX_RANK];
+        const int64_t count = enter_tile(p, &cursor, tile, index);
+        for (int64_t part = 1; part < p->parts; part++)
+            fold_any(r->reduction, &(tz_operand){.dtype = wide, .data = (char *)(t + part)}, 1,
+                     count, (bool[]){true, false}, t);
+        write_tile(step, &cursor, tile, t);
     }
 }
 
 static tazza_status run(const tz_step *step) {
-    const reducer *r = step->state;
-    const tz_data *x = step->call.in[0];
-    const int64_t items = tz_dims_product(x->dims, 0, r->begin) *
-                          tz_ceil_div(tz_dims_product(x->dims, r->end, x->rank), STRIP);
-    tz_split(step->host, items, x->count / items / 8 + 40, run_strips, step);
-    return TAZZA_OK;
+    const reduction_plan *p = step->sizes;
+    tz_split(step->host, p->tiles * p->parts, tz_pass_cycles(&p->pass) * (p->blocks / p->parts + 1),
+             run_parts, step);
+    if (p->parts > 1) join_parts(step);
+    return tz_fault_take(p->pass.fault);
 }
 
 tz_workload tz_prepare_reduce(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)host;
-    static const tz_kernel kernel = {"reduce", NULL, run};
-    const uint32_t axes = tz_reduced_axes(node);
+    static const tz_kernel kernel = {"reduce", plan, run};
+    const tz_node *last = tz_last_member(node);
+    const tz_value *x = last->inputs[0], *axes = tz_input(last, 1);
+    const tz_op *op = last->op;
     reducer *r = TZ_NEW(arena, reducer, 1);
-    *r = (reducer){node->op == &tz_op_reduce_max   ? TZ_REDUCE_MAX
-                   : node->op == &tz_op_reduce_min ? TZ_REDUCE_MIN
-                                                   : TZ_REDUCE_SUM,
-                   node->op == &tz_op_reduce_mean, __builtin_ctz(axes), 32 - __builtin_clz(axes)};
-    return (tz_workload){.kernel = &kernel, .state = r};
+    r->program = tz_compile(arena, node, 0, x);
+    r->reduction = op == &tz_op_reduce_max    ? TZ_REDUCE_MAX
+                   : op == &tz_op_reduce_min  ? TZ_REDUCE_MIN
+                   : op == &tz_op_reduce_prod ? TZ_REDUCE_PRODUCT
+                                              : TZ_REDUCE_SUM;
+    r->mean = op == &tz_op_reduce_mean;
+    r->rank = x->fact->rank;
+    r->axes =
+        tz_reduced_axes(last, axes ? node->inputs[tz_fused_input(node, axes)] : NULL, r->rank);
+    return (tz_workload){
+        .kernel = &kernel, .state = r, .strided_inputs = TZ_ALL_INPUTS, .strided_output = true};
 }

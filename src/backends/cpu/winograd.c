@@ -111,8 +111,8 @@ static void transform_sums(const tz_step *step, int64_t first, int64_t count, in
         tz_finish head;
         tz_epilogue_head(&w->epilogue, step, pixel, column, &head);
         kernels->winograd_output(
-            sums + i * w->sum_step, kernels->panel, columns, pixels, size[1], w->filters,
-            tz_epilogue_target(&w->epilogue, step) + pixel * w->filters + column, &head);
+            sums + i * w->sum_step, kernels->panel, columns, pixels, size[1], w->epilogue.pitch,
+            tz_epilogue_target(&w->epilogue, step) + pixel * w->epilogue.pitch + column, &head);
         for (int64_t y = 0; w->epilogue.on_tiles && y < pixels[0]; y++)
             tz_epilogue_block(&w->epilogue, step, pixel + y * size[1], column, pixels[1], columns);
     }
@@ -139,8 +139,7 @@ static void run_block(const void *argument, int64_t task, int thread) {
 static tazza_status run(const tz_step *step) {
     const winograd *w = step->sizes;
     tz_parallel(step->host->pool, w->tile_blocks * w->panel_blocks, run_block, step);
-    tz_epilogue_end(&w->epilogue, step);
-    return TAZZA_OK;
+    return tz_epilogue_end(&w->epilogue, step);
 }
 
 typedef struct packing {
@@ -172,6 +171,13 @@ static bool is_all_ones(const tz_node *conv, const char *name) {
     return count == 0;
 }
 
+/* Whole numbers give exact sums by the direct method, which integer convolutions rely on. */
+static bool is_whole(const tz_data *filters) {
+    for (int64_t i = 0; i < filters->count; i++)
+        if (tz_get_f64(filters, i) != (double)tz_get_i64(filters, i)) return false;
+    return true;
+}
+
 /* On a few tiles, reading the larger weights takes longer than the multiplications that are saved.
  * If the image's size is open, wide layers are taken to be the deep ones, whose images are small.
  */
@@ -195,7 +201,7 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
     if (tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS ||
         !is_all_ones(anchor, "strides") || !is_all_ones(anchor, "dilations"))
         return NULL;
-    if (!pays(anchor->outputs[0]->fact, filters)) return NULL;
+    if (!pays(anchor->outputs[0]->fact, filters) || is_whole(filters)) return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);
     float *packed = tz_weights_create(arena, POINTS * filters->dims[1] *
                                                  tz_packed_width(kernels, filters->dims[0]));

@@ -18,13 +18,18 @@ extern const tz_op tz_cpu_conv, tz_cpu_max_pool, tz_cpu_average_pool;
 tazza_status tz_cpu_lower_nodes(tz_builder *b);
 
 typedef tz_workload tz_preparer(tz_arena *arena, const tz_host *host, const tz_node *node);
-/* The first three take a fused node. */
-tz_preparer tz_prepare_elementwise, tz_prepare_matmul, tz_prepare_conv;
-tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_reduce;
-tz_preparer tz_prepare_attention, tz_prepare_transpose, tz_prepare_concat;
+/* These take a fused node. */
+tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_prepare_conv;
+tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_attention;
+extern const tz_kernel tz_cpu_copy;
 
-/* The axes of a reduction as bits, if they are constant; else 0. */
-uint32_t tz_reduced_axes(const tz_node *node);
+/* The axes that a reduction of this rank folds, as bits, if they are constant; else 0. */
+uint32_t tz_reduced_axes(const tz_node *node, const tz_value *axes, int rank);
+
+static inline bool tz_is_reduction(const tz_op *op) {
+    return op == &tz_op_reduce_sum || op == &tz_op_reduce_mean || op == &tz_op_reduce_max ||
+           op == &tz_op_reduce_min || op == &tz_op_reduce_prod;
+}
 
 static inline const tz_kernels *tz_kernels_of(const tz_step *step) {
     return tz_kernels_for(step->host->isa);
@@ -32,6 +37,10 @@ static inline const tz_kernels *tz_kernels_of(const tz_step *step) {
 
 static inline const tz_node *tz_anchor(const tz_node *fused) {
     return tz_attr_graph(fused, "body")->nodes.items[0];
+}
+
+static inline const tz_node *tz_last_member(const tz_node *fused) {
+    return tz_attr_graph(fused, "body")->outputs.items[0].value->producer;
 }
 
 /* Of a window over one or two axes. */

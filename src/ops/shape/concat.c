@@ -1,12 +1,6 @@
 /* Concat and Split. */
 #include "ops/shape/common.h"
 
-static void copy_rows(char *to, size_t to_pitch, const char *from, size_t from_pitch, size_t bytes,
-                      int64_t rows) {
-    for (int64_t i = 0; bytes && i < rows; i++)
-        tz_move(to + (size_t)i * to_pitch, from + (size_t)i * from_pitch, bytes);
-}
-
 static tazza_status concat_infer(tz_infer *cx) {
     const tz_fact *first = NULL;
     for (int i = 0; i < cx->in_count && !first; i++)
@@ -34,18 +28,13 @@ static tazza_status concat_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, first->dtype, first->rank, dims);
 }
 
-static tazza_status concat_reference(const tz_call *call) {
+static void concat_places(const tz_call *call, tz_place *places) {
     const tz_data *y = call->out[0];
     const int axis = tz_axis(tz_attr_int(call->node, "axis"), y->rank);
-    const int64_t rows = tz_dims_product(y->dims, 0, axis);
-    const size_t pitch = tz_bytes_from(y, axis);
-    char *to = y->data;
-    for (int i = 0; i < call->in_count; i++) {
-        size_t bytes = tz_bytes_from(call->in[i], axis);
-        copy_rows(to, pitch, call->in[i]->data, bytes, bytes, rows);
-        to += bytes;
+    for (int64_t i = 0, start = 0; i < call->in_count; start += call->in[i++]->dims[axis]) {
+        tz_byte_strides(y, y->rank, places[i].strides);
+        places[i].offset = start * places[i].strides[axis];
     }
-    return TAZZA_OK;
 }
 
 const tz_op tz_op_concat = {
@@ -53,10 +42,11 @@ const tz_op tz_op_concat = {
     .schema = "(inputs...: T) -> (concat_result: T); T: any",
     .attributes = "axis: int",
     .doc = "Joins tensors along an axis. Their other axes must match.",
-    .flags = TZ_OP_ANY_RANK,
+    .flags = TZ_OP_ANY_RANK | TZ_OP_JOINS,
     .moved_inputs = TZ_ALL_INPUTS,
     .infer = concat_infer,
-    .reference = concat_reference,
+    .reference = tz_reference_places,
+    .places = concat_places,
 };
 
 /* Part `index` of `count` equal ones, of which the last is shorter if need be. */
@@ -97,22 +87,18 @@ static tazza_status split_infer(tz_infer *cx) {
                          tz_show_dim(total).text, axis, tz_show(x).text);
 }
 
-static tazza_status split_reference(const tz_call *call) {
+static void split_places(const tz_call *call, tz_place *places) {
     const tz_data *x = call->in[0], *split = call->in[1];
     const int axis = tz_axis(tz_attr_int(call->node, "axis"), x->rank);
-    const int64_t rows = tz_dims_product(x->dims, 0, axis);
-    const size_t pitch = tz_bytes_from(x, axis), inner = tz_bytes_from(x, axis + 1);
-    const char *from = x->data;
+    int64_t start = 0;
     for (int i = 0; i < call->out_count; i++) {
-        int64_t size =
+        tz_byte_strides(x, x->rank, places[i].strides);
+        places[i].offset = start * places[i].strides[axis];
+        start +=
             split && split->count
                 ? tz_get_i64(split, i)
                 : equal_part(call->scratch, tz_dim_of(x->dims[axis]), call->out_count, i).value;
-        size_t bytes = (size_t)size * inner;
-        if (call->out[i]) copy_rows(call->out[i]->data, bytes, from, pitch, bytes, rows);
-        from += bytes;
     }
-    return TAZZA_OK;
 }
 
 const tz_op tz_op_split = {
@@ -124,5 +110,6 @@ const tz_op tz_op_split = {
     .shape_inputs = TZ_INPUT(1),
     .moved_inputs = TZ_INPUT(0),
     .infer = split_infer,
-    .reference = split_reference,
+    .reference = tz_reference_places,
+    .places = split_places,
 };

@@ -16,13 +16,8 @@ static tazza_status expand_infer(tz_infer *cx) {
         tz_show(tz_fact_tensor(cx->arena, x->dtype, target.count, target.at)).text);
 }
 
-static tazza_status expand_reference(const tz_call *call) {
-    const tz_data *x = call->in[0], *y = call->out[0];
-    const size_t size = tazza_dtype_size(x->dtype);
-    int64_t strides[TZ_MAX_RANK];
-    tz_broadcast_strides(x, y->rank, (int64_t)size, strides);
-    tz_copy_strided(y->rank, y->dims, size, y->data, NULL, x->data, strides);
-    return TAZZA_OK;
+static void expand_places(const tz_call *call, tz_place *place) {
+    tz_byte_strides(call->in[0], call->out[0]->rank, place->strides);
 }
 
 const tz_op tz_op_expand = {
@@ -32,7 +27,8 @@ const tz_op tz_op_expand = {
     .shape_inputs = TZ_INPUT(1),
     .moved_inputs = TZ_INPUT(0),
     .infer = expand_infer,
-    .reference = expand_reference,
+    .reference = tz_reference_places,
+    .places = expand_places,
 };
 
 static tazza_status tile_infer(tz_infer *cx) {

@@ -107,23 +107,18 @@ static tazza_status slice_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);
 }
 
-static tazza_status slice_reference(const tz_call *call) {
+static void slice_places(const tz_call *call, tz_place *place) {
     const tz_data *x = call->in[DATA], *y = call->out[0];
     const tz_axes axes = tz_axes_of_input(call->in[AXES], x->rank);
-    const size_t size = tazza_dtype_size(x->dtype);
-    int64_t strides[TZ_MAX_RANK];
-    tz_dense_strides(x->rank, x->dims, (int64_t)size, strides);
-    const char *from = x->data;
-    for (int i = 0; i < call->in[STARTS]->count; i++) {
+    tz_byte_strides(x, x->rank, place->strides);
+    for (int i = 0; y->count && i < call->in[STARTS]->count; i++) {
         const int axis = axes.at[i];
         const int64_t step = call->in[STEPS] ? tz_get_i64(call->in[STEPS], i) : 1;
         const tz_dim start = tz_dim_of(tz_get_i64(call->in[STARTS], i));
-        from +=
-            strides[axis] * first_index(call->scratch, start, tz_dim_of(x->dims[axis]), step).value;
-        if (y->dims[axis] > 1) strides[axis] *= step;
+        place->offset += place->strides[axis] *
+                         first_index(call->scratch, start, tz_dim_of(x->dims[axis]), step).value;
+        if (y->dims[axis] > 1) place->strides[axis] *= step;
     }
-    tz_copy_strided(y->rank, y->dims, size, y->data, NULL, from, strides);
-    return TAZZA_OK;
 }
 
 const tz_op tz_op_slice = {
@@ -135,5 +130,6 @@ const tz_op tz_op_slice = {
     .shape_inputs = TZ_INPUT(STARTS) | TZ_INPUT(ENDS) | TZ_INPUT(AXES) | TZ_INPUT(STEPS),
     .moved_inputs = TZ_INPUT(DATA),
     .infer = slice_infer,
-    .reference = slice_reference,
+    .reference = tz_reference_places,
+    .places = slice_places,
 };

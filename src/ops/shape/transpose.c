@@ -25,15 +25,12 @@ static tazza_status transpose_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);
 }
 
-static tazza_status transpose_reference(const tz_call *call) {
-    const tz_data *x = call->in[0], *y = call->out[0];
+static void transpose_places(const tz_call *call, tz_place *place) {
+    const tz_data *x = call->in[0];
     const tz_axes perm = permutation(call->node, x->rank);
-    const size_t size = tazza_dtype_size(x->dtype);
-    int64_t dense[TZ_MAX_RANK], strides[TZ_MAX_RANK];
-    tz_dense_strides(x->rank, x->dims, (int64_t)size, dense);
-    for (int i = 0; i < x->rank; i++) strides[i] = dense[perm.at[i]];
-    tz_copy_strided(y->rank, y->dims, size, y->data, NULL, x->data, strides);
-    return TAZZA_OK;
+    int64_t strides[TZ_MAX_RANK];
+    tz_byte_strides(x, x->rank, strides);
+    for (int i = 0; i < x->rank; i++) place->strides[i] = strides[perm.at[i]];
 }
 
 const tz_op tz_op_transpose = {
@@ -44,7 +41,8 @@ const tz_op tz_op_transpose = {
     .flags = TZ_OP_ANY_RANK,
     .moved_inputs = TZ_INPUT(0),
     .infer = transpose_infer,
-    .reference = transpose_reference,
+    .reference = tz_reference_places,
+    .places = transpose_places,
 };
 
 /* ---- DepthToSpace and SpaceToDepth ---- */

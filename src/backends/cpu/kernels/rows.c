@@ -87,29 +87,59 @@ void TZ_ISA(tz_normalize)(int64_t count, const float *x, bool centres, float eps
     }
 }
 
-TZ_INLINE void reduce(int64_t rows, int64_t columns, const float *x, int64_t step, float divisor,
-                      float *y, combiner *combine, float neutral) {
-    if (step == 1) {
-        *y = fold_row(rows, x, identity, tz_vsplat(0), combine, neutral, NULL)[0] / divisor;
-        return;
+TZ_INLINE tz_vf multiply(tz_vf a, tz_vf b) { return a * b; }
+
+/* The extremes give NaN if either side is. */
+#define COMBINE(reduction, a, b)                                              \
+    ((reduction) == TZ_REDUCE_SUM       ? (a) + (b)                           \
+     : (reduction) == TZ_REDUCE_PRODUCT ? (a) * (b)                           \
+     : (reduction) == TZ_REDUCE_MAX     ? ((b) > (a) || isnan(b) ? (b) : (a)) \
+                                        : ((b) < (a) || isnan(b) ? (b) : (a)))
+
+TZ_INLINE void fold_short_rows(const tz_reduction reduction, int64_t rows, const int64_t columns,
+                               const float *x, double *totals) {
+    for (int64_t row = 0; row < rows; row++) {
+        float part = x[row * columns];
+        for (int64_t i = 1; i < columns; i++) part = COMBINE(reduction, part, x[row * columns + i]);
+        totals[row] = COMBINE(reduction, totals[row], part);
     }
-    EACH_VECTOR(columns) tz_vstore_upto(y + i, left, tz_vsplat(neutral));
-    for (int64_t first = 0; first < rows; first += RUN) {
-        EACH_VECTOR(columns) {
-            tz_vf part = tz_vsplat(neutral);
-            for (int64_t row = first; row < tz_min(rows, first + RUN); row++)
-                part = combine(part, tz_vload_upto(x + row * step + i, left));
-            tz_vstore_upto(y + i, left, combine(part, tz_vload_upto(y + i, left)));
+}
+
+TZ_INLINE void reduce(const tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
+                      bool folds_rows, bool folds_columns, double *totals, combiner *combine,
+                      float neutral) {
+    if (folds_rows == folds_columns) columns *= rows, rows = 1;
+    if (!folds_columns) {
+        for (int64_t row = 0; row < rows; row++, x += columns)
+            for (int64_t i = 0; i < columns; i++) totals[i] = COMBINE(reduction, totals[i], x[i]);
+    } else if (columns >= TZ_LANES) {
+        for (int64_t row = 0; row < rows; row++, x += columns) {
+            const float part =
+                fold_row(columns, x, identity, tz_vsplat(0), combine, neutral, NULL)[0];
+            totals[row] = COMBINE(reduction, totals[row], part);
         }
+    } else if (reduction == TZ_REDUCE_SUM && columns == 2) {
+        fold_short_rows(reduction, rows, 2, x,
+                        totals); /* a constant length vectorises across rows */
+    } else if (reduction == TZ_REDUCE_SUM && columns == 3) {
+        fold_short_rows(reduction, rows, 3, x, totals);
+    } else if (reduction == TZ_REDUCE_SUM && columns == 4) {
+        fold_short_rows(reduction, rows, 4, x, totals);
+    } else {
+        fold_short_rows(reduction, rows, columns, x, totals);
     }
-    EACH_VECTOR(columns) tz_vstore_upto(y + i, left, tz_vload_upto(y + i, left) / divisor);
 }
 
 void TZ_ISA(tz_reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
-                       int64_t step, float divisor, float *y) {
+                       bool folds_rows, bool folds_columns, double *totals) {
+#define REDUCE(kind, combine, neutral)                                                       \
+    case kind:                                                                               \
+        reduce(kind, rows, columns, x, folds_rows, folds_columns, totals, combine, neutral); \
+        break
     switch (reduction) {
-    case TZ_REDUCE_SUM: reduce(rows, columns, x, step, divisor, y, tz_vadd, 0); break;
-    case TZ_REDUCE_MAX: reduce(rows, columns, x, step, divisor, y, tz_vmaximum, -INFINITY); break;
-    case TZ_REDUCE_MIN: reduce(rows, columns, x, step, divisor, y, tz_vminimum, INFINITY); break;
+        REDUCE(TZ_REDUCE_SUM, tz_vadd, 0);
+        REDUCE(TZ_REDUCE_PRODUCT, multiply, 1);
+        REDUCE(TZ_REDUCE_MAX, tz_vmaximum, -INFINITY);
+        REDUCE(TZ_REDUCE_MIN, tz_vminimum, INFINITY);
     }
 }

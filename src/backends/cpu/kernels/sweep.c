@@ -24,8 +24,8 @@ static inline const float *input_row(const tz_sweep *s, const float *image, int6
 
 /* Several pixels at once, so that each input is loaded once for all the taps that read it. */
 TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const float *weights,
-                                int64_t row, float *out, const tz_finish *given, const int width,
-                                const int stride) {
+                                int64_t row, float *out, int64_t pitch, const tz_finish *given,
+                                const int width, const int stride) {
     const int64_t channels = s->channels;
     const int span = (PIXELS - 1) * stride + width;
     const tz_interval rows = taps_inside(s, 0, row);
@@ -53,13 +53,13 @@ TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const flo
                 }
             }
             TZ_UNROLL for (int p = 0; p < PIXELS; p++) if (p < pixels) tz_vstore(
-                out + (x + p) * channels + c, tz_vfinish(&finish, sums[p], x + p, c, TZ_LANES));
+                out + (x + p) * pitch + c, tz_vfinish(&finish, sums[p], x + p, c, TZ_LANES));
         }
     }
 }
 
 static void depthwise_any(const tz_sweep *s, const float *image, const float *weights, int64_t row,
-                          float *out, const tz_finish *finish) {
+                          float *out, int64_t pitch, const tz_finish *finish) {
     const int64_t channels = s->channels;
     const tz_interval rows = taps_inside(s, 0, row);
     for (int64_t x = 0; x < s->output[1]; x++) {
@@ -75,25 +75,25 @@ static void depthwise_any(const tz_sweep *s, const float *image, const float *we
                                     line + (origin(s, 1, x) + k * s->dilation[1]) * channels, left),
                                 tz_vload_upto(w + k * channels, left), sum);
             }
-            tz_vstore_upto(out + x * channels + c, left, tz_vfinish(finish, sum, x, c, left));
+            tz_vstore_upto(out + x * pitch + c, left, tz_vfinish(finish, sum, x, c, left));
         }
     }
 }
 
 void TZ_ISA(tz_depthwise)(const tz_sweep *s, const float *image, const float *weights, int64_t row,
-                          float *out, const tz_finish *finish) {
+                          float *out, int64_t pitch, const tz_finish *finish) {
     const bool usual = s->channels >= TZ_LANES && s->dilation[1] == 1;
-#define TRY_SHAPE(width, step)                                              \
-    if (usual && s->kernel[1] == (width) && s->stride[1] == (step)) {       \
-        depthwise_pixels(s, image, weights, row, out, finish, width, step); \
-        return;                                                             \
+#define TRY_SHAPE(width, step)                                                     \
+    if (usual && s->kernel[1] == (width) && s->stride[1] == (step)) {              \
+        depthwise_pixels(s, image, weights, row, out, pitch, finish, width, step); \
+        return;                                                                    \
     }
     TRY_SHAPE(3, 1)
     TRY_SHAPE(3, 2)
     TRY_SHAPE(5, 1)
     TRY_SHAPE(5, 2)
     TRY_SHAPE(7, 1)
-    depthwise_any(s, image, weights, row, out, finish);
+    depthwise_any(s, image, weights, row, out, pitch, finish);
 }
 
 static int64_t taps_in_padded(const tz_sweep *s, int axis, int64_t output) {

@@ -44,23 +44,32 @@ TZ_INLINE tz_vf tz_vfloor(tz_vf x) {
     return nearest - tz_vtruth(nearest > x);
 }
 
+/* For |r| up to ln(2) / 2. */
+TZ_INLINE tz_vf tz_vexp_near_zero(tz_vf r) {
+    return TZ_POLYNOMIAL(r, 1.381455767e-3F, 8.368735773e-3F, 4.166838990e-2F, 1.666652048e-1F,
+                         4.999999344e-1F, 1, 1);
+}
+
 /* exp(x) is the result times 2 to the `*exponent`, for |x| below 2^21. */
 TZ_INLINE tz_vf tz_vexp_parts(tz_vf x, tz_vi *exponent) {
     const tz_vf rounder = tz_vsplat(0x1.8p23F);
     tz_vf shifted = tz_vfma(x, tz_vsplat(1.44269504F), rounder), n = shifted - rounder;
     *exponent = ((tz_vi)shifted & INT32_MAX) - (tz_vi)rounder;
     tz_vf r = tz_vfma(n, tz_vsplat(-TZ_LN2_LOW), tz_vfma(n, tz_vsplat(-TZ_LN2_HIGH), x));
-    return TZ_POLYNOMIAL(r, 1.381455767e-3F, 8.368735773e-3F, 4.166838990e-2F, 1.666652048e-1F,
-                         4.999999344e-1F, 1, 1);
+    return tz_vexp_near_zero(r);
 }
 
 TZ_INLINE tz_vf tz_vpower_of_two(tz_vi exponent) { return (tz_vf)(((exponent + 127) & 255) << 23); }
 
+/* x times 2 to the n. Two steps reach both the subnormals and infinity. */
+TZ_INLINE tz_vf tz_vscale(tz_vf x, tz_vi n) {
+    return x * tz_vpower_of_two(n >> 1) * tz_vpower_of_two(n - (n >> 1));
+}
+
 TZ_INLINE tz_vf tz_vexp(tz_vf x) {
     tz_vi n;
     tz_vf fraction = tz_vexp_parts(tz_vclamp(x, tz_vsplat(-105), tz_vsplat(89)), &n);
-    /* Two steps reach both the subnormals and infinity. */
-    return fraction * tz_vpower_of_two(n >> 1) * tz_vpower_of_two(n - (n >> 1));
+    return tz_vscale(fraction, n);
 }
 
 /* For x <= 0. What would be subnormal, and so slow to use, is 0. */
@@ -70,12 +79,17 @@ TZ_INLINE tz_vf tz_vexp_negative(tz_vf x) {
     return (tz_vf)((tz_vi)(fraction * tz_vpower_of_two(n)) & ~(x < -87));
 }
 
-TZ_INLINE tz_vf tz_vlog(tz_vf x) {
+/* x is 1 plus the result, times 2 to the `*n`; the first factor is within sqrt(2) of 1. */
+TZ_INLINE tz_vf tz_vlog_parts(tz_vf x, tz_vf *n) {
+    const int32_t root_of_half = 0x3f3504f3;
     tz_vi subnormal = x < 0x1p-126F;
-    tz_vi bits =
-        (tz_vi)tz_vabs(tz_vselect(subnormal, x * 0x1p23F, x)) - 0x3f3504f3; /* less sqrt(1/2) */
-    tz_vf n = __builtin_convertvector((bits >> 23) - (subnormal & 23), tz_vf);
-    tz_vf f = (tz_vf)((bits & 0x7fffff) + 0x3f3504f3) - 1;
+    tz_vi bits = (tz_vi)tz_vabs(tz_vselect(subnormal, x * 0x1p23F, x)) - root_of_half;
+    *n = __builtin_convertvector((bits >> 23) - (subnormal & 23), tz_vf);
+    return (tz_vf)((bits & 0x7fffff) + root_of_half) - 1;
+}
+
+TZ_INLINE tz_vf tz_vlog(tz_vf x) {
+    tz_vf n, f = tz_vlog_parts(x, &n);
     /* log(1 + f) = 2 atanh(s) = f - s f + s^3 P(s^2), for |s| below 0.172. */
     tz_vf s = f / (f + 2), z = s * s;
     tz_vf rest = s * (z * TZ_POLYNOMIAL(z, 2.987215703e-1F, 3.997752687e-1F, 6.666677649e-1F) - f);
@@ -125,6 +139,58 @@ TZ_INLINE tz_vf tz_vgelu(tz_vf x) {
 TZ_INLINE tz_vf tz_vgelu_tanh(tz_vf x) {
     const float slope = 2 * 0.7978845608F;
     return x * tz_vsigmoid(x * tz_vfma(x * x, tz_vsplat(slope * 0.044715F), tz_vsplat(slope)));
+}
+
+/* ---- Functions that reduce their argument in double precision ---- */
+
+typedef double tz_vd __attribute__((vector_size(8 * TZ_LANES)));
+#define TZ_WIDEN(v) __builtin_convertvector(v, tz_vd)
+#define TZ_NARROW(v) __builtin_convertvector(v, tz_vf)
+
+TZ_INLINE bool tz_vall(tz_vi mask) {
+    uint64_t words[TZ_LANES / 2], all = UINT64_MAX;
+    memcpy(words, &mask, sizeof words);
+    TZ_UNROLL for (int i = 0; i < TZ_LANES / 2; i++) all &= words[i];
+    return all == UINT64_MAX;
+}
+
+/* sin(x + quarter_turns * pi / 2). Huge arguments, which are rare, go to libm. */
+TZ_INLINE tz_vf tz_vsine(tz_vf x, int quarter_turns) {
+    const tz_vi usual = tz_vabs(x) < 0x1p20F;
+    tz_vd wide = TZ_WIDEN(tz_vselect(usual, x, tz_vsplat(0))),
+          turns = wide * M_2_PI + 0x1.8p52 - 0x1.8p52;
+    /* pi / 2 in two parts; multiples of the first are exact. */
+    tz_vf r = TZ_NARROW(wide - turns * 0x1.921fb544p0 - turns * 0x1.0b4611a626331p-34), z = r * r;
+    tz_vi quadrant = __builtin_convertvector(turns, tz_vi) + quarter_turns;
+    tz_vf sine =
+        tz_vfma(r * z, TZ_POLYNOMIAL(z, -1.951721454e-4F, 8.332177540e-3F, -1.666665493e-1F), r);
+    tz_vf cosine = TZ_POLYNOMIAL(z, 2.439034386e-5F, -1.388676268e-3F, 4.166662329e-2F, -0.5F, 1);
+    tz_vf y = tz_vselect((quadrant & 1) != 0, cosine, tz_vselect(x == 0, x, sine));
+    y = tz_vselect((quadrant & 2) != 0, -y, y);
+    for (int i = 0; !tz_vall(usual) && i < TZ_LANES; i++)
+        if (!usual[i]) y[i] = quarter_turns ? cosf(x[i]) : sinf(x[i]);
+    return y;
+}
+
+/* exp(y log |x|), with the sign that x and y call for. Infinities and NaN go to libm. */
+TZ_INLINE tz_vf tz_vpow(tz_vf x, tz_vf y) {
+    const tz_vi usual = (tz_vabs(x) < INFINITY) & (tz_vabs(y) < INFINITY);
+    tz_vf n, f = tz_vlog_parts(tz_vabs(x), &n);
+    tz_vd s = TZ_WIDEN(f) / (TZ_WIDEN(f) + 2), z = s * s, series = z * (2.0 / 13) + 2.0 / 11;
+    TZ_UNROLL for (int odd = 9; odd > 0; odd -= 2) series = series * z + 2.0 / odd;
+    tz_vd power = TZ_WIDEN(y) * (TZ_WIDEN(n) + s * series * M_LOG2E);
+    tz_vf whole = tz_vround(tz_vmin(tz_vmax(TZ_NARROW(power), tz_vsplat(-200)), tz_vsplat(200)));
+    tz_vf rest =
+        tz_vclamp(TZ_NARROW((power - TZ_WIDEN(whole)) * M_LN2), tz_vsplat(-1), tz_vsplat(1));
+    tz_vf size = tz_vscale(tz_vexp_near_zero(rest), __builtin_convertvector(whole, tz_vi));
+    size =
+        tz_vselect((x == 0) & (y != 0), tz_vselect(y > 0, tz_vsplat(0), tz_vsplat(INFINITY)), size);
+    tz_vi is_whole = tz_vround(y) == y, is_odd = is_whole & (tz_vround(y / 2) * 2 != y);
+    tz_vf result = tz_vselect((x < 0) & ~is_whole, tz_vsplat(NAN),
+                              tz_vselect(is_odd, tz_vsign_of(size, x), size));
+    for (int i = 0; !tz_vall(usual) && i < TZ_LANES; i++)
+        if (!usual[i]) result[i] = powf(x[i], y[i]);
+    return result;
 }
 
 #endif

@@ -1,0 +1,106 @@
+/* Copying between any two layouts: what is left of Transpose, Slice, Split, Expand and Concat where
+ * a plan cannot make do with a view. */
+#include <stdlib.h>
+
+#include "backends/cpu/workloads.h"
+
+enum { STRIP = 256, LONG_STRIP = 16 * STRIP }; /* elements of an axis that are moved at a time */
+enum { TO, FROM };
+
+/* The last two axes make a plane, and the others are walked. Strides are in bytes. */
+typedef struct copy_plan {
+    int rank;
+    int64_t dims[TZ_MAX_RANK + 1], strides[2][TZ_MAX_RANK + 1];
+    int64_t counts[TZ_MAX_RANK + 1]; /* of strips along each axis */
+    int64_t strip[2];
+    size_t size; /* of what is moved as one */
+    bool turns;  /* the plane is contiguous one way in the source and the other way in the target */
+} copy_plan;
+
+/* In the order of the target's memory. */
+static int merged_axes(const tz_call *call, int64_t *dims, int64_t (*strides)[TZ_MAX_RANK]) {
+    const tz_data *to = call->out[0];
+    int64_t own[2][TZ_MAX_RANK];
+    tz_byte_strides(to, to->rank, own[TO]);
+    tz_byte_strides(call->in[0], to->rank, own[FROM]);
+    for (int axis = 0; axis < to->rank; axis++) {
+        int position = 0;
+        for (int other = 0; other < to->rank; other++) {
+            const int64_t excess = llabs(own[TO][other]) - llabs(own[TO][axis]);
+            position += excess > 0 || (excess == 0 && other < axis);
+        }
+        dims[position] = to->dims[axis];
+        for (int side = TO; side <= FROM; side++) strides[side][position] = own[side][axis];
+    }
+    return tz_merge_axes(to->rank, dims, 2, strides);
+}
+
+static void plan(tz_step *step, tz_arena *arena) {
+    int64_t size = (int64_t)tazza_dtype_size(step->call.out[0]->dtype), dims[TZ_MAX_RANK],
+            strides[2][TZ_MAX_RANK];
+    int last = merged_axes(&step->call, dims, strides) - 1;
+    if (last > 0 && strides[TO][last] == size && strides[FROM][last] == size &&
+        dims[last] * size <= 16)
+        size *= dims[last--];
+    int across = last - 1;
+    for (int axis = 0; axis < last && strides[FROM][last] != size; axis++)
+        if (strides[FROM][axis] == size) across = axis;
+    copy_plan *c = TZ_NEW(arena, copy_plan, 1);
+    c->size = (size_t)size;
+    c->turns = across >= 0 && strides[FROM][across] == size && strides[TO][last] == size &&
+               strides[FROM][last] != size;
+    c->strip[1] = tz_min(dims[last], c->turns ? STRIP : LONG_STRIP);
+    c->strip[0] = c->turns ? STRIP / 4 : LONG_STRIP / c->strip[1];
+    for (int position = 0; position <= last + 1; position++) {
+        if (position == across) continue;
+        const int axis = position < last ? position : position == last ? across : last;
+        c->dims[c->rank] = axis < 0 ? 1 : dims[axis];
+        c->counts[c->rank] =
+            tz_ceil_div(c->dims[c->rank], position < last ? 1 : c->strip[position - last]);
+        for (int side = TO; side <= FROM && axis >= 0; side++)
+            c->strides[side][c->rank] = strides[side][axis];
+        c->rank++;
+    }
+    step->sizes = c;
+}
+
+static void copy_strips(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const tz_step *step = argument;
+    const copy_plan *c = step->sizes;
+    const int plane = c->rank - 2;
+    const int64_t *to_steps = c->strides[TO] + plane, *from_steps = c->strides[FROM] + plane;
+    const bool turns_floats = c->turns && c->size == 4 && (from_steps[1] | to_steps[0]) % 4 == 0;
+    int64_t index[TZ_MAX_RANK + 1] = {0};
+    if (begin) tz_unravel(c->rank, c->counts, begin, index);
+    for (int64_t item = begin; item < end; item++, tz_next_index(c->rank, c->counts, index)) {
+        const int64_t row = index[plane] * c->strip[0], column = index[plane + 1] * c->strip[1];
+        const int64_t rows = tz_min(c->strip[0], c->dims[plane] - row),
+                      columns = tz_min(c->strip[1], c->dims[plane + 1] - column);
+        char *to = (char *)step->call.out[0]->data + tz_offset(plane, index, c->strides[TO]) +
+                   row * to_steps[0] + column * to_steps[1];
+        const char *from = (const char *)step->call.in[0]->data +
+                           tz_offset(plane, index, c->strides[FROM]) + row * from_steps[0] +
+                           column * from_steps[1];
+        if (turns_floats)
+            tz_kernels_of(step)->transpose(columns, rows, (const float *)from, from_steps[1] / 4,
+                                           (float *)to, to_steps[0] / 4);
+        else if (columns < 8 && rows > columns)
+            for (int64_t i = 0; i < columns; i++)
+                tz_copy_row(rows, c->size, to + i * to_steps[1], to_steps[0],
+                            from + i * from_steps[1], from_steps[0]);
+        else
+            for (int64_t i = 0; i < rows; i++)
+                tz_copy_row(columns, c->size, to + i * to_steps[0], to_steps[1],
+                            from + i * from_steps[0], from_steps[1]);
+    }
+}
+
+static tazza_status run(const tz_step *step) {
+    const copy_plan *c = step->sizes;
+    const int64_t items = tz_dims_product(c->counts, 0, c->rank);
+    tz_split(step->host, items, step->call.in[0]->count / items / 2 + 20, copy_strips, step);
+    return TAZZA_OK;
+}
+
+const tz_kernel tz_cpu_copy = {"copy", plan, run};

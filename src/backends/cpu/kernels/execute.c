@@ -1,0 +1,159 @@
+/* The instructions of elementwise programs. */
+#include "backends/cpu/kernels/table.h"
+#include "tensor/dtype.h"
+
+typedef struct sources {
+    tz_register a, b, c;
+} sources;
+
+/* A loop of fixed length over elements that do not depend on each other, which the compiler
+ * vectorises in any type. `result` reads a[j], b[j] and c[j]. */
+#define CHUNKS(first_type, other_type, result_type, result)                       \
+    for (int64_t i = 0; i < count; i += TZ_CHUNK_SIZE) {                          \
+        const first_type *a = (const first_type *)s.a.data + (i & s.a.mask);      \
+        const other_type *b = (const other_type *)s.b.data + (i & s.b.mask);      \
+        const other_type *c = (const other_type *)s.c.data + (i & s.c.mask);      \
+        result_type chunk[TZ_CHUNK_SIZE];                                         \
+        (void)b, (void)c;                                                         \
+        for (int j = 0; j < TZ_CHUNK_SIZE; j++) chunk[j] = (result_type)(result); \
+        memcpy((result_type *)to + i, chunk, sizeof chunk);                       \
+    }                                                                             \
+    break
+
+/* Integers wrap, so their arithmetic is done in the unsigned type. */
+#define COMMON_CASES(T, U)                                      \
+    case TZ_ADD: CHUNKS(U, U, U, a[j] + b[j]);                  \
+    case TZ_SUB: CHUNKS(U, U, U, a[j] - b[j]);                  \
+    case TZ_MUL: CHUNKS(U, U, U, a[j] * b[j]);                  \
+    case TZ_NEG: CHUNKS(U, U, U, -a[j]);                        \
+    case TZ_EQUAL: CHUNKS(T, T, uint8_t, a[j] == b[j]);         \
+    case TZ_LESS: CHUNKS(T, T, uint8_t, a[j] < b[j]);           \
+    case TZ_LESS_OR_EQUAL: CHUNKS(T, T, uint8_t, a[j] <= b[j]); \
+    case TZ_GREATER: CHUNKS(T, T, uint8_t, a[j] > b[j]);        \
+    case TZ_GREATER_OR_EQUAL:                                   \
+        CHUNKS(T, T, uint8_t, a[j] >= b[j])
+
+#define DEFINE_INTEGER(name, T, U)                                           \
+    static void name(tz_opcode opcode, sources s, int64_t count, void *to) { \
+        switch (opcode) {                                                    \
+            COMMON_CASES(T, U);                                              \
+        case TZ_MIN: CHUNKS(T, T, T, a[j] < b[j] ? a[j] : b[j]);             \
+        case TZ_MAX: CHUNKS(T, T, T, a[j] > b[j] ? a[j] : b[j]);             \
+        case TZ_ABS: CHUNKS(T, T, U, a[j] < 0 ? -(U)a[j] : (U)a[j]);         \
+        default: break;                                                      \
+        }                                                                    \
+    }
+
+DEFINE_INTEGER(on_int32, int32_t, uint32_t)
+DEFINE_INTEGER(on_int64, int64_t, uint64_t)
+
+static void on_float64(tz_opcode opcode, sources s, int64_t count, void *to) {
+    switch (opcode) {
+        COMMON_CASES(double, double);
+    case TZ_MIN: CHUNKS(double, double, double, (a[j] < b[j]) | (isnan(a[j]) != 0) ? a[j] : b[j]);
+    case TZ_MAX: CHUNKS(double, double, double, (a[j] > b[j]) | (isnan(a[j]) != 0) ? a[j] : b[j]);
+    case TZ_ABS: CHUNKS(double, double, double, fabs(a[j]));
+    case TZ_DIV: CHUNKS(double, double, double, a[j] / b[j]);
+    case TZ_SQRT: CHUNKS(double, double, double, sqrt(a[j]));
+    default: break;
+    }
+}
+
+static void on_bool(tz_opcode opcode, sources s, int64_t count, void *to) {
+    switch (opcode) {
+    case TZ_AND: CHUNKS(uint8_t, uint8_t, uint8_t, (a[j] != 0) & (b[j] != 0));
+    case TZ_OR: CHUNKS(uint8_t, uint8_t, uint8_t, (a[j] | b[j]) != 0);
+    case TZ_XOR: CHUNKS(uint8_t, uint8_t, uint8_t, (a[j] != 0) ^ (b[j] != 0));
+    case TZ_NOT: CHUNKS(uint8_t, uint8_t, uint8_t, a[j] == 0);
+    default: break;
+    }
+}
+
+static void choose(size_t size, sources s, int64_t count, void *to) {
+#define BLEND(T) CHUNKS(uint8_t, T, T, c[j] ^ ((b[j] ^ c[j]) & -(T)(a[j] != 0)))
+    switch (size) {
+    case 1: BLEND(uint8_t);
+    case 2: BLEND(uint16_t);
+    case 4: BLEND(uint32_t);
+    default: BLEND(uint64_t);
+    }
+}
+
+static void cast(const tz_instruction *instruction, sources s, int64_t count, void *to) {
+#define CAST(source, S, target, T)                        \
+    case TAZZA_##source *TZ_DTYPE_COUNT + TAZZA_##target: \
+        CHUNKS(S, S, T, TAZZA_##source == TAZZA_BOOL ? (S)(a[j] != 0) : a[j]);
+    switch (instruction->source_type * TZ_DTYPE_COUNT + instruction->type) {
+        TZ_CASTS(CAST)
+    default: break;
+    }
+}
+
+#define A tz_vload((const float *)s.a.data + (i & s.a.mask))
+#define B tz_vload((const float *)s.b.data + (i & s.b.mask))
+#define VECTORS(result)                                                               \
+    for (int64_t i = 0; i < count; i += TZ_LANES) tz_vstore((float *)to + i, result); \
+    break
+
+/* The usual constant exponents are as exact, and much quicker, by other means. */
+static void power(sources s, int64_t count, void *to) {
+    const float exponent = s.b.mask ? 0 : *(const float *)s.b.data;
+    switch (exponent == 2 ? 2 : exponent == 3 ? 3 : 0) {
+    case 2: VECTORS((A) * (A));
+    case 3: VECTORS((A) * (A) * (A));
+    default: VECTORS(tz_vpow(A, B));
+    }
+}
+
+static void on_float32(const tz_instruction *instruction, sources s, int64_t count, void *to) {
+    const tz_vf alpha = tz_vsplat(instruction->alpha), beta = tz_vsplat(instruction->beta);
+    const tz_vf zero = tz_vsplat(0), one = tz_vsplat(1);
+    switch ((tz_opcode)instruction->opcode) {
+        COMMON_CASES(float, float);
+    case TZ_IS_NAN: CHUNKS(float, float, uint8_t, isnan(a[j]) != 0);
+    case TZ_DIV: VECTORS(A / B);
+    case TZ_MIN: VECTORS(tz_vminimum(A, B));
+    case TZ_MAX: VECTORS(tz_vmaximum(A, B));
+    case TZ_CLIP: VECTORS(tz_vclamp(A, alpha, beta));
+    case TZ_ABS: VECTORS(tz_vabs(A));
+    case TZ_SQRT: VECTORS(tz_vsqrt(A));
+    case TZ_RECIPROCAL: VECTORS(one / A);
+    case TZ_EXP: VECTORS(tz_vexp(A));
+    case TZ_LOG: VECTORS(tz_vlog(A));
+    case TZ_TANH: VECTORS(tz_vtanh(A));
+    case TZ_ERF: VECTORS(tz_verf(A));
+    case TZ_SIGMOID: VECTORS(tz_vsigmoid(A));
+    case TZ_LEAKY_RELU: VECTORS(tz_vselect(A < zero, (A)*alpha, A));
+    case TZ_PRELU: VECTORS(tz_vselect(A < zero, (B) * (A), A));
+    case TZ_HARD_SIGMOID: VECTORS(tz_vclamp(tz_vfma(A, alpha, beta), zero, one));
+    case TZ_HARD_SWISH: VECTORS(tz_vclamp(tz_vfma(A, alpha, beta), zero, one) * A);
+    case TZ_GELU: VECTORS(tz_vgelu(A));
+    case TZ_GELU_TANH: VECTORS(tz_vgelu_tanh(A));
+    case TZ_FLOOR: VECTORS(tz_vfloor(A));
+    case TZ_CEIL: VECTORS(-tz_vfloor(-A));
+    case TZ_ROUND: VECTORS(tz_vround(A));
+    case TZ_SIN: VECTORS(tz_vsine(A, 0));
+    case TZ_COS: VECTORS(tz_vsine(A, 1));
+    case TZ_POW: power(s, count, to); break;
+    default: break;
+    }
+}
+
+void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *registers,
+                        int64_t count, void *to) {
+    const sources s = {registers[instruction->from[0]], registers[instruction->from[1]],
+                       registers[instruction->from[2]]};
+    const tz_opcode opcode = instruction->opcode;
+    if (opcode == TZ_WHERE)
+        choose(tazza_dtype_size(instruction->type), s, count, to);
+    else if (opcode == TZ_CAST)
+        cast(instruction, s, count, to);
+    else if (instruction->source_type == TAZZA_FLOAT32)
+        on_float32(instruction, s, count, to);
+    else if (instruction->source_type == TAZZA_FLOAT64)
+        on_float64(opcode, s, count, to);
+    else if (instruction->source_type == TAZZA_BOOL)
+        on_bool(opcode, s, count, to);
+    else
+        (instruction->source_type == TAZZA_INT32 ? on_int32 : on_int64)(opcode, s, count, to);
+}

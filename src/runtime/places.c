@@ -1,0 +1,281 @@
+/* Where each tensor lies. Wishes travel backwards: an output would like to be in the caller's
+ * memory, and a part of a Concat in the whole. Then, going forwards, kernels write where it is
+ * wished if they can, slices and transposes stay views, and a copy is made only where neither will
+ * do. */
+#include "ops/ops.h"
+#include "runtime/planner.h"
+#include "tensor/strides.h"
+
+static tz_data seen_at(const tz_data *shape, tz_location at) {
+    tz_data seen = *shape;
+    seen.strides = at.strides;
+    return seen;
+}
+
+/* Strides are dropped if they are dense, and else kept for as long as the plan. */
+static tz_location locate(const tz_planner_state *p, const tz_data *shape, tz_location whole,
+                          int64_t offset, const int64_t *strides) {
+    tz_location at = {whole.block, whole.offset + (shape->count ? offset : 0), strides};
+    const tz_data seen = seen_at(shape, at);
+    at.strides = tz_is_dense(&seen)
+                     ? NULL
+                     : tz_arena_copy(p->plan->arena, strides, (size_t)shape->rank, sizeof *strides);
+    return at;
+}
+
+static tz_location temporary(const tz_planner_state *p, size_t size) {
+    tz_block *block = TZ_NEW(p->scratch, tz_block, 1);
+    block->size = (int64_t)size;
+    return (tz_location){.block = block};
+}
+
+static bool lies_at(const tz_slot *slot, tz_location at) {
+    const tz_data seen = seen_at(slot->data, at);
+    return slot->at.block == at.block && slot->at.offset == at.offset &&
+           tz_same_strides(slot->data, &seen);
+}
+
+static void settle(tz_planner_state *p, tz_slot *slot, tz_location at) {
+    slot->at = at;
+    slot->data->strides = at.strides;
+    TZ_PUSH(p->scratch, p->ties, (tz_tie){&slot->data->data, at.block, at.offset});
+}
+
+/* Keeps a block alive through the next step. The first use claims its memory. */
+static void use(tz_planner_state *p, tz_block *block) {
+    if (!block) return;
+    block->last_step = p->plan->steps.count;
+    if (block->written) return;
+    block->written = true;
+    block->first_step = block->last_step;
+    if (block->lasting) TZ_PUSH(p->plan->arena, p->plan->lasting, block->lasting);
+    if (!block->base) TZ_PUSH(p->scratch, p->temporaries, block);
+}
+
+static tz_call call_of(const tz_planner_state *p, const tz_node *node, const tz_data **in,
+                       tz_data **out) {
+    tz_call call = p->request->blank->call;
+    call.node = node;
+    call.in = in;
+    call.out = out;
+    call.in_count = node->input_count;
+    call.out_count = node->output_count;
+    return call;
+}
+
+static void add_step(tz_planner_state *p, const tz_job *job, const tz_kernel *kernel,
+                     tz_call call) {
+    tz_plan_step *added = TZ_NEW(p->plan->arena, tz_plan_step, 1);
+    *added = (tz_plan_step){
+        {.call = call, .host = p->request->blank->host, .state = job->workload.state}, job, kernel};
+    if (kernel->plan) kernel->plan(&added->step, p->plan->arena);
+    if (added->step.scratch_size) {
+        tz_block *block = temporary(p, added->step.scratch_size).block;
+        use(p, block);
+        TZ_PUSH(p->scratch, p->ties, (tz_tie){&added->step.scratch, block, 0});
+    }
+    TZ_PUSH(p->plan->arena, p->plan->steps, added);
+}
+
+/* The copy counts as work of `job`, and is made by its back end. */
+static tz_slot *copy_to(tz_planner_state *p, const tz_job *job, const tz_slot *from,
+                        tz_location to) {
+    tz_arena *arena = p->plan->arena;
+    tz_slot *copy = TZ_NEW(p->scratch, tz_slot, 1);
+    copy->data = tz_arena_copy(arena, from->data, 1, sizeof(tz_data));
+    copy->data->storage = NULL;
+    settle(p, copy, to);
+    use(p, to.block);
+    use(p, from->at.block);
+    tz_call call = call_of(p, job->node, tz_arena_copy(arena, &from->data, 1, sizeof(tz_data *)),
+                           tz_arena_copy(arena, &copy->data, 1, sizeof(tz_data *)));
+    call.in_count = call.out_count = 1;
+    if (from->data->count) add_step(p, job, job->backend->copy, call);
+    return copy;
+}
+
+static tz_slot *dense_of(tz_planner_state *p, const tz_job *reader, tz_slot *slot,
+                         tz_location wish) {
+    if (!slot->at.strides) return slot;
+    if (!wish.block || wish.strides) wish = temporary(p, tz_bytes(slot->data));
+    if (!slot->dense) slot->dense = copy_to(p, slot->maker ? slot->maker : reader, slot, wish);
+    return slot->dense;
+}
+
+/* What the operator's `places` says, given where the whole lies. */
+static const tz_place *places_of(const tz_planner_state *p, const tz_node *node,
+                                 tz_location whole_at) {
+    const tz_data **in = TZ_NEW(p->scratch, const tz_data *, tz_padded_slots(node->input_count));
+    tz_data **out = TZ_NEW(p->scratch, tz_data *, tz_padded_slots(node->output_count));
+    for (int i = 0; i < node->input_count; i++)
+        if (node->inputs[i]) in[i] = tz_slot_of(p, node->inputs[i])->data;
+    for (int i = 0; i < node->output_count; i++)
+        if (node->outputs[i]) out[i] = tz_slot_of(p, node->outputs[i])->data;
+    const bool joins = node->op->flags & TZ_OP_JOINS;
+    tz_data whole = seen_at(joins ? out[0] : in[0], whole_at);
+    if (joins)
+        out[0] = &whole;
+    else
+        in[0] = &whole;
+    tz_place *places = TZ_NEW(p->scratch, tz_place, joins ? node->input_count : node->output_count);
+    const tz_call call = call_of(p, node, in, out);
+    node->op->places(&call, places);
+    return places;
+}
+
+static bool has_contiguous_rows(const tz_data *shape, const int64_t *strides) {
+    const int last = shape->rank - 1;
+    return !strides || shape->dims[last] == 1 ||
+           strides[last] == (int64_t)tazza_dtype_size(shape->dtype);
+}
+
+static bool is_placed(const tz_job *job) {
+    return job->backend != &tz_planner && !job->workload.kernel && job->node->op != &tz_op_identity;
+}
+
+/* ---- Backwards ---- */
+
+static void wish_exports(const tz_planner_state *p) {
+    const tz_segment *segment = p->request->segment;
+    for (size_t i = 0; i < segment->exports.count; i++) {
+        const tz_export *export = &segment->exports.items[i];
+        const tz_data *target = p->plan->targets[i];
+        tz_slot *slot = tz_slot_of(p, export->value);
+        if (!slot->maker || !slot->fact || slot->wish.block) continue;
+        tz_block *block = TZ_NEW(p->scratch, tz_block, 1);
+        if (!target) {
+            block->lasting = TZ_NEW(p->plan->arena, tz_lasting, 1);
+            *block->lasting = (tz_lasting){slot->data, export->output, NULL};
+        }
+        block->base = target ? &p->request->targets[export->output].data : &block->lasting->memory;
+        slot->wish = locate(p, slot->data, (tz_location){.block = block}, 0,
+                            target ? target->strides : NULL);
+    }
+}
+
+static void pass_wishes_on(const tz_planner_state *p, const tz_node *node) {
+    tz_slot *result = tz_slot_of(p, node->outputs[0]);
+    if (node->op->flags & TZ_OP_VIEW) {
+        tz_slot *source = tz_slot_of(p, node->inputs[0]);
+        if (!source->wish.block && !result->wish.strides) source->wish = result->wish;
+    } else if (node->op->flags & TZ_OP_JOINS) {
+        if (!result->wish.block) result->wish = temporary(p, tz_bytes(result->data));
+        const tz_place *places = places_of(p, node, result->wish);
+        for (int i = 0; i < node->input_count; i++) {
+            tz_slot *part = tz_slot_of(p, node->inputs[i]);
+            const tz_location at =
+                locate(p, part->data, result->wish, places[i].offset, places[i].strides);
+            /* Other readers might need it dense, which would only move the copy. */
+            const bool suits = !at.strides || (node->inputs[i]->uses == 1 &&
+                                               has_contiguous_rows(part->data, at.strides) &&
+                                               part->data->dims[part->data->rank - 1] > 1);
+            if (suits && !part->wish.block) part->wish = at;
+        }
+    }
+}
+
+/* ---- Forwards ---- */
+
+static void place_reshape(tz_planner_state *p, const tz_job *job) {
+    tz_slot *source = tz_slot_of(p, job->node->inputs[0]),
+            *result = tz_slot_of(p, job->node->outputs[0]);
+    int64_t strides[TZ_MAX_RANK];
+    if (source->dense) source = source->dense;
+    if (tz_reshape_strides(source->data, result->data->rank, result->data->dims, strides))
+        settle(p, result, locate(p, result->data, source->at, 0, strides));
+    else
+        settle(p, result, dense_of(p, job, source, result->wish)->at);
+    if (source->maker) result->maker = source->maker;
+}
+
+static void place_views(tz_planner_state *p, const tz_node *node) {
+    const tz_slot *source = tz_slot_of(p, node->inputs[0]);
+    const tz_place *places = places_of(p, node, source->at);
+    for (int i = 0; i < node->output_count; i++) {
+        tz_slot *view = tz_slot_of(p, node->outputs[i]);
+        if (view)
+            settle(p, view, locate(p, view->data, source->at, places[i].offset, places[i].strides));
+    }
+}
+
+static void place_join(tz_planner_state *p, const tz_job *job) {
+    tz_slot *whole = tz_slot_of(p, job->node->outputs[0]);
+    settle(p, whole, whole->wish);
+    use(p, whole->at.block);
+    const tz_place *places = places_of(p, job->node, whole->at);
+    for (int i = 0; i < job->node->input_count; i++) {
+        const tz_slot *part = tz_slot_of(p, job->node->inputs[i]);
+        const tz_location at =
+            locate(p, part->data, whole->at, places[i].offset, places[i].strides);
+        if (!lies_at(part, at) && !(part->dense && lies_at(part->dense, at)))
+            copy_to(p, job, part, at);
+    }
+}
+
+static void place_kernel(tz_planner_state *p, const tz_job *job) {
+    const tz_node *node = job->node;
+    const tz_workload *workload = &job->workload;
+    tz_slot **read = TZ_NEW(p->scratch, tz_slot *, node->input_count);
+    for (int i = 0; i < node->input_count; i++) {
+        tz_slot *slot = read[i] = tz_slot_of(p, node->inputs[i]);
+        if (!slot) continue;
+        const bool accepted = tz_mask_has(workload->strided_inputs, i) ||
+                              (tz_mask_has(workload->row_inputs, i) &&
+                               has_contiguous_rows(slot->data, slot->at.strides));
+        if (!accepted || slot->dense) read[i] = dense_of(p, job, slot, slot->wish);
+    }
+    const tz_data **in =
+        TZ_NEW(p->plan->arena, const tz_data *, tz_padded_slots(node->input_count));
+    tz_data **out = TZ_NEW(p->plan->arena, tz_data *, tz_padded_slots(node->output_count));
+    for (int i = 0; i < node->input_count; i++) {
+        if (!read[i]) continue;
+        in[i] = read[i]->data;
+        use(p, read[i]->at.block);
+    }
+    bool has_work = node->op->flags & (TZ_OP_DYNAMIC | TZ_OP_EFFECT);
+    for (int i = 0; i < node->output_count; i++) {
+        tz_slot *slot = tz_slot_of(p, node->outputs[i]);
+        if (slot) out[i] = slot->data;
+        if (!slot || !slot->fact) continue;
+        const bool granted = slot->wish.block && (!slot->wish.strides || workload->strided_output);
+        settle(p, slot, granted ? slot->wish : temporary(p, tz_bytes(slot->data)));
+        use(p, slot->at.block);
+        has_work |= slot->data->count > 0;
+    }
+    if (has_work) add_step(p, job, workload->kernel, call_of(p, node, in, out));
+}
+
+/* What outlives the segment must be dense and not temporary, or else be in its target. */
+static void place_exports(tz_planner_state *p) {
+    const tz_segment *segment = p->request->segment;
+    p->plan->exports = TZ_NEW(p->plan->arena, const tz_data *, segment->exports.count);
+    for (size_t i = 0; i < segment->exports.count; i++) {
+        tz_slot *slot = tz_slot_of(p, segment->exports.items[i].value);
+        const tz_slot *kept = slot->dense ? slot->dense : slot;
+        if (slot->maker && slot->fact && !lies_at(kept, slot->wish)) {
+            const bool lasts = kept->at.block->base && !kept->at.strides && !p->plan->targets[i];
+            if (!lasts) kept = slot->dense = copy_to(p, slot->maker, kept, slot->wish);
+        }
+        p->plan->exports[i] = kept->data;
+    }
+}
+
+void tz_place_values(tz_planner_state *p) {
+    const tz_segment *segment = p->request->segment;
+    const tz_job *jobs = p->request->program->jobs;
+    wish_exports(p);
+    for (size_t n = segment->end; n-- > segment->begin;)
+        if (is_placed(&jobs[n])) pass_wishes_on(p, jobs[n].node);
+    for (size_t n = segment->begin; n < segment->end; n++) {
+        const tz_job *job = &jobs[n];
+        if (job->workload.kernel) place_kernel(p, job);
+        if (!is_placed(job)) continue;
+        if (job->node->op->flags & TZ_OP_VIEW)
+            place_reshape(p, job);
+        else if (job->node->op->flags & TZ_OP_JOINS)
+            place_join(p, job);
+        else
+            place_views(p, job->node);
+    }
+    place_exports(p);
+}
