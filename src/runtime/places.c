@@ -153,9 +153,20 @@ static void wish_exports(const tz_planner_state *p) {
     }
 }
 
+/* As a Transpose does that moves only axes of size 1. */
+static bool only_reshapes(const tz_planner_state *p, const tz_node *node) {
+    if (node->op->flags & TZ_OP_JOINS || node->output_count != 1) return false;
+    const tz_data *source = tz_slot_of(p, node->inputs[0])->data,
+                  *view = tz_slot_of(p, node->outputs[0])->data;
+    if (source->count != view->count) return false;
+    const tz_data seen =
+        seen_at(view, (tz_location){.strides = places_of(p, node, (tz_location){0})->strides});
+    return tz_is_dense(&seen);
+}
+
 static void pass_wishes_on(const tz_planner_state *p, const tz_node *node) {
     tz_slot *result = tz_slot_of(p, node->outputs[0]);
-    if (node->op->flags & TZ_OP_VIEW) {
+    if (node->op->flags & TZ_OP_VIEW || only_reshapes(p, node)) {
         tz_slot *source = tz_slot_of(p, node->inputs[0]);
         if (!source->wish.block && !result->wish.strides) source->wish = result->wish;
     } else if (node->op->flags & TZ_OP_JOINS) {

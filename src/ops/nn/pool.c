@@ -126,6 +126,14 @@ static double reduce_max(const pool *p, const double *channel, int64_t from, int
     return best < 0 ? tz_dtype_lowest(p->call->in[0]->dtype) : channel[best];
 }
 
+static double reduce_global_max(const pool *p, const double *channel, int64_t from, int64_t to) {
+    (void)from, (void)to;
+    double most = -INFINITY;
+    for (int64_t i = 0; i < p->patch.count; i++)
+        if (channel[i] > most || isnan(channel[i])) most = channel[i];
+    return most;
+}
+
 static double reduce_average(const pool *p, const double *channel, int64_t from, int64_t to) {
     (void)from, (void)to;
     double sum = 0;
@@ -144,6 +152,10 @@ static double reduce_norm(const pool *p, const double *channel, int64_t from, in
 
 static tazza_status max_pool_reference(const tz_call *call) {
     return run_pool(call, reduce_max, "storage_order");
+}
+
+static tazza_status global_max_pool_reference(const tz_call *call) {
+    return run_pool(call, reduce_global_max, "");
 }
 
 static tazza_status average_pool_reference(const tz_call *call) {
@@ -190,9 +202,9 @@ const tz_op tz_op_lp_pool = {
 const tz_op tz_op_global_max_pool = {
     .name = "GlobalMaxPool",
     .schema = "(X: T) -> (Y: T); T: float",
-    .doc = "The greatest element of each channel of X [N, C, d...], as [N, C, 1...].",
+    .doc = "ReduceMax over each channel of X [N, C, d...], as [N, C, 1...].",
     .infer = global_pool_infer,
-    .reference = max_pool_reference,
+    .reference = global_max_pool_reference,
 };
 
 const tz_op tz_op_global_average_pool = {

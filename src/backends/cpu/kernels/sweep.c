@@ -1,4 +1,6 @@
 /* Windows that keep channels apart: depthwise convolution and pooling, vectorised over channels. */
+#include <float.h>
+
 #include "backends/cpu/kernels/table.h"
 #include "ops/nn/window.h"
 
@@ -122,8 +124,15 @@ void TZ_ISA(tz_pool)(const tz_sweep *s, tz_pooling pooling, const float *image, 
                     result = pooling == TZ_POOL_MAX ? tz_vmax(v, result) : result + v;
                 }
             }
-            tz_vstore_upto(out + c, left,
-                           pooling == TZ_POOL_MAX ? result : result / (float)tz_max(count, 1));
+            if (pooling != TZ_POOL_MAX) {
+                result /= (float)count;
+            } else if (count) { /* NaN never wins, unless there is nothing else */
+                tz_vf any = tz_vload_upto(input_row(s, image, row, rows.begin) + first + c, left);
+                result = tz_vselect(result == -INFINITY, any, result);
+            } else {
+                result = tz_vsplat(-FLT_MAX);
+            }
+            tz_vstore_upto(out + c, left, result);
         }
     }
 }
