@@ -338,12 +338,15 @@ static void run_on(tz_graph *graph, tazza_options options, tazza_value **inputs,
     tazza_session_free(session);
 }
 
-/* Of both signs. A filter is scaled to keep its sums near 1, which is also what a clamp leaves. */
+/* Keeps sums of this many terms near 1, which is also what a clamp leaves of them. */
+static void scale(const tz_data *t, double terms) {
+    for (int64_t i = 0; i < t->count; i++) tz_set_f64(t, i, tz_get_f64(t, i) * 3 / sqrt(terms));
+}
+
 static void draw_weights(dice *d, const tz_value *value) {
     const tz_data *w = value->constant;
     fill_randomly(w, &d->seed);
-    for (int64_t i = 0; !strcmp(value->name, "w") && i < w->count; i++)
-        tz_set_f64(w, i, tz_get_f64(w, i) * 3 / sqrt((double)tz_dims_product(w->dims, 1, w->rank)));
+    if (!strcmp(value->name, "w")) scale(w, (double)tz_dims_product(w->dims, 1, w->rank));
 }
 
 /* Returns whether the named kernel ran. */
@@ -362,6 +365,8 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
         assert_true(tz_fact_is_static(fact, dims));
         fill_randomly(inputs[i] = tz_tensor_create(d->arena, fact->dtype, fact->rank, dims),
                       &d->seed);
+        if (!strcmp(kernel, "matmul") && i == 0 && fact->rank)
+            scale(inputs[i], (double)tz_max(dims[fact->rank - 1], dims[0]));
     }
     tz_text kernels = {.arena = d->arena};
     tz_text_add(&kernels, " ");

@@ -23,8 +23,7 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
 
     const bool b_stays = g->packed && inner * g->columns <= cache / 4;
     const int64_t block_tiles =
-        b_stays ? 8
-                : tz_max(cache * 50 / 100 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
+        b_stays ? 8 : tz_max(cache / 2 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
     g->row_blocks = tz_ceil_div(tiles, block_tiles);
 
     const double cycles = (double)batch * (double)tz_max(g->rows, 4) * (double)g->columns *
@@ -126,6 +125,7 @@ static void multiply_block(const block *k, int64_t begin, int64_t end) {
     const int64_t inner = g->tap_count * g->depth, panel = k->kernels->panel;
     tz_tile tile;
     tile.c_step = g->epilogue.pitch;
+    tile.fetches_results = true;
     for (int64_t tap = 0; tap < g->tap_count; tap += g->block_taps) {
         for (int64_t offset = 0; offset < tz_max(g->depth, 1); offset += g->block_depth) {
             tile.taps = g->taps + tap;

@@ -34,7 +34,7 @@ typedef struct tz_tile {
     float *c;
     int64_t c_step;
     int rows, columns;
-    bool accumulates;
+    bool accumulates, fetches_results;
     const char *ahead; /* prefetched, `ahead_step` bytes further for each row of B */
     int64_t ahead_step;
     tz_finish finish;

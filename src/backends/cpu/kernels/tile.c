@@ -13,13 +13,21 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
     tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
     const int64_t last = t->columns - (vectors - 1) * TZ_LANES;
     EACH_SUM(sums[i][j] = tz_vsplat(0))
+    /* What the end of the tile will touch arrives while it multiplies. */
+    for (int n = -1; t->fetches_results && n < t->finish.addend_count; n++) {
+        const float *lines = n < 0 ? t->c : t->finish.addends[n];
+        const int64_t step = n < 0 ? t->c_step : t->finish.addend_steps[n];
+        if (step) EACH_SUM(if (column % 16 == 0) __builtin_prefetch(lines + i * step + column))
+    }
     const float *b = t->b;
     const char *ahead = t->ahead;
     const int64_t b_step = t->b_step, ahead_step = t->ahead_step;
+    const int64_t second_line = ahead_step > 64 ? 64 : 0;
     for (int64_t tap = 0; tap < t->tap_count; tap++) {
         for (int64_t k = t->taps[tap], end = k + t->depth; k < end;
              k++, b += b_step, ahead += ahead_step) {
             __builtin_prefetch(ahead, 0, 2);
+            if (vectors * TZ_LANES > 32) __builtin_prefetch(ahead + second_line, 0, 2);
             EACH_SUM(sums[i][j] = tz_vfma(tz_vsplat(t->a[i][k]), tz_vload(b + column), sums[i][j]))
         }
     }

@@ -28,6 +28,7 @@
 
 typedef float tz_vf __attribute__((vector_size(4 * TZ_LANES)));
 typedef int32_t tz_vi __attribute__((vector_size(4 * TZ_LANES)));
+typedef uint32_t tz_vu __attribute__((vector_size(4 * TZ_LANES)));
 
 TZ_INLINE tz_vf tz_vsplat(float x) { return x - (tz_vf){0}; }
 

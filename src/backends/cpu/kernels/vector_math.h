@@ -50,33 +50,38 @@ TZ_INLINE tz_vf tz_vexp_near_zero(tz_vf r) {
                          4.999999344e-1F, 1, 1);
 }
 
-/* exp(x) is the result times 2 to the `*exponent`, for |x| below 2^21. */
-TZ_INLINE tz_vf tz_vexp_parts(tz_vf x, tz_vi *exponent) {
-    const tz_vf rounder = tz_vsplat(0x1.8p23F);
-    tz_vf shifted = tz_vfma(x, tz_vsplat(1.44269504F), rounder), n = shifted - rounder;
-    *exponent = ((tz_vi)shifted & INT32_MAX) - (tz_vi)rounder;
-    tz_vf r = tz_vfma(n, tz_vsplat(-TZ_LN2_LOW), tz_vfma(n, tz_vsplat(-TZ_LN2_HIGH), x));
-    return tz_vexp_near_zero(r);
+/* Adding this leaves a float's exponent field for the nearest whole number in the low bits. */
+#define TZ_ROUNDER (0x1.8p23F + 127)
+
+/* exp(x) is the result times 2 to the n, where `*rounded` is n + TZ_ROUNDER. */
+TZ_INLINE tz_vf tz_vexp_parts(tz_vf x, tz_vf *rounded) {
+    *rounded = tz_vfma(x, tz_vsplat(1.44269504F), tz_vsplat(TZ_ROUNDER));
+    tz_vf n = *rounded - TZ_ROUNDER;
+    return tz_vexp_near_zero(
+        tz_vfma(n, tz_vsplat(-TZ_LN2_LOW), tz_vfma(n, tz_vsplat(-TZ_LN2_HIGH), x)));
 }
 
-TZ_INLINE tz_vf tz_vpower_of_two(tz_vi exponent) { return (tz_vf)(((exponent + 127) & 255) << 23); }
+TZ_INLINE tz_vf tz_vfrom_exponent(tz_vi field) { return (tz_vf)((tz_vu)field << 23); }
+
+/* For x from -87 to 88, where the result is a normal number. */
+TZ_INLINE tz_vf tz_vexp_normal(tz_vf x) {
+    tz_vf rounded, fraction = tz_vexp_parts(x, &rounded);
+    return fraction * tz_vfrom_exponent((tz_vi)rounded);
+}
 
 /* x times 2 to the n. Two steps reach both the subnormals and infinity. */
 TZ_INLINE tz_vf tz_vscale(tz_vf x, tz_vi n) {
-    return x * tz_vpower_of_two(n >> 1) * tz_vpower_of_two(n - (n >> 1));
+    return x * tz_vfrom_exponent((n >> 1) + 127) * tz_vfrom_exponent(n - (n >> 1) + 127);
 }
 
 TZ_INLINE tz_vf tz_vexp(tz_vf x) {
-    tz_vi n;
-    tz_vf fraction = tz_vexp_parts(tz_vclamp(x, tz_vsplat(-105), tz_vsplat(89)), &n);
-    return tz_vscale(fraction, n);
+    tz_vf rounded, fraction = tz_vexp_parts(tz_vclamp(x, tz_vsplat(-105), tz_vsplat(89)), &rounded);
+    return tz_vscale(fraction, ((tz_vi)rounded & INT32_MAX) - (tz_vi)tz_vsplat(TZ_ROUNDER));
 }
 
 /* For x <= 0. What would be subnormal, and so slow to use, is 0. */
 TZ_INLINE tz_vf tz_vexp_negative(tz_vf x) {
-    tz_vi n;
-    tz_vf fraction = tz_vexp_parts(tz_vmax(tz_vsplat(-87), x), &n);
-    return (tz_vf)((tz_vi)(fraction * tz_vpower_of_two(n)) & ~(x < -87));
+    return (tz_vf)((tz_vi)tz_vexp_normal(tz_vmax(tz_vsplat(-87), x)) & ~(x < -87));
 }
 
 /* x is 1 plus the result, times 2 to the `*n`; the first factor is within sqrt(2) of 1. */
@@ -119,19 +124,18 @@ TZ_INLINE tz_vf tz_verf(tz_vf x) {
     tz_vf log_erfc =
         TZ_POLYNOMIAL(size, 1.855748932e-4F, -2.939615735e-3F, 2.180535115e-2F, -1.030374355e-1F,
                       -6.382256024e-1F, -1.127040080F, -3.537089289e-4F);
-    return tz_vsign_of(tz_vselect(size < 1, below_one, 1 - tz_vexp_negative(log_erfc)), x);
+    return tz_vsign_of(tz_vselect(size < 1, below_one, 1 - tz_vexp_normal(log_erfc)), x);
 }
 
 /* max(x, 0) - |x| P(X > |x|), where the normal distribution's tail is fitted up to 6. */
 TZ_INLINE tz_vf tz_vgelu(tz_vf x) {
-    tz_vi n;
     tz_vf size = tz_vmin(tz_vsplat(6), tz_vabs(x));
     tz_vf log_tail =
         TZ_POLYNOMIAL(size, -1.773137070e-8F, 2.183869333e-5F, -5.153701052e-4F, 5.519824478e-3F,
                       -3.686735531e-2F, -3.181271641e-1F, -7.979073927e-1F, -6.931467386e-1F);
-    tz_vf tail = tz_vexp_parts(log_tail, &n);
+
     tz_vf beyond = tz_vmin(x, tz_vsplat(0)) * 0; /* NaN at minus infinity, as in the definition */
-    return tz_vfma(tz_vselect(size < 6, -size, beyond), tail * tz_vpower_of_two(n),
+    return tz_vfma(tz_vselect(size < 6, -size, beyond), tz_vexp_normal(log_tail),
                    tz_vmax(tz_vsplat(0), x));
 }
 
