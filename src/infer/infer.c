@@ -125,7 +125,9 @@ static tazza_status run_inference(tz_infer *cx, tazza_dtype *dtypes) {
         vague |= fact && (fact->kind == TZ_FACT_ANY ||
                           (fact->kind == TZ_FACT_TENSOR && fact->rank == TZ_UNKNOWN));
     }
-    if (op->infer && (!vague || (op->flags & TZ_OP_ANY_RANK)))
+    if (op == &tz_op_reshape && cx->interpreter->showing)
+        TZ_TRY(tz_infer_reshape_as_written(cx));
+    else if (op->infer && (!vague || (op->flags & TZ_OP_ANY_RANK)))
         TZ_TRY(op->infer(cx));
     else if (!op->infer && op->expand)
         TZ_TRY(infer_composition(cx, vague));

@@ -119,6 +119,7 @@ void tz_infer_inputs(tz_interpreter *it, tz_graph *graph, tz_symbols symbols) {
     tz_table empty = {.arena = arena};
     namer n = {.arena = arena, .mode = symbols, .plain = empty, .renamed = empty, .taken = empty};
     it->main = graph;
+    it->showing = symbols == TZ_SYMBOLS_DECLARED;
     tz_equalities_forget(it->equalities, 0);
     for (size_t i = 0; symbols == TZ_SYMBOLS_DECLARED && i < graph->inputs.count; i++) {
         const tz_fact *declared = graph->inputs.items[i].declared;

@@ -13,6 +13,7 @@ struct tz_interpreter {
     const tz_graph *main; /* the graph that the equalities are about */
     tz_equalities *equalities;
     bool learning;
+    bool showing; /* the facts are for people, and no pass will rest on them */
     int64_t next_data_symbol;
     int depth;       /* of subgraphs and compositions */
     tz_table visits; /* by subgraph */

@@ -51,4 +51,9 @@ const tz_op *tz_op_at(size_t index);
 #define TZ_DECLARE_OP(name) extern const tz_op tz_op_##name;
 TZ_ALL_OPS(TZ_DECLARE_OP)
 
+/* Reshape's `infer` for showing a model. It takes a factor of the input's count, or the `n // k` of
+ * a split axis, not to be the 0 that copies an axis. That keeps sizes readable, but is not true of
+ * every run, so nothing that runs may rest on it. */
+tazza_status tz_infer_reshape_as_written(tz_infer *cx);
+
 #endif

@@ -29,6 +29,16 @@ static bool is_idle(const tz_node *node) {
            node->inputs[0]->fact->dtype == node->outputs[0]->fact->dtype;
 }
 
+/* A Where that always chooses the same side, which nothing else enlarges. */
+static bool drop_choice(const tz_node *node) {
+    for (int truth = 0; truth < 2; truth++) {
+        tz_value *chosen = node->inputs[truth ? 1 : 2];
+        if (all_elements(node->inputs[0], truth, truth) && tz_same_dims(chosen, node->outputs[0]))
+            return tz_become(node, chosen);
+    }
+    return false;
+}
+
 /* Two in a row become one, which may be none. */
 static bool drop_transpose(tz_builder *b, tz_node *node) {
     int64_t perm[TZ_MAX_RANK], first[TZ_MAX_RANK];
@@ -46,6 +56,7 @@ static bool drop_transpose(tz_builder *b, tz_node *node) {
 bool tz_drop_identity(tz_builder *b, tz_node *node, void *argument) {
     (void)argument;
     if (node->op == &tz_op_transpose) return drop_transpose(b, node);
+    if (node->op == &tz_op_where) return drop_choice(node);
     if (is_idle(node)) return tz_become(node, node->inputs[0]);
     double factor = 1;
     tz_value *scaled = tz_match_scaled(tz_output(node, 0), &factor);

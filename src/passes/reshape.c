@@ -28,7 +28,16 @@ static void spell_target(tz_builder *b, tz_node *node) {
     tz_attr_set(b->arena, node, (tz_attr){.name = "allowzero", .type = TZ_ATTR_INT});
 }
 
-/* PyTorch transposes a stack of matrices by flattening its leading axes and restoring them. */
+/* Whether a Reshape gives `size` on an axis, or at least asks for it. */
+static bool asks_for(const tz_node *reshape, int axis, tz_dim size) {
+    return tz_dim_equal(reshape->outputs[0]->fact->dims[axis], size) ||
+           tz_dim_equal(tz_fact_element(reshape->inputs[1]->fact, axis), size);
+}
+
+/* PyTorch transposes a stack of matrices by flattening its leading axes and restoring them.
+ *
+ * A 0 in a target copies an axis. For the first axis that gives 0 again, and for the last too, or
+ * an error; so only the axes between need care. */
 static bool unwrap_transpose(tz_builder *b, const tz_node *node) {
     const tz_node *transpose = tz_made_by(node->inputs[0], &tz_op_transpose);
     int64_t perm[TZ_MAX_RANK];
@@ -38,11 +47,15 @@ static bool unwrap_transpose(tz_builder *b, const tz_node *node) {
     const tz_node *flatten = tz_made_by(transpose->inputs[0], &tz_op_reshape);
     int rank = tz_rank_of(node->outputs[0]);
     if (!flatten || rank < 3 || tz_rank_of(flatten->inputs[0]) != rank) return false;
-    const tz_fact *x = flatten->inputs[0]->fact, *flat = flatten->outputs[0]->fact;
+    const tz_fact *x = flatten->inputs[0]->fact;
+    if (!asks_for(flatten, 1, x->dims[rank - 2]) || !asks_for(flatten, 2, x->dims[rank - 1]))
+        return false;
     for (int axis = 0; axis < rank; axis++) {
         perm[axis] = axis < rank - 2 ? axis : 2 * rank - 3 - axis;
-        if (!tz_dim_equal(node->outputs[0]->fact->dims[axis], x->dims[perm[axis]])) return false;
-        if (axis >= rank - 2 && !tz_dim_equal(tz_dim_at(flat, axis - rank), x->dims[axis]))
+        const tz_dim size = x->dims[perm[axis]];
+        if (!asks_for(node, axis, size)) return false;
+        if (axis && axis < rank - 1 && !tz_dim_at_most(b->arena, tz_dim_of(1), size) &&
+            !tz_dim_equal(node->outputs[0]->fact->dims[axis], size))
             return false;
     }
     tz_node *direct = tz_node_create(b->arena, b->graph, &tz_op_transpose, flatten->inputs, 1, 1);

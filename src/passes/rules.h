@@ -35,6 +35,7 @@ tz_rule tz_absorb_pad;
 tz_rule tz_merge_duplicate;
 tz_rule tz_inline_if;
 tz_rule tz_fold_affine;
+tz_rule tz_recognise_softmax;
 tz_rule tz_recognise_gelu;
 tz_rule tz_recognise_norm;
 tz_rule tz_recognise_attention;

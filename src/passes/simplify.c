@@ -26,10 +26,12 @@ static tazza_status expand_all(tz_builder *b) {
                    TZ_MAX_NESTING);
 }
 
+/* Softmax is recognised this early because attention is recognised by it. */
 static bool declutter(tz_builder *b, tz_node *node, void *pass) {
     return tz_fold(b, node, pass) || tz_inline_if(b, node, pass) ||
            tz_drop_identity(b, node, pass) || tz_simplify_reshape(b, node, pass) ||
-           tz_absorb_pad(b, node, pass) || tz_merge_duplicate(b, node, pass);
+           tz_absorb_pad(b, node, pass) || tz_recognise_softmax(b, node, pass) ||
+           tz_merge_duplicate(b, node, pass);
 }
 
 static bool recognise(tz_builder *b, tz_node *node, void *pass) {

@@ -151,6 +151,9 @@ static void test_identities(void **state) {
         {"flip", X "y=Slice(x,{-1},{-99},{1},{-1}); >y", "Slice"},
         {"no pads", X "y=Pad(x,{0,0,0,0,0,0}) mode=edge; >y", ""},
         {"shifting pads", X "y=Pad(x,{0,1,0,0,-1,0}); >y", "Pad"},
+        {"one choice", X "c=bool[3,1]:0; y=Where(c,0,x); >y", ""},
+        {"both choices", X "c=bool[3,1]:0,1; y=Where(c,0,x); >y", "Where"},
+        {"a choice that is enlarged", X "c=bool[3,1]:1; y=Where(c,0,x); >y", "Where"},
         {"times one", X "y=Mul(1,x); >y", ""},
         {"one adds an axis", X "w=float32[1,1,1,1]:1; y=Mul(x,w); >y", "Mul"},
         {"transposes merge", X "a=Transpose(x) perm=[1,0,2]; y=Transpose(a) perm=[0,2,1]; >y",
@@ -168,10 +171,40 @@ static void test_identities(void **state) {
          "f=Concat({-1},m,{5}) axis=0; a=Reshape(x,f); t=Transpose(a) perm=[0,2,1];"
          "g=Concat(l,{5},m) axis=0; y=Reshape(t,g); >y",
          "Transpose"},
+        {"sizes stay simple past a wrapped transpose",
+         "x=float32[N,2,S,5]; s=Shape(x); l=Slice(s,{0},{2}); m=Slice(s,{2},{3});"
+         "f=Concat({-1},m,{5}) axis=0; a=Reshape(x,f); t=Transpose(a) perm=[0,2,1];"
+         "g=Concat(l,{5},m) axis=0; r=Reshape(t,g); n=Neg(r); y=Expand(n,g); >y",
+         "Transpose Neg"},
         {"another regrouping",
          "x=float32[2,2,3,6]; a=Reshape(x,{4,6,3}); t=Transpose(a) perm=[0,2,1];"
          "y=Reshape(t,{2,2,6,3}); >y",
          "Reshape Transpose Reshape"},
+    };
+    CHECK(rows);
+}
+
+#define POWERS X "m=ReduceMax(x,{1}); d=Sub(x,m); e=Exp(d);"
+
+static void test_softmax(void **state) {
+    (void)state;
+    static const row rows[] = {
+        {"plain", POWERS "s=ReduceSum(e,{-2}); y=Div(e,s); >y", "Softmax"},
+        {"logarithm", POWERS "s=ReduceSum(e,{1}); l=Log(s); y=Sub(d,l); >y", "LogSoftmax"},
+        {"another axis", POWERS "s=ReduceSum(e,{2}); y=Div(e,s); >y",
+         "ReduceMax Sub Exp ReduceSum Div"},
+        {"more axes", POWERS "s=ReduceSum(e,{1,2}); y=Div(e,s); >y",
+         "ReduceMax Sub Exp ReduceSum Div"},
+        {"not shifted", POWERS "s=ReduceSum(e,{1}); l=Log(s); y=Sub(x,l); >y",
+         "ReduceMax Sub Exp ReduceSum Log Sub"},
+        {"dropped axis",
+         "x=float32[3,3]; m=ReduceMax(x,{1}); d=Sub(x,m); e=Exp(d);"
+         "s=ReduceSum(e,{1}) keepdims=0; y=Div(e,s); >y",
+         "ReduceMax Sub Exp ReduceSum Div"},
+        {"within attention",
+         "q=float32[N,3,4]; k=float32[N,4,5]; v=float32[N,5,2]; x=MatMul(q,k); m=ReduceMax(x,{2});"
+         "d=Sub(x,m); e=Exp(d); s=ReduceSum(e,{2}); p=Div(e,s); y=MatMul(p,v); >y",
+         "tazza.Attend"},
     };
     CHECK(rows);
 }
@@ -388,6 +421,7 @@ int main(void) {
         cmocka_unit_test(test_duplicates),
         cmocka_unit_test(test_padding),
         cmocka_unit_test(test_affine),
+        cmocka_unit_test(test_softmax),
         cmocka_unit_test(test_gelu),
         cmocka_unit_test(test_norms),
         cmocka_unit_test(test_attention),

@@ -1,11 +1,17 @@
 """Fixtures that all tests share."""
 
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
+
+
+def pytest_collection_finish():
+    """Spares every later garbage collection a walk over the thousands of collected cases."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -66,6 +66,22 @@ def test_inputs(line):
     assert os.listdir("new/out") == ["0.npy"]
 
 
+@pytest.mark.parametrize("as_list", [False, True])
+@pytest.mark.parametrize("given", ["plain", "wrapped", "none"])
+def test_an_optional_input_takes_its_item_plain_or_wrapped(given, as_list, tmp_path):
+    item, value = helper.make_tensor_type_proto(onnx.TensorProto.FLOAT, None), A
+    plain = numpy_helper.from_array(A)
+    if as_list:
+        item, value = helper.make_sequence_type_proto(item), [A, B]
+        plain = numpy_helper.from_list(value)
+    inputs = {"x": helper.make_optional_type_proto(item)}
+    save_model(tmp_path / "has.onnx", "OptionalHasElement", inputs)
+    wrapped = numpy_helper.from_optional(None if given == "none" else value)
+    (tmp_path / "x.pb").write_bytes((plain if given == "plain" else wrapped).SerializeToString())
+    tazza("run", "has.onnx", "x.pb", "-o", "out")
+    assert np.load("out/0.npy") == (given != "none")
+
+
 def test_zip64(monkeypatch):
     monkeypatch.setattr(zipfile, "ZIP64_LIMIT", 0)
     np.savez_compressed("large.npz", b=B, a=A)

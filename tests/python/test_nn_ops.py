@@ -198,7 +198,8 @@ def test_recurrent_activations(names):
 
 
 @pytest.mark.parametrize(
-    ("reduction", "ignored"), itertools.product(["none", "sum", "mean"], [{}, {"ignore_index": 2}])
+    ("reduction", "ignored"),
+    list(itertools.product(["none", "sum", "mean"], [{}, {"ignore_index": 2}])),
 )
 def test_losses(reduction, ignored):
     inputs = [X, np.arange(24, dtype=np.int32).reshape(2, 3, 4) % 5, abs(normal(6))]

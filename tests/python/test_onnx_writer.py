@@ -1,5 +1,7 @@
 """tazza convert: what it writes passes ONNX's checker, and gives the same results."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -129,9 +131,13 @@ def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
-def test_a_model_over_2_gb(tmp_path):
+LARGE = (1 << 31) + 4096
+
+
+@pytest.fixture
+def large_model(tmp_path):
     """Its one tensor is in the file itself, which no protobuf library writes, and mostly a hole."""
-    size = (1 << 31) + 4096
+    size = LARGE
     gather = helper.make_node("Gather", ["w", "i"], ["y"])
     model = make_model([gather], {"i": np.int64([0, 0])}, ["y"])
     graph = model.graph.SerializeToString()
@@ -139,19 +145,32 @@ def test_a_model_over_2_gb(tmp_path):
     tensor = TensorProto(name="w", data_type=TensorProto.UINT8, dims=[size]).SerializeToString()
     tensor += b"\x4a" + varint(size)  # raw_data
     graph += b"\x2a" + varint(len(tensor) + size) + tensor  # initializer
-    source, target = tmp_path / "large.onnx", tmp_path / "out.onnx"
+    source = tmp_path / "large.onnx"
     with source.open("wb") as file:
         file.write(model.SerializeToString() + b"\x3a" + varint(len(graph) + size) + graph + b"\5")
         file.seek(size - 2, 1)
         file.write(b"\7")
+    return source
 
-    feeds = {"i": np.int64([0, size - 1])}
-    weights = tmp_path / "out.onnx.data"
+
+def ends_of(path):
+    return run_tazza(path, {"i": np.int64([0, LARGE - 1])}, map_weights=True)[0].tolist()
+
+
+def test_reading_a_model_over_2_gb(large_model):
+    assert ends_of(large_model) == [5, 7]
+
+
+@pytest.mark.skipif(
+    not os.environ.get("TAZZA_LARGE_FILES"),
+    reason="TAZZA_LARGE_FILES is not set, as .ci/run sets it, so no file of 2 GB is written",
+)
+def test_writing_a_model_over_2_gb(large_model, tmp_path):
+    target, weights = tmp_path / "out.onnx", tmp_path / "out.onnx.data"
     try:
-        assert convert(source, target).stderr == ""
-        assert weights.stat().st_size == size
+        assert convert(large_model, target).stderr == ""
+        assert weights.stat().st_size == LARGE
         onnx.checker.check_model(target, full_check=True)
-        for path in (source, target):
-            assert run_tazza(path, feeds, map_weights=True)[0].tolist() == [5, 7]
+        assert ends_of(target) == [5, 7]
     finally:
         weights.unlink(missing_ok=True)

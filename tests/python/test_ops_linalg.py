@@ -70,6 +70,23 @@ def test_einsum(equation, shapes, dtype):
     assert_close(run_op("Einsum", inputs, equation=equation), np.einsum(equation, *inputs))
 
 
+@pytest.mark.parametrize("ranked", [True, False])
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("ij,jk->ik", [(2, 1), (3, 4)]),
+        ("ij,jk->ik", [(2, 0), (1, 4)]),
+        ("bijk,bkj->bi", [(1, 2, 1, 5), (3, 1, 4)]),
+    ],
+)
+def test_einsum_broadcasts_sizes_that_only_a_run_gives(equation, shapes, ranked):
+    inputs = [numbers(shape, seed=seed) for seed, shape in enumerate(shapes)]
+    specs = [(np.float32, [None] * len(shape) if ranked else None) for shape in shapes]
+    model, feeds = op_model("Einsum", specs, equation=equation)
+    got = run_tazza(model, dict(zip(feeds, inputs, strict=True)))
+    assert_close(got, [np.einsum(equation, *inputs)])
+
+
 @pytest.mark.parametrize(("equation", "shapes"), EQUATIONS)
 def test_einsum_of_symbolic_sizes(equation, shapes):
     inputs = [numbers(shape, seed=seed) for seed, shape in enumerate(shapes)]

@@ -125,8 +125,17 @@ def test_casts_between_numbers_agree_with_numpy():
             for i, target in enumerate(types)
         ]
         model = make_model(nodes, {"x": x}, [node.output[0] for node in nodes])
-        expected = [x.astype(np.float64).astype(target) for target in types]
+        wide = x.astype(np.float64)
+        expected = [(np.rint(wide) if t is ml_dtypes.int4 else wide).astype(t) for t in types]
         assert_close(run_tazza(model, {"x": x}), expected, 0)
+
+
+@pytest.mark.parametrize("target", [ml_dtypes.int4, ml_dtypes.int2])
+def test_cast_to_a_narrow_integer_rounds_to_even(target):
+    x = np.array([-2.4, -1.5, -0.6, -0.5, 0.5, 0.6, 1.4], np.float32)
+    to = helper.np_dtype_to_tensor_dtype(np.dtype(target))
+    (got,) = run_tazza(*op_model("Cast", [x], opset=25, to=to))
+    assert got.astype(int).tolist() == [-2, -2, -1, 0, 0, 1, 1]
 
 
 @pytest.mark.parametrize(

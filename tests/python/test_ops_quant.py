@@ -82,6 +82,35 @@ def test_qlinear_matmul(columns):
     check_op("QLinearMatMul", [*a, *b, scales((), 2000), np.array(77, np.uint8)])
 
 
+@pytest.mark.parametrize("declared", ["shapes", "ranks", "nothing"])
+@pytest.mark.parametrize(
+    ("left", "rows", "right", "columns"),
+    [
+        ((4, 9), (4,), (9, 4), (4,)),
+        ((2, 4, 9), (2, 4, 1), (2, 9, 4), (2, 1, 4)),
+        ((4, 9), (4,), (9,), (1,)),
+        ((9,), (1,), (4, 9, 4), (4, 1, 4)),
+        ((9,), (), (9,), (1,)),
+        ((0, 9), (0,), (9, 4), ()),
+    ],
+)
+def test_qlinear_matmul_by_row_and_column(left, rows, right, columns, declared):
+    a, b = codes(left, np.uint8), codes(right, np.uint8, 1)
+    a_scale, b_scale = (
+        np.exp2(np.arange(np.prod(shape)) % 3 - 6, dtype="f4").reshape(shape)
+        for shape in (rows, columns)
+    )
+    a_zero, b_zero = codes(rows, np.uint8, 2), codes(columns, np.uint8, 3)
+    inputs = [a, a_scale, a_zero, b, b_scale, b_zero, np.array(1, "f4"), np.array(128, "u1")]
+    shape_of = {"shapes": np.shape, "ranks": lambda x: [None] * x.ndim, "nothing": lambda x: None}
+    model, feeds = op_model("QLinearMatMul", [(x.dtype, shape_of[declared](x)) for x in inputs])
+    if len(rows) == 1 and len(left) > 1:
+        a_scale, a_zero = a_scale[:, None], a_zero[:, None]
+    real = ((a.astype("f8") - a_zero) * a_scale) @ ((b.astype("f8") - b_zero) * b_scale)
+    expected = np.clip(np.rint(real) + 128, 0, 255).astype("u1")
+    assert_close(run_tazza(model, dict(zip(feeds, inputs, strict=True))), [expected])
+
+
 @pytest.mark.parametrize("constant", [False, True])
 @pytest.mark.parametrize("channels", [20, 400, 600])
 def test_conv_integer_is_exact_however_large_its_sums(channels, constant):

@@ -99,3 +99,39 @@ def test_pytorch_attention_is_recognised(dynamo, tmp_path):
     check_every_way(model, feeds, [Attention()(*sample).numpy()])
     # One step turns the mask into a bias, and the other is the attention.
     assert sum(tazza_session(model, backends=["ref"]).placement().values()) == 2
+
+
+@pytest.mark.parametrize(
+    ("port", "target", "shapes"),
+    [
+        (
+            "float[1,N,4]",
+            "n = Gather(s, one) t = Concat<axis = 0>(n, open)",
+            [(1, 0, 4), (1, 3, 4)],
+        ),
+        (
+            "float[A,B,N]",
+            "n = Gather(s, two) half = Div(n, two) t = Concat<axis = 0>(half, two)",
+            [(1, 2, 1), (1, 1, 6)],
+        ),
+        (
+            "float[A,B,4]",
+            "b = Gather(s, one) a = Gather(s, zero) t = Concat<axis = 0>(b, a, two, two)",
+            [(0, 0, 4), (2, 3, 4)],
+        ),
+    ],
+    ids=["a factor", "a split axis", "swapped axes"],
+)
+def test_a_computed_size_of_zero_copies_an_axis(port, target, shapes):
+    model = parse(
+        f"""g ({port} x) => (y, sizes, last) {{
+            s = Shape(x)  {target}  y = Reshape(x, t)  sizes = Shape(y)  last = Gather(sizes, open)
+        }}""",
+        zero=[0],
+        one=[1],
+        two=[2],
+        open=[-1],
+    )
+    for shape in shapes:
+        feeds = {"x": floats(*shape)}
+        check_every_way(model, feeds, run_ort(model, feeds))

@@ -1,6 +1,6 @@
 """Published models on real photos and sentences, against ONNX Runtime and transformers.
 
-    pip install ".[examples]" scikit-image
+    pip install ".[test,examples]"
     TAZZA_REAL_MODELS=.cache/models pytest tests/python/test_real_models.py
 
 Models that are not in that folder yet are exported into it, which takes 800 MB.
@@ -62,7 +62,7 @@ def assert_same_results(path, batches):
 @pytest.fixture(scope="module")
 def photos():
     package = importlib.util.find_spec("skimage")
-    assert package, "the photos come with scikit-image; install it"
+    assert package, "the photos come with scikit-image, in the examples extra"
     folder = Path(package.origin).parent / "data"
     return [folder / name for name in ("chelsea.png", "coffee.png", "rocket.jpg")]
 

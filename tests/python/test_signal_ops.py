@@ -54,6 +54,16 @@ def test_stft(is_complex):
         assert_close(got, parts(np.fft.rfft(frames)), 1e-13)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_negative_real_bin_has_the_phase_pi(dtype):
+    """Even by the atan2 that PyTorch exports, which gives -pi where the imaginary part is 0."""
+    x = (np.tile([-1, 1], 10) - 0.5).astype(dtype)[None, :, None]
+    for got in run("DFT", [x], onesided=1)[0], run("STFT", [x, np.array(5)])[0, 0]:
+        re, im = got[[0, 10]].T
+        assert_close(re, np.array([-10, -20], dtype))
+        assert np.all((im > 0) & (im < 1e-14))
+
+
 @pytest.mark.parametrize("size", [0, 1, 2, 9])
 @pytest.mark.parametrize(
     ("op", "window"),

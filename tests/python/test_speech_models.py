@@ -48,14 +48,30 @@ def test_piper():
     assert not np.array_equal(first, second)
 
 
-def test_kokoro():
+def kokoro():
+    return download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
+
+
+def test_kokoro_end_to_end():
+    """ONNX Runtime's own waves, optimised and not, correlate by only 0.96: see the next test."""
+    feeds = {
+        "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
+        "style": np.random.default_rng(2).normal(0, 0.17, (1, 256)).astype(np.float32),
+        "speed": np.array([1.3], np.float32),
+    }
+    (got,), (expected,) = (load(kokoro()).run(None, feeds) for load in (tazza_session, ort_session))
+    assert got.shape == expected.shape
+    assert np.corrcoef(got[0], expected[0])[0, 1] > 0.8
+
+
+def test_kokoro_in_parts():
     """It has no random operator, but two of its steps magnify the last bit without bound.
 
     One takes the sine of the pitch summed over all the time before; the other takes the phases of
     a spectrum, which jump from pi to -pi. So Tazza's input to each is compared, and then replaced
     with ONNX Runtime's.
     """
-    model = onnx.load(download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"))
+    model = onnx.load(kokoro())
     graph = model.graph
     sine = next(n for n in graph.node if n.op_type == "Sin" and "l_sin_gen" in n.name)
     stft = next(n for n in graph.node if n.op_type == "STFT")

@@ -8,7 +8,15 @@
 #include "formats/tensors/tensors.h"
 
 /* A sequence and an optional share their field numbers, which also say what an item is. */
-enum { VALUE_NAME = 1, ITEM_TENSOR = 3, ITEM_SPARSE, ITEM_SEQUENCE, ITEM_MAP, ITEM_OPTIONAL };
+enum {
+    VALUE_NAME = 1,
+    VALUE_TYPE,
+    ITEM_TENSOR,
+    ITEM_SPARSE,
+    ITEM_SEQUENCE,
+    ITEM_MAP,
+    ITEM_OPTIONAL
+};
 enum { MAP_KEY_TYPE = 2, MAP_KEYS, MAP_STRING_KEYS, MAP_VALUES };
 
 static tazza_status read_value(tz_onnx_file *file, tazza_string message, uint32_t what, int depth,
@@ -107,13 +115,22 @@ static tazza_status read_value(tz_onnx_file *file, tazza_string message, uint32_
     return TAZZA_OK;
 }
 
+/* Whether the fields are those of an OptionalProto around `item`, rather than the item's own. */
+static bool is_wrapped(tazza_string message, uint32_t item) {
+    tazza_error ignored; /* reading meets the fault again */
+    tz_decoder decoder = {.file = message, .err = &ignored};
+    for (tz_field f = tz_fields(&decoder, message); tz_next_field(&f);)
+        if (f.number != VALUE_TYPE &&
+            (f.wire != TZ_WIRE_BYTES || (f.number != VALUE_NAME && f.number != item)))
+            return false;
+    return true;
+}
+
 tazza_status tz_read_onnx_value(tz_arena *arena, const void *bytes, size_t size, tazza_kind kind,
                                 bool optional, tz_data *out, const char **name, tazza_error *err) {
     tazza_string message = {bytes, size};
-    uint32_t what = optional || kind == TAZZA_NONE ? ITEM_OPTIONAL
-                    : kind == TAZZA_LIST           ? ITEM_SEQUENCE
-                    : kind == TAZZA_MAP            ? ITEM_MAP
-                                                   : ITEM_TENSOR;
+    uint32_t what = kind == TAZZA_LIST ? ITEM_SEQUENCE : kind == TAZZA_MAP ? ITEM_MAP : ITEM_TENSOR;
+    if (kind == TAZZA_NONE || (optional && is_wrapped(message, what))) what = ITEM_OPTIONAL;
     if (!size && what == ITEM_TENSOR) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
     TZ_TRY(tz_refuse_lfs_pointer(message, err));
     tz_onnx_file file = tz_onnx_open(arena, message, NULL, err);

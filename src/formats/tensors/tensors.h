@@ -11,8 +11,8 @@ tazza_status tz_read_npy(tz_arena *arena, const void *bytes, size_t size, tz_dat
 tazza_status tz_write_npy(tz_arena *arena, const tz_data *tensor, const char *path,
                           tazza_error *err);
 
-/* An OptionalProto if `optional`; else, by `kind`, a TensorProto, SequenceProto or MapProto, since
- * the bytes do not say which they are. `name`, unless NULL, gets the value's own, or "". */
+/* A TensorProto, SequenceProto or MapProto, by `kind`, since the bytes do not say which they are;
+ * if `optional`, also an OptionalProto of one. `name`, unless NULL, gets the value's own, or "". */
 tazza_status tz_read_onnx_value(tz_arena *arena, const void *bytes, size_t size, tazza_kind kind,
                                 bool optional, tz_data *out, const char **name, tazza_error *err);
 /* Writes a TensorProto. `name` may be NULL. */

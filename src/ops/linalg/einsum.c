@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ops/math/elementwise.h"
+#include "ops/nn/compose.h"
 
 /* ---- The equation ---- */
 
@@ -208,10 +209,21 @@ static operand take_diagonals(tz_builder *b, tz_value *value, const term *t) {
     return x;
 }
 
-static bool is_unit(const operand *x, char label) {
+static tz_dim size_of(const operand *x, char label) {
     const tz_fact *fact = x->value->fact;
-    return fact->kind == TZ_FACT_TENSOR && fact->rank == rank_of(&x->term) &&
-           tz_dim_is(fact->dims[axis_of(&x->term, label)], 1);
+    bool known = fact->kind == TZ_FACT_TENSOR && fact->rank == rank_of(&x->term);
+    return known ? fact->dims[axis_of(&x->term, label)] : tz_dim_unknown();
+}
+
+static bool is_unit(const operand *x, char label) { return tz_dim_is(size_of(x, label), 1); }
+
+/* Whether a run may find `x` to have size 1 for one of the labels where `other` has not. */
+static bool may_broadcast(const operand *x, const operand *other, const term *labels) {
+    for (const char *label = labels->labels; *label; label++) {
+        tz_dim size = size_of(x, *label);
+        if (!tz_dim_is_const(size) && !tz_dim_equal(size, size_of(other, *label))) return true;
+    }
+    return false;
 }
 
 /* Sums over the finished labels that a product with `other` would not: those that it lacks, and
@@ -229,16 +241,12 @@ static tz_value *emit_sizes(tz_builder *b, tz_value *x, int start, int count) {
     return tz_emit(b, TZ_IN(x), "Shape start=%d end=%d", start, start + count);
 }
 
-static tz_value *emit_reshape(tz_builder *b, tz_value *x, tz_inputs parts) {
-    return tz_emit(b, TZ_IN(x, tz_emit(b, parts, "Concat axis=0")), "Reshape allowzero=1");
-}
-
 /* Joins the `rows` axes after the first `batch` into one, and the `columns` axes after them. */
 static tz_value *as_matrices(tz_builder *b, tz_value *x, int batch, int rows, int columns) {
     if (rows == 1 && columns == 1) return x;
     tz_value *height = tz_emit(b, TZ_IN(emit_sizes(b, x, batch, rows)), "ReduceProd");
     tz_value *width = tz_emit(b, TZ_IN(emit_sizes(b, x, batch + rows, columns)), "ReduceProd");
-    return emit_reshape(b, x, TZ_IN(emit_sizes(b, x, 0, batch), height, width));
+    return tz_emit_reshape(b, x, TZ_IN(emit_sizes(b, x, 0, batch), height, width));
 }
 
 static operand contract(tz_builder *b, const operand *x, const operand *y, const term *finished) {
@@ -260,12 +268,20 @@ static operand contract(tz_builder *b, const operand *x, const operand *y, const
     term right_order = joined(joined(batch, &inner), &columns);
     tz_value *left = arrange(b, x, &left_order), *right = arrange(b, y, &right_order);
     int lead = rank_of(&batch), m = rank_of(&rows), k = rank_of(&inner), n = rank_of(&columns);
+    if (may_broadcast(x, y, &inner))
+        left = tz_emit(b, TZ_IN(left, emit_sizes(b, right, lead, k)), "Expand");
+    if (may_broadcast(y, x, &inner)) {
+        tz_value *sizes = emit_sizes(b, left, lead + m, k);
+        sizes = tz_emit(b, TZ_IN(sizes, emit_sizes(b, right, lead + k, n)), "Concat axis=0");
+        right = tz_emit(b, TZ_IN(right, sizes), "Expand");
+    }
     tz_value *matrices = as_matrices(b, left, lead, m, k);
     z.value = tz_emit(b, TZ_IN(matrices, as_matrices(b, right, lead, k, n)), "MatMul");
     if (m != 1 || n != 1)
-        z.value = emit_reshape(b, z.value,
-                               TZ_IN(emit_sizes(b, z.value, 0, lead), emit_sizes(b, left, lead, m),
-                                     emit_sizes(b, right, lead + k, n)));
+        z.value =
+            tz_emit_reshape(b, z.value,
+                            TZ_IN(emit_sizes(b, z.value, 0, lead), emit_sizes(b, left, lead, m),
+                                  emit_sizes(b, right, lead + k, n)));
     return z;
 }
 

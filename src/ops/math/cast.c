@@ -40,10 +40,13 @@ static void store_reals(const tz_call *call, int64_t at, int64_t count, double *
             if (fabs(values[i]) > limit) values[i] = copysign(limit, values[i]);
     }
     if (tz_is_integer(y->dtype) && tz_dtype(y->dtype)->bits < 8) {
-        /* ONNX leaves floats out of range undefined, and its reference makes them 0. */
-        double below = tz_dtype_lowest(y->dtype) - 1, above = tz_dtype_highest(y->dtype) + 1;
-        for (int64_t i = 0; i < count; i++)
-            if (values[i] <= below || values[i] >= above) values[i] = 0;
+        /* ONNX rounds to these types. It leaves floats out of range undefined, but its test suite
+         * expects 0. */
+        double lowest = tz_dtype_lowest(y->dtype), highest = tz_dtype_highest(y->dtype);
+        for (int64_t i = 0; i < count; i++) {
+            double whole = nearbyint(values[i]);
+            values[i] = whole >= lowest && whole <= highest ? whole : 0;
+        }
     }
     tz_store_reals(y, at, count, values);
 }

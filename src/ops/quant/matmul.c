@@ -132,28 +132,63 @@ static tz_value *as_scalar(tz_builder *b, tz_value *x) {
     return x->fact->rank ? tz_emit(b, TZ_IN(x, tz_emit_ints(b, (int64_t[]){0}, 0)), "Reshape") : x;
 }
 
-/* An operand's scale, less the axis that the product drops if the other operand is a vector. */
-static tz_value *over_product(tz_builder *b, tz_value *scale, const tz_value *other, int axis) {
+/* Makes a vector, and nothing else, a column. */
+static tz_value *as_column(tz_builder *b, tz_value *x) {
+    if (x->fact->rank != TZ_UNKNOWN) return tz_emit_parameter(b, x, 1);
+    tz_value *shape = tz_emit(b, TZ_IN(x), "Shape"), *one = TZ_INTS(b, 1);
+    tz_value *is_vector = tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(shape), "Shape"), one), "Equal");
+    tz_value *extra = tz_emit(b, TZ_IN(one, tz_emit_as(b, is_vector, TAZZA_INT64)), "Expand");
+    shape = tz_emit(b, TZ_IN(shape, extra), "Concat axis=0");
+    return tz_emit(b, TZ_IN(x, shape), "Reshape allowzero=1");
+}
+
+/* A parameter in the shape of its operand, but for a 1 on the axis that the product sums over. */
+static tz_value *per_line(tz_builder *b, tz_value *parameter, tz_value *x, bool by_row) {
+    tz_value *shape = tz_emit(b, TZ_IN(x), "Shape end=%d", by_row ? -1 : -2);
+    shape = tz_emit(b, TZ_IN(shape, TZ_INTS(b, 1)), "Concat axis=0");
+    if (by_row) {
+        parameter = as_column(b, parameter);
+    } else {
+        tz_value *matrix = tz_emit(b, TZ_IN(x), "Shape start=-2");
+        tz_value *columns = tz_emit(b, TZ_IN(matrix, TZ_INTS(b, 1), TZ_INTS(b, 2)), "Slice");
+        shape = tz_emit(b, TZ_IN(shape, columns), "Concat axis=0");
+    }
+    parameter = tz_emit(b, TZ_IN(tz_emit_as(b, parameter, TAZZA_FLOAT32), shape), "Expand");
+    return tz_emit(b, TZ_IN(parameter, shape), "Reshape allowzero=1");
+}
+
+/* Whether a scale can be lined up with the product from what is known now. */
+static bool is_aligned(const tz_value *scale, const tz_value *left, const tz_value *right) {
+    return tz_fact_count(scale->fact) == 1 ||
+           (scale->fact->rank != TZ_UNKNOWN && left->fact->rank > 1 && right->fact->rank > 1);
+}
+
+static tz_value *aligned(tz_builder *b, tz_value *scale, bool by_row) {
     if (tz_fact_count(scale->fact) == 1) return as_scalar(b, scale);
-    if (other->fact->rank != 1 || scale->fact->rank < 2) return scale;
-    return tz_emit(b, TZ_IN(scale, TZ_INTS(b, axis)), "Squeeze");
+    return by_row ? as_column(b, scale) : scale;
 }
 
 static void qlinear_expand(tz_builder *b, const tz_node *node) {
     tz_value *const *in = node->inputs;
-    tz_value *sums;
+    tz_value *sums, *left, *right;
     if (tz_is_integer(in[0]->fact->dtype) && tz_is_integer(in[3]->fact->dtype)) {
         sums = tz_emit(b, TZ_IN(in[0], in[3], in[2], in[5]), "MatMulInteger");
     } else {
-        tz_value *left = tz_emit_centred(b, in[0], tz_emit_parameter(b, in[2], 1), TAZZA_FLOAT32);
-        tz_value *right = tz_emit_centred(b, in[3], in[5], TAZZA_FLOAT32);
+        left = tz_emit_centred(b, in[0], per_line(b, in[2], in[0], true), TAZZA_FLOAT32);
+        right = tz_emit_centred(b, in[3], per_line(b, in[5], in[3], false), TAZZA_FLOAT32);
         sums = tz_emit(b, TZ_IN(left, right), "MatMul");
     }
-    tz_value *row_scale = over_product(b, tz_emit_parameter(b, in[1], 1), in[3], -1);
-    tz_value *column_scale = over_product(b, tz_emit_parameter(b, in[4], 0), in[0], -2);
+    if (is_aligned(in[1], in[0], in[3]) && is_aligned(in[4], in[0], in[3])) {
+        left = aligned(b, in[1], true);
+        right = aligned(b, in[4], false);
+    } else {
+        /* The scales' own product drops the same axes as that of the operands. */
+        left = per_line(b, in[1], in[0], true);
+        left = tz_emit(b, TZ_IN(left, per_line(b, in[4], in[3], false)), "MatMul");
+        right = tz_emit_scalar(b, TAZZA_FLOAT32, 1);
+    }
     tz_value *scale = as_scalar(b, in[6]), *zero_point = as_scalar(b, in[7]);
-    tz_replace(node->outputs[0],
-               tz_emit_requantized(b, sums, row_scale, column_scale, scale, zero_point));
+    tz_replace(node->outputs[0], tz_emit_requantized(b, sums, left, right, scale, zero_point));
 }
 
 #define CODES "int8|uint8|float8_e4m3fn|float8_e4m3fnuz|float8_e5m2|float8_e5m2fnuz"

@@ -24,18 +24,27 @@ static bool is_split(tz_arena *arena, const tz_fact *x, const tz_sizes *target, 
     return false;
 }
 
-/* What a symbolic entry gives, seeing that it may turn out to be 0 or -1.
- *
- * A factor of the input's count is taken as written. That is wrong only where it is 0 and a copied
- * size gives the empty input another empty shape; spelling that case out would leave no simple
- * dimension in any transformer. */
-static tz_dim symbolic_size(tz_infer *cx, const tz_sizes *target, int axis, bool has_open) {
+/* True if it makes no difference whether a `size` of 0 is taken as written or copies the axis. */
+static bool copies_itself(tz_arena *arena, const tz_fact *x, tz_dim size, int axis) {
+    if (axis >= x->rank) return false;
+    const tz_dim own = x->dims[axis], times = tz_dim_floor_div(arena, size, own);
+    if (tz_dim_equal(size, own)) return true;
+    if (divides(arena, size, own)) return tz_dim_at_most(arena, tz_dim_of(0), size);
+    return tz_dim_is_const(times) && times.value > 0 && divides(arena, own, size);
+}
+
+/* What a symbolic entry gives, seeing that it may turn out to be 0 or -1. */
+static tz_dim symbolic_size(tz_infer *cx, const tz_sizes *target, int axis, bool has_open,
+                            bool as_written) {
     tz_arena *arena = cx->arena;
     const tz_fact *x = cx->in[0];
     const tz_dim size = target->at[axis], zero = tz_dim_of(0), one = tz_dim_of(1);
-    if (tz_dim_is_unknown(size) || is_factor(arena, x, size) || tz_dim_at_most(arena, one, size))
+    if (tz_dim_is_unknown(size) || copies_itself(arena, x, size, axis) ||
+        tz_dim_at_most(arena, one, size))
         return size;
-    if (!has_open && is_split(arena, x, target, axis)) return size;
+    if (as_written &&
+        (is_factor(arena, x, size) || (!has_open && is_split(arena, x, target, axis))))
+        return size;
     if (!has_open && !tz_dim_at_most(arena, zero, size)) return tz_dim_unknown();
     if (tz_attr_int(cx->node, "allowzero")) return size;
     if (x->rank == TZ_UNKNOWN) return tz_dim_unknown();
@@ -60,6 +69,23 @@ static tz_dim remaining_size(tz_arena *arena, const tz_fact *x, const tz_dim *di
             divisor = tz_dim_mul(arena, divisor, dims[i]);
     }
     return tz_dim_floor_div(arena, tz_dim_product(arena, left, x->rank), divisor);
+}
+
+/* The same, but simpler where a size in doubt is a factor of the input's count: either that is as
+ * written, or it is 0 and nothing remains. */
+static tz_dim open_size(tz_arena *arena, const tz_fact *x, const tz_sizes *target,
+                        const tz_dim *dims, int axis) {
+    tz_dim written[TZ_MAX_RANK], filled = tz_dim_of(1);
+    for (int i = 0; i < target->count; i++) {
+        const tz_dim size = target->at[i];
+        written[i] = dims[i];
+        if (i == axis || tz_dim_is_const(size) || tz_dim_equal(size, dims[i]) ||
+            !is_factor(arena, x, size) || !tz_dim_at_most(arena, tz_dim_of(0), size))
+            continue;
+        written[i] = size;
+        filled = tz_dim_mul(arena, filled, tz_dim_min(arena, size, tz_dim_of(1)));
+    }
+    return tz_dim_mul(arena, remaining_size(arena, x, written, target->count, axis), filled);
 }
 
 static tazza_status refuse(tz_infer *cx, const tz_sizes *target, const char *reason) {
@@ -92,7 +118,7 @@ static tazza_status read_constants(tz_infer *cx, const tz_sizes *target, tz_dim 
     return TAZZA_OK;
 }
 
-static tazza_status reshape_infer(tz_infer *cx) {
+static tazza_status infer(tz_infer *cx, bool as_written) {
     const tz_fact *x = cx->in[0];
     tz_sizes target;
     TZ_TRY(tz_infer_sizes(cx, 1, TZ_MAX_RANK, &target));
@@ -105,7 +131,7 @@ static tazza_status reshape_infer(tz_infer *cx) {
     int doubtful = 0, last_doubtful = 0, symbolic = 0;
     for (int i = 0; i < rank; i++) {
         if (!tz_dim_is_const(target.at[i])) {
-            dims[i] = symbolic_size(cx, &target, i, open != TZ_UNKNOWN);
+            dims[i] = symbolic_size(cx, &target, i, open != TZ_UNKNOWN, as_written);
             if (!tz_dim_equal(dims[i], target.at[i])) doubtful++, last_doubtful = i;
         }
         symbolic += !tz_dim_is_const(dims[i]) || dims[i].value == 0;
@@ -114,7 +140,7 @@ static tazza_status reshape_infer(tz_infer *cx) {
 
     /* Among positive constants, one size in doubt has no more freedom than a -1. */
     if (open == TZ_UNKNOWN && doubtful == 1 && symbolic == 1) open = last_doubtful;
-    if (open != TZ_UNKNOWN) dims[open] = remaining_size(cx->arena, x, dims, rank, open);
+    if (open != TZ_UNKNOWN) dims[open] = open_size(cx->arena, x, &target, dims, open);
     if (open != TZ_UNKNOWN && tz_dim_is_unknown(dims[open]))
         for (int i = 0; i < rank; i++)
             if (tz_dim_is(dims[i], 0)) return refuse(cx, &target, "beside a 0, -1 is ambiguous");
@@ -124,6 +150,10 @@ static tazza_status reshape_infer(tz_infer *cx) {
         return refuse(cx, &target, "the numbers of elements differ");
     return tz_infer_tensor(cx, 0, x->dtype, rank, dims);
 }
+
+static tazza_status reshape_infer(tz_infer *cx) { return infer(cx, false); }
+
+tazza_status tz_infer_reshape_as_written(tz_infer *cx) { return infer(cx, true); }
 
 const tz_op tz_op_reshape = {
     .name = "Reshape",
