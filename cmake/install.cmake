@@ -13,7 +13,7 @@ install(TARGETS tazza_shared tazza_static EXPORT tazza-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS tazza_command)
 install(DIRECTORY include/tazza TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE NOTICE TYPE DOC)
 
 install(EXPORT tazza-targets NAMESPACE tazza:: DESTINATION ${package_folder})
 write_basic_package_version_file(tazza-config-version.cmake COMPATIBILITY SameMajorVersion)

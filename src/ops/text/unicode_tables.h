@@ -1,4 +1,4 @@
-/* Written by tools/unicode_tables.py, for unicode.c alone, from the Unicode Character
+/* Written by scripts/unicode_tables.py, for unicode.c alone, from the Unicode Character
  * Database 15.0.0 (copyright Unicode, Inc.; https://www.unicode.org/license.txt). */
 // clang-format off
 static const char category_names[][3] = {

@@ -1,6 +1,6 @@
 """Writes src/ops/text/unicode_tables.h from the Unicode Character Database.
 
-    python tools/unicode_tables.py /usr/share/unicode > src/ops/text/unicode_tables.h
+    python scripts/unicode_tables.py /usr/share/unicode > src/ops/text/unicode_tables.h
 
 The folder holds UnicodeData.txt and Scripts.txt, as Debian's unicode-data package installs them.
 """
@@ -67,7 +67,7 @@ def header(folder: Path) -> str:
     title = (folder / "Scripts.txt").read_text(encoding="utf-8").splitlines()[0]
     version = title.removeprefix("# Scripts-").removesuffix(".txt")
     return (
-        "/* Written by tools/unicode_tables.py, for unicode.c alone, from the Unicode Character\n"
+        "/* Written by scripts/unicode_tables.py, for unicode.c alone, from the Unicode Character\n"
         f" * Database {version} (copyright Unicode, Inc.; https://www.unicode.org/license.txt)."
         " */\n// clang-format off\n"
         + property_tables("category", categories)
