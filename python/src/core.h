@@ -32,6 +32,7 @@ void tzpy_free_object(PyObject *self);
 /* Each part of the module adds its types and functions. module.c calls these in turn. */
 int tzpy_add_abstract(PyObject *module);
 int tzpy_add_arrays(PyObject *module);
+int tzpy_add_expr(PyObject *module);
 int tzpy_add_model(PyObject *module);
 int tzpy_add_session(PyObject *module);
 

@@ -24,6 +24,14 @@ class InvalidData(InvalidArgument):
     """A value met while running is wrong, such as an index out of range."""
 
 
+class InvalidIndex(InvalidData, IndexError):
+    """An index into an expression is out of range, or is not an index."""
+
+
+class OutOfBounds(InvalidData, OverflowError):
+    """A Python number does not fit in the type of the expression that it meets."""
+
+
 class InvalidModel(Error, ValueError):
     """The bytes are not a valid model."""
 

@@ -23,6 +23,10 @@ tz_arena tz_arena_make(const tazza_allocator *allocator) {
     return (tz_arena){.allocator = allocator ? *allocator : tz_system_allocator};
 }
 
+tz_arena tz_arena_over(void *room, size_t size) {
+    return (tz_arena){.allocator = tz_system_allocator, .next = room, .end = (char *)room + size};
+}
+
 static void run_cleanups(tz_arena *arena) {
     for (; arena->cleanups; arena->cleanups = arena->cleanups->older)
         arena->cleanups->run(arena->cleanups->argument);

@@ -15,6 +15,8 @@ typedef struct tz_arena {
 
 /* Allocates nothing. NULL is the system's allocator. */
 tz_arena tz_arena_make(const tazza_allocator *allocator);
+/* One that uses up `room`, which is aligned and outlives it, before it allocates. */
+tz_arena tz_arena_over(void *room, size_t size);
 /* Runs the cleanups, newest first, and frees everything. The arena is then empty and usable. */
 void tz_arena_release(tz_arena *arena);
 /* The same, but keeps room for as much again, so that repeated work stops allocating. */

@@ -1,0 +1,227 @@
+#include "expr/cache.h"
+
+#include <pthread.h>
+#include <string.h>
+
+#include "backends/cpu/cpu.h"
+#include "backends/ref/ref.h"
+#include "runtime/session.h"
+
+enum { SETS = 128, WAYS = 4, PLANS = 16 };
+/* Of programs, plans and the temporaries that they keep for the next run. */
+#define MOST_IDLE_BYTES ((size_t)128 << 20)
+
+typedef struct crew {
+    atomic_size_t holders;
+    tz_arena arena;
+    tz_pool *pool;
+} crew;
+
+typedef struct compiled {
+    atomic_size_t holders;
+    uint64_t hash;
+    size_t key_size;
+    const void *key;
+    crew *crew;
+    tazza_session session;
+} compiled;
+
+/* Nothing is allocated or freed under the lock. */
+static struct {
+    pthread_mutex_t lock;
+    compiled *sets[SETS][WAYS]; /* the most recently used first */
+    crew *crew;
+    atomic_int threads;
+    atomic_size_t bytes;
+    _Atomic int64_t compilations;
+} cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void take_lock(void) { pthread_mutex_lock(&cache.lock); }
+static void unlock(void) { pthread_mutex_unlock(&cache.lock); }
+static void watch_forks(void) { pthread_atfork(take_lock, unlock, unlock); }
+
+static void lock(void) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    take_lock();
+}
+
+static void *counted_allocate(void *context, size_t size, size_t alignment) {
+    void *memory = tz_system_allocator.allocate(context, size, alignment);
+    if (memory) cache.bytes += size;
+    return memory;
+}
+
+static void counted_release(void *context, void *memory, size_t size) {
+    cache.bytes -= size;
+    tz_system_allocator.release(context, memory, size);
+}
+
+static const tazza_allocator counted = {counted_allocate, counted_release, NULL};
+
+static void drop_crew(crew *c) {
+    if (!c || --c->holders) return;
+    tz_arena_release(&c->arena);
+    tz_release(&tz_system_allocator, c, sizeof *c);
+}
+
+static void drop(compiled *c) {
+    if (!c || --c->holders) return;
+    tz_arena_release(&c->session.arena);
+    drop_crew(c->crew);
+    tz_release(&counted, c, sizeof *c);
+}
+
+static void forget_all(void) {
+    for (int set = 0; set < SETS; set++) {
+        compiled *dead[WAYS];
+        lock();
+        memcpy((void *)dead, (void *)cache.sets[set], sizeof dead);
+        memset((void *)cache.sets[set], 0, sizeof dead);
+        unlock();
+        for (int way = 0; way < WAYS; way++) drop(dead[way]);
+    }
+}
+
+/* ---- Threads ---- */
+
+tazza_status tazza_expr_set_threads(int threads, tazza_error *err) {
+    if (threads < 0 || threads > TZ_MAX_THREADS)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "threads is %d; expected 0 to %d", threads,
+                       TZ_MAX_THREADS);
+    lock();
+    crew *old = cache.crew;
+    cache.crew = NULL;
+    cache.threads = threads;
+    unlock();
+    forget_all();
+    drop_crew(old);
+    return TAZZA_OK;
+}
+
+int tazza_expr_threads(void) {
+    int threads = cache.threads;
+    return threads ? threads : tz_usable_cpus();
+}
+
+int64_t tazza_expr_compilations(void) { return cache.compilations; }
+
+/* Joins the current crew, or makes one. `*joined` is held from the moment it is set. */
+static void join_crew(crew **joined) {
+    lock();
+    if ((*joined = cache.crew)) cache.crew->holders++;
+    int wanted = cache.threads;
+    unlock();
+    if (*joined) return;
+    crew *made = tz_allocate(&tz_system_allocator, sizeof *made);
+    *made = (crew){.holders = 1, .arena = tz_arena_make(NULL)};
+    *joined = made;
+    made->pool = tz_pool_create(&made->arena, wanted ? wanted : tz_usable_cpus());
+    lock();
+    if (!cache.crew && cache.threads == wanted) cache.crew = made, made->holders++;
+    unlock();
+}
+
+/* ---- Compiling ---- */
+
+static void move_to_front(compiled **set, int way, compiled *c) {
+    for (; way > 0; way--) set[way] = set[way - 1];
+    set[0] = c;
+    c->holders++;
+}
+
+static compiled *find(uint64_t hash, const void *key, size_t size) {
+    compiled **set = cache.sets[hash % SETS], *found = NULL;
+    lock();
+    for (int way = 0; way < WAYS && set[way] && !found; way++)
+        if (set[way]->hash == hash && set[way]->key_size == size &&
+            !memcmp(set[way]->key, key, size))
+            move_to_front(set, way, found = set[way]);
+    unlock();
+    return found;
+}
+
+static void remember(compiled *c) {
+    compiled **set = cache.sets[c->hash % SETS], *evicted = NULL;
+    lock();
+    if (c->crew == cache.crew) {
+        evicted = set[WAYS - 1];
+        move_to_front(set, WAYS - 1, c);
+    }
+    unlock();
+    drop(evicted);
+}
+
+static tazza_status compile(tz_arena *arena, const tz_trace *trace, compiled *c, tazza_error *err) {
+    tazza_session *session = &c->session;
+    c->key = tz_arena_copy(&session->arena, trace->key.items, c->key_size, 1);
+    join_crew(&c->crew);
+    session->backends = (tz_backends){.items = {&tz_backend_cpu, &tz_backend_ref}, .count = 2};
+    session->plan_cache_size = PLANS;
+    session->host = (tz_host){.pool = c->crew->pool, .l2_size = tz_l2_size(), .optimize = true};
+    TZ_TRY(tz_choose_isa(&session->host.isa, err));
+    tz_graph *graph = NULL;
+    TZ_TRY(tz_trace_graph(arena, trace, &graph, err));
+    TZ_TRY(tz_session_compile(session, graph, err));
+    cache.compilations++;
+    remember(c);
+    return TAZZA_OK;
+}
+
+/* ---- Running ---- */
+
+typedef struct loan {
+    compiled *compiled;
+    tz_context *context;
+} loan;
+
+static void give_back(void *argument) {
+    const loan *l = argument;
+    bool crowded = cache.bytes > MOST_IDLE_BYTES;
+    if (l->context && crowded) {
+        tz_arena_release(&l->context->arena);
+        l->context->frame = NULL; /* so that it is not kept */
+    }
+    if (l->context) tz_context_return(&l->compiled->session, l->context);
+    drop(l->compiled);
+    if (crowded && cache.bytes > MOST_IDLE_BYTES / 4 * 3) forget_all();
+}
+
+bool tz_lazy_is_aligned(const tazza_expr *tensor) {
+    uintptr_t bits = (uintptr_t)tensor->data;
+    for (int axis = 0; axis < tensor->rank; axis++) bits |= (uintptr_t)tensor->numbers[axis];
+    return !(bits & (tazza_dtype_size(tensor->dtype) - 1));
+}
+
+static void set_input(tz_arena *arena, const tazza_expr *x, tz_data *input) {
+    tz_lazy_header(x, input);
+    if (x->kind == TZ_LAZY_TENSOR && !tz_lazy_is_aligned(x)) {
+        input->data = tz_arena_take(arena, tz_bytes(input), 1);
+        tz_copy_strided(x->rank, x->dims, tazza_dtype_size(x->dtype), input->data, NULL, x->data,
+                        x->numbers);
+        input->strides = NULL;
+    }
+    if (tz_is_dense(input)) input->strides = NULL;
+}
+
+tazza_status tz_trace_run(tz_arena *arena, const tz_trace *trace, const tz_data *target,
+                          tazza_error *err) {
+    loan *l = TZ_NEW(arena, loan, 1);
+    tz_arena_defer(arena, give_back, l);
+    size_t size = trace->key.count * sizeof *trace->key.items;
+    uint64_t hash = tz_hash(0, trace->key.items, size);
+    if (!(l->compiled = find(hash, trace->key.items, size))) {
+        l->compiled = tz_allocate(&counted, sizeof(compiled));
+        *l->compiled = (compiled){1, hash, size, .session.arena = tz_arena_make(&counted)};
+        TZ_TRY(compile(arena, trace, l->compiled, err));
+    }
+    tz_context_borrow(&l->compiled->session, &l->context);
+    tz_frame *frame = l->context->frame;
+    for (size_t n = 0, input = 0; n < trace->steps.count; n++)
+        if (tz_lazy_is_input(trace->steps.items[n].node))
+            set_input(arena, trace->steps.items[n].node, tz_frame_input(frame, input++));
+    *tz_frame_target(frame, 0) = *target;
+    tazza_status status = tz_frame_run(frame, NULL, NULL);
+    if (status) *err = l->context->err;
+    return status;
+}

@@ -1,0 +1,15 @@
+/* The compiled expressions of the process, and the threads that they share. */
+#ifndef TZ_EXPR_CACHE_H
+#define TZ_EXPR_CACHE_H
+
+#include "expr/trace.h"
+
+/* Computes a traced expression into `target`, which has its type and shape, and aligned elements.
+ * What it borrows is given back when `arena` is released. */
+tazza_status tz_trace_run(tz_arena *arena, const tz_trace *trace, const tz_data *target,
+                          tazza_error *err);
+
+/* Whether a kernel can read a tensor's elements where they are. */
+bool tz_lazy_is_aligned(const tazza_expr *tensor);
+
+#endif

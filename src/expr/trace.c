@@ -1,0 +1,126 @@
+#include "expr/trace.h"
+
+#include <string.h>
+
+#include "expr/operators.h"
+#include "graph/builder.h"
+
+/* Enough for most expressions, so that their lists never move. */
+enum { USUAL_STEPS = 16 };
+#define START(arena, list, room) \
+    ((list).items = tz_arena_take(arena, (list).capacity = (room), sizeof *(list).items))
+
+static void add_word(tz_arena *arena, tz_trace *t, int64_t word) {
+    if (t->key.count < t->key.capacity)
+        t->key.items[t->key.count++] = word;
+    else
+        TZ_PUSH(arena, t->key, word);
+}
+
+static void add_step(tz_arena *arena, tz_trace *t, const tazza_expr *x, const int64_t *inputs) {
+    int64_t head = x->kind | x->dtype << 8;
+    if (x->kind == TZ_LAZY_TENSOR) {
+        for (int axis = 0; axis < x->rank; axis++)
+            head |= (int64_t)(x->dims[axis] == 1) << (32 + axis);
+        add_word(arena, t, head | x->rank << 16);
+    } else {
+        add_word(arena, t, head | x->number_count << 16 | (int64_t)x->input_count << 32);
+        add_word(arena, t, (int64_t)(intptr_t)x->spelling);
+        for (int i = 0; x->kind != TZ_LAZY_SIZES && i < x->number_count; i++)
+            add_word(arena, t, x->numbers[i]);
+    }
+    TZ_PUSH(arena, t->steps, (tz_traced){x, t->key.count});
+    for (int i = 0; i < x->input_count; i++) add_word(arena, t, inputs[i]);
+    t->kinds |= 1U << x->kind;
+}
+
+/* A node with one holder is reached only once, and need not be remembered. */
+static bool may_recur(const tazza_expr *x) {
+    return atomic_load_explicit(&x->holders, memory_order_relaxed) > 1;
+}
+
+/* A short trace is quicker to search than to index. -1 if the node is not in it. */
+static int64_t position_of(const tz_trace *t, const tz_table *later, const tazza_expr *x) {
+    if (!may_recur(x)) return -1;
+    for (size_t i = 0; i < t->steps.count && i < USUAL_STEPS; i++)
+        if (t->steps.items[i].node == x) return (int64_t)i;
+    const int64_t *found = tz_table_get(later, (const void *)&x, sizeof x);
+    return found ? *found : -1;
+}
+
+tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root) {
+    tz_trace t = {0};
+    tz_table later = {.arena = arena};
+    TZ_LIST(tz_traced) path = {0}; /* here `inputs` counts those that were visited */
+    TZ_LIST(int64_t) finished = {0};
+    START(arena, t.steps, USUAL_STEPS);
+    START(arena, t.key, 4 * USUAL_STEPS);
+    START(arena, path, USUAL_STEPS);
+    START(arena, finished, USUAL_STEPS);
+    TZ_PUSH(arena, path, (tz_traced){root, 0});
+    while (path.count) {
+        tz_traced *top = &path.items[path.count - 1];
+        const tazza_expr *x = top->node;
+        if (top->inputs < (size_t)x->input_count) {
+            const tazza_expr *input = x->inputs[top->inputs++];
+            int64_t known = position_of(&t, &later, input);
+            if (known < 0)
+                TZ_PUSH(arena, path, (tz_traced){input, 0});
+            else
+                TZ_PUSH(arena, finished, known);
+            continue;
+        }
+        int64_t position = (int64_t)t.steps.count;
+        path.count--;
+        finished.count -= (size_t)x->input_count;
+        add_step(arena, &t, x, finished.items + finished.count);
+        TZ_PUSH(arena, finished, position);
+        if (position >= USUAL_STEPS && may_recur(x))
+            tz_table_put(&later, (const void *)&x, sizeof x,
+                         tz_arena_copy(arena, &position, 1, sizeof position));
+    }
+    return t;
+}
+
+/* ---- The graph ---- */
+
+static tz_value *emit_input(tz_builder *b, const tazza_expr *x) {
+    tz_dim dims[TZ_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++)
+        dims[axis] = x->kind == TZ_LAZY_SIZES || x->dims[axis] == 1 ? tz_dim_of(x->dims[axis])
+                                                                    : tz_dim_unknown();
+    const char *name = tz_format(b->arena, "x%zu", b->graph->inputs.count);
+    tz_value *value = tz_value_create(b->arena, b->graph, name);
+    TZ_PUSH(b->arena, b->graph->inputs,
+            (tz_port){name, value, tz_fact_tensor(b->arena, x->dtype, x->rank, dims)});
+    return value;
+}
+
+static tz_value *emit(tz_builder *b, const tazza_expr *x, tz_value **inputs) {
+    if (tz_lazy_is_input(x)) return emit_input(b, x);
+    if (x->kind == TZ_LAZY_CONSTANT) return tz_emit_ints(b, x->numbers, x->number_count);
+    if (!x->spelling) return inputs[0];
+    tz_label numbers = {0};
+    for (int i = 0; i < x->number_count; i++)
+        tz_label_add(&numbers, "%s%" PRId64, i ? "," : "", x->numbers[i]);
+    b->origin.position = (int)b->graph->nodes.count;
+    b->origin.op = tz_strndup(b->arena, x->spelling, strcspn(x->spelling, " "));
+    return tz_emit(b, (tz_inputs){inputs, x->input_count}, "%s%s%s", x->spelling, numbers.text,
+                   strchr(x->spelling, '[') ? "]" : "");
+}
+
+tazza_status tz_trace_graph(tz_arena *arena, const tz_trace *trace, tz_graph **out,
+                            tazza_error *err) {
+    tz_graph *graph = *out = tz_graph_create(arena, "expression");
+    tz_builder b = {.arena = arena, .graph = graph, .err = err, .find_op = tz_lazy_find_op};
+    tz_value **values = TZ_NEW(arena, tz_value *, trace->steps.count);
+    for (size_t n = 0; n < trace->steps.count; n++) {
+        const tz_traced *step = &trace->steps.items[n];
+        tz_value **inputs = TZ_NEW(arena, tz_value *, step->node->input_count);
+        for (int i = 0; i < step->node->input_count; i++)
+            inputs[i] = values[trace->key.items[step->inputs + (size_t)i]];
+        values[n] = emit(&b, step->node, inputs);
+    }
+    TZ_PUSH(arena, graph->outputs, (tz_port){"result", values[trace->steps.count - 1]});
+    return b.status;
+}

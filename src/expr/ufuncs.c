@@ -1,0 +1,218 @@
+/* NumPy's functions of one and two elements, in terms of operators. */
+#include "expr/elementwise.h"
+
+typedef enum typing {
+    COMMON,   /* in the operands' common type */
+    COUNTING, /* likewise, but bool becomes int8 */
+    INTEGRAL, /* likewise, and no floats */
+    BITS,     /* in the common type, which is no float */
+    REAL,     /* in the least float that holds each operand */
+    QUOTIENT, /* integers become float64 */
+    ROUNDING, /* leaves integers as they are */
+    TEST,     /* of a float; false for all else */
+    ORDER,    /* compares in the common type */
+    LOGIC,
+} typing;
+
+typedef struct ufunc {
+    const char *name, *spelling;
+    typing typing;
+    const char *on_bool; /* where that differs; "" if it is refused */
+} ufunc;
+
+static const ufunc unary_ufuncs[] = {
+    [TAZZA_POSITIVE] = {"positive", NULL, COMMON, ""},
+    [TAZZA_NEGATIVE] = {"negative", "Neg", COMMON, ""},
+    [TAZZA_ABSOLUTE] = {"absolute", "Abs", COMMON},
+    [TAZZA_SIGN] = {"sign", "Sign", COMMON, ""},
+    [TAZZA_SQRT] = {"sqrt", "Sqrt", REAL},
+    [TAZZA_CBRT] = {"cbrt", "tazza.Cbrt", REAL},
+    [TAZZA_EXP] = {"exp", "Exp", REAL},
+    [TAZZA_EXP2] = {"exp2", "tazza.Exp2", REAL},
+    [TAZZA_EXPM1] = {"expm1", "Expm1", REAL},
+    [TAZZA_LOG] = {"log", "Log", REAL},
+    [TAZZA_LOG2] = {"log2", "tazza.Log2", REAL},
+    [TAZZA_LOG10] = {"log10", "tazza.Log10", REAL},
+    [TAZZA_LOG1P] = {"log1p", "Log1p", REAL},
+    [TAZZA_SIN] = {"sin", "Sin", REAL},
+    [TAZZA_COS] = {"cos", "Cos", REAL},
+    [TAZZA_TAN] = {"tan", "Tan", REAL},
+    [TAZZA_ARCSIN] = {"arcsin", "Asin", REAL},
+    [TAZZA_ARCCOS] = {"arccos", "Acos", REAL},
+    [TAZZA_ARCTAN] = {"arctan", "Atan", REAL},
+    [TAZZA_SINH] = {"sinh", "Sinh", REAL},
+    [TAZZA_COSH] = {"cosh", "Cosh", REAL},
+    [TAZZA_TANH] = {"tanh", "Tanh", REAL},
+    [TAZZA_ARCSINH] = {"arcsinh", "Asinh", REAL},
+    [TAZZA_ARCCOSH] = {"arccosh", "Acosh", REAL},
+    [TAZZA_ARCTANH] = {"arctanh", "Atanh", REAL},
+    [TAZZA_ERF] = {"erf", "Erf", REAL},
+    [TAZZA_SIGMOID] = {"sigmoid", "Sigmoid", REAL},
+    [TAZZA_FLOOR] = {"floor", "Floor", ROUNDING},
+    [TAZZA_CEIL] = {"ceil", "Ceil", ROUNDING},
+    [TAZZA_TRUNC] = {"trunc", "tazza.Trunc", ROUNDING},
+    [TAZZA_RINT] = {"rint", "Round", REAL},
+    [TAZZA_ISNAN] = {"isnan", "IsNaN", TEST},
+    [TAZZA_ISINF] = {"isinf", "IsInf", TEST},
+    [TAZZA_ISFINITE] = {"isfinite", NULL, TEST},
+    [TAZZA_LOGICAL_NOT] = {"logical_not", "Not", LOGIC},
+    [TAZZA_INVERT] = {"invert", "BitwiseNot", BITS, "Not"},
+};
+
+static const ufunc binary_ufuncs[] = {
+    [TAZZA_ADD] = {"add", "Add", COMMON, "Or"},
+    [TAZZA_SUBTRACT] = {"subtract", "Sub", COMMON, ""},
+    [TAZZA_MULTIPLY] = {"multiply", "Mul", COMMON, "And"},
+    [TAZZA_DIVIDE] = {"divide", "Div", QUOTIENT},
+    [TAZZA_FLOOR_DIVIDE] = {"floor_divide", "tazza.FloorDivide", COUNTING},
+    [TAZZA_REMAINDER] = {"remainder", "Mod", COUNTING},
+    [TAZZA_POWER] = {"power", "Pow", COUNTING},
+    [TAZZA_MINIMUM] = {"minimum", "Min", COMMON, "And"},
+    [TAZZA_MAXIMUM] = {"maximum", "Max", COMMON, "Or"},
+    [TAZZA_ARCTAN2] = {"arctan2", "tazza.Atan2", REAL},
+    [TAZZA_HYPOT] = {"hypot", "tazza.Hypot", REAL},
+    [TAZZA_COPYSIGN] = {"copysign", "tazza.CopySign", REAL},
+    [TAZZA_EQUAL] = {"equal", "Equal", ORDER},
+    [TAZZA_NOT_EQUAL] = {"not_equal", NULL, ORDER},
+    [TAZZA_LESS] = {"less", "Less", ORDER},
+    [TAZZA_LESS_EQUAL] = {"less_equal", "LessOrEqual", ORDER},
+    [TAZZA_GREATER] = {"greater", "Greater", ORDER},
+    [TAZZA_GREATER_EQUAL] = {"greater_equal", "GreaterOrEqual", ORDER},
+    [TAZZA_LOGICAL_AND] = {"logical_and", "And", LOGIC},
+    [TAZZA_LOGICAL_OR] = {"logical_or", "Or", LOGIC},
+    [TAZZA_LOGICAL_XOR] = {"logical_xor", "Xor", LOGIC},
+    [TAZZA_BITWISE_AND] = {"bitwise_and", "BitwiseAnd", BITS, "And"},
+    [TAZZA_BITWISE_OR] = {"bitwise_or", "BitwiseOr", BITS, "Or"},
+    [TAZZA_BITWISE_XOR] = {"bitwise_xor", "BitwiseXor", BITS, "Xor"},
+    [TAZZA_LEFT_SHIFT] = {"left_shift", "BitShift direction=LEFT", INTEGRAL},
+    [TAZZA_RIGHT_SHIFT] = {"right_shift", "BitShift direction=RIGHT", INTEGRAL},
+};
+
+#define APPLY(text, result, ...)                                                   \
+    tz_lazy_elementwise((tz_lazy_operator){.spelling = (text), .dtype = (result)}, \
+                        TZ_OPERANDS(__VA_ARGS__))
+
+static tazza_dtype least_float(tazza_dtype common, tz_operands operands) {
+    size_t size = 0;
+    for (int i = 0; i < operands.count; i++)
+        size = (size_t)tz_max(
+            size, tazza_dtype_size(operands.items[i]->weak ? common : operands.items[i]->dtype));
+    return size == 1 ? TAZZA_FLOAT16 : size == 2 ? TAZZA_FLOAT32 : TAZZA_FLOAT64;
+}
+
+static tazza_dtype working_type(const ufunc *f, tz_operands operands) {
+    tazza_dtype common = tz_lazy_promote(operands);
+    switch (f->typing) {
+    case COUNTING:
+    case INTEGRAL: return common == TAZZA_BOOL ? TAZZA_INT8 : common;
+    case REAL: return tz_is_float(common) ? common : least_float(common, operands);
+    case QUOTIENT: return tz_is_float(common) ? common : TAZZA_FLOAT64;
+    case ORDER: return common == TAZZA_BOOL ? TAZZA_UINT8 : common;
+    case LOGIC: return TAZZA_BOOL;
+    default: return common;
+    }
+}
+
+static tazza_expr *check_type(const ufunc *f, tazza_dtype dtype) {
+    bool refused = dtype == TAZZA_BOOL
+                       ? f->on_bool && !*f->on_bool
+                       : tz_is_float(dtype) && (f->typing == BITS || f->typing == INTEGRAL);
+    return refused ? tz_lazy_fail(TAZZA_BAD_TYPE, "%s is not defined for %s", f->name,
+                                  tazza_dtype_name(dtype))
+                   : NULL;
+}
+
+static const char *spelling_for(const ufunc *f, tazza_dtype dtype) {
+    return dtype == TAZZA_BOOL && f->on_bool ? f->on_bool : f->spelling;
+}
+
+static tazza_expr *unary(tazza_unary op, tazza_expr *x) {
+    if ((size_t)op >= TZ_COUNT(unary_ufuncs))
+        return tz_lazy_fail(TAZZA_BAD_ARGUMENT, "%d is not a unary operator", (int)op);
+    const ufunc *f = &unary_ufuncs[op];
+    tazza_dtype dtype = working_type(f, TZ_OPERANDS(x));
+    TZ_REFUSE(check_type(f, dtype));
+    if (f->typing == TEST && !tz_is_float(dtype))
+        return tz_lazy_full(TAZZA_BOOL, op == TAZZA_ISFINITE, x->rank, x->dims);
+    if (op == TAZZA_ISFINITE) /* x - x is NaN for the rest */
+        return APPLY("Not", TAZZA_BOOL,
+                     APPLY("IsNaN", TAZZA_BOOL, APPLY("Sub", dtype, tz_keep(x), tz_keep(x))));
+    if (op == TAZZA_NEGATIVE && tz_is_unsigned(dtype))
+        return APPLY("Sub", dtype, tz_lazy_full(dtype, 0, 0, NULL), tz_keep(x));
+    bool idle = (f->typing == ROUNDING && !tz_is_float(dtype)) ||
+                (op == TAZZA_ABSOLUTE && dtype == TAZZA_BOOL);
+    return APPLY(idle ? NULL : spelling_for(f, dtype), f->typing == TEST ? TAZZA_BOOL : dtype,
+                 tz_lazy_as(x, dtype));
+}
+
+tazza_expr *tazza_expr_unary(tazza_unary op, tazza_expr *x) {
+    return TZ_CONSUMING(unary(op, x), x);
+}
+
+/* ---- Two operands ---- */
+
+static tazza_expr *power(const tazza_expr *a, const tazza_expr *b, tazza_dtype dtype) {
+    double exponent = b->weak ? tz_load_f64(b->dtype, b->data, 0) : 0;
+    if (exponent == 2) {
+        tazza_expr *base = tz_lazy_as(a, dtype);
+        return APPLY("Mul", dtype, base, tz_keep(base));
+    }
+    if (tz_is_float(dtype) && (exponent == 0.5 || exponent == -1))
+        return APPLY(exponent < 0 ? "Reciprocal" : "Sqrt", dtype, tz_lazy_as(a, dtype));
+    if (tz_is_float(dtype)) return APPLY("Pow", dtype, tz_lazy_as(a, dtype), tz_lazy_as(b, dtype));
+    if (exponent < 0 && tz_is_signed(dtype))
+        return tz_lazy_fail(TAZZA_BAD_ARGUMENT, "cannot raise %s to the negative power %.19g",
+                            tazza_dtype_name(dtype), exponent);
+    tazza_expr *base = tazza_expr_cast(tz_lazy_as(a, dtype), TAZZA_INT64);
+    return tazza_expr_cast(APPLY("Pow", TAZZA_INT64, base, tz_lazy_as(b, dtype)), dtype);
+}
+
+/* Mod refuses a divisor of 0, where NumPy gives 0, as a divisor of 1 does. */
+static tazza_expr *integer_remainder(const tazza_expr *a, const tazza_expr *b, tazza_dtype dtype) {
+    tazza_expr *divisor = tz_lazy_as(b, dtype);
+    return APPLY("Mod", dtype, tz_lazy_as(a, dtype),
+                 tazza_expr_where(divisor, tz_keep(divisor), tazza_expr_integer(1)));
+}
+
+/* Integers compare exactly, even where no type holds both: a number out of the other's range, or
+ * uint64 and a signed type. */
+static tazza_expr *compare_integers(tazza_binary op, const tazza_expr *a, const tazza_expr *b) {
+    const char *spelling = binary_ufuncs[op].spelling;
+    if (a->dtype != TAZZA_UINT64 && b->dtype != TAZZA_UINT64)
+        return APPLY(spelling, TAZZA_BOOL, tz_lazy_as(a, TAZZA_INT64), tz_lazy_as(b, TAZZA_INT64));
+    bool first = tz_is_signed(a->dtype), below = op == TAZZA_LESS || op == TAZZA_LESS_EQUAL;
+    tazza_expr *wide = tz_lazy_as(first ? a : b, TAZZA_INT64), *natural = tz_keep(first ? b : a);
+    tazza_expr *negative = APPLY("Less", TAZZA_BOOL, tz_keep(wide), tazza_expr_integer(0));
+    tazza_expr *bits = tazza_expr_cast(wide, TAZZA_UINT64);
+    return tazza_expr_where(
+        negative, tz_lazy_full(TAZZA_BOOL, op != TAZZA_EQUAL && below == first, 0, NULL),
+        APPLY(spelling, TAZZA_BOOL, first ? bits : natural, first ? natural : bits));
+}
+
+static tazza_expr *compare(tazza_binary op, const tazza_expr *a, const tazza_expr *b,
+                           tazza_dtype dtype) {
+    bool negated = op == TAZZA_NOT_EQUAL;
+    if (negated) op = TAZZA_EQUAL;
+    tazza_expr *x = tz_lazy_as(a, dtype), *y = tz_lazy_as(b, dtype);
+    bool inexact = !tz_is_float(a->dtype) && !tz_is_float(b->dtype) &&
+                   (tz_is_float(dtype) || x->status || y->status);
+    tazza_expr *result = inexact ? tz_lazy_finish(TZ_OPERANDS(x, y), compare_integers(op, a, b))
+                                 : APPLY(binary_ufuncs[op].spelling, TAZZA_BOOL, x, y);
+    return negated ? APPLY("Not", TAZZA_BOOL, result) : result;
+}
+
+static tazza_expr *binary(tazza_binary op, tazza_expr *a, tazza_expr *b) {
+    if (op == TAZZA_SET || (size_t)op >= TZ_COUNT(binary_ufuncs))
+        return tz_lazy_fail(TAZZA_BAD_ARGUMENT, "%d is not a binary operator", (int)op);
+    const ufunc *f = &binary_ufuncs[op];
+    tazza_dtype dtype = working_type(f, TZ_OPERANDS(a, b));
+    TZ_REFUSE(check_type(f, dtype));
+    if (f->typing == ORDER) return compare(op, a, b, dtype);
+    if (op == TAZZA_POWER) return power(a, b, dtype);
+    if (op == TAZZA_REMAINDER && !tz_is_float(dtype)) return integer_remainder(a, b, dtype);
+    return APPLY(spelling_for(f, dtype), dtype, tz_lazy_as(a, dtype), tz_lazy_as(b, dtype));
+}
+
+tazza_expr *tazza_expr_binary(tazza_binary op, tazza_expr *a, tazza_expr *b) {
+    return TZ_CONSUMING(binary(op, a, b), a, b);
+}
