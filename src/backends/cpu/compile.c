@@ -74,7 +74,7 @@ static bool has_code(const tz_instruction *i, const tz_node *node) {
     (i->source_type == TAZZA_##source && i->type == TAZZA_##target) ||
     if (i->opcode == TZ_CAST) return TZ_CASTS(IS_CAST) false;
     if (i->opcode < TZ_ADD) return true;
-    if (node->inputs[0]->fact->dtype != i->source_type) return false;
+    if (!node->inputs[0] || node->inputs[0]->fact->dtype != i->source_type) return false;
     if ((i->opcode == TZ_MIN || i->opcode == TZ_MAX) && node->input_count != 2) return false;
     return i->source_type == TAZZA_FLOAT32 ||
            (i->source_type == TAZZA_FLOAT64 && i->opcode < TZ_POW) ||

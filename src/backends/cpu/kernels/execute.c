@@ -47,11 +47,14 @@ typedef struct sources {
 DEFINE_INTEGER(on_int32, int32_t, uint32_t)
 DEFINE_INTEGER(on_int64, int64_t, uint64_t)
 
+/* Without a branch, which would keep the loop from being vectorised. */
+#define OR_NAN(condition) ((condition) | (isnan(a[j]) != 0))
+
 static void on_float64(tz_opcode opcode, sources s, int64_t count, void *to) {
     switch (opcode) {
         COMMON_CASES(double, double);
-    case TZ_MIN: CHUNKS(double, double, double, (a[j] < b[j]) | (isnan(a[j]) != 0) ? a[j] : b[j]);
-    case TZ_MAX: CHUNKS(double, double, double, (a[j] > b[j]) | (isnan(a[j]) != 0) ? a[j] : b[j]);
+    case TZ_MIN: CHUNKS(double, double, double, OR_NAN(a[j] < b[j]) ? a[j] : b[j]);
+    case TZ_MAX: CHUNKS(double, double, double, OR_NAN(a[j] > b[j]) ? a[j] : b[j]);
     case TZ_ABS: CHUNKS(double, double, double, fabs(a[j]));
     case TZ_DIV: CHUNKS(double, double, double, a[j] / b[j]);
     case TZ_SQRT: CHUNKS(double, double, double, sqrt(a[j]));
