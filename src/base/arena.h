@@ -30,9 +30,9 @@ void *tz_arena_take(tz_arena *arena, size_t count, size_t size);
 void *tz_arena_copy(tz_arena *arena, const void *items, size_t count, size_t size);
 #define TZ_NEW(arena, type, count) ((type *)tz_arena_zeros(arena, (size_t)(count), sizeof(type)))
 
-/* Calls `cleanup(argument)` when the arena is released or reset. Make `argument` in the arena and
+/* Calls `run(argument)` when the arena is released or reset. Make `argument` in the arena and
  * register it before acquiring what it will hold, since registering allocates. */
-void tz_arena_defer(tz_arena *arena, void (*cleanup)(void *argument), void *argument);
+void tz_arena_defer(tz_arena *arena, void (*run)(void *argument), void *argument);
 /* An arena that can be released early, and is at the latest released with its parent. */
 tz_arena *tz_arena_child(tz_arena *parent);
 
