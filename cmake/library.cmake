@@ -3,29 +3,13 @@ find_package(Threads REQUIRED)
 find_library(NANOPB_LIBRARY libprotobuf-nanopb.a REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-file(GLOB kernel_sources CONFIGURE_DEPENDS src/backends/cpu/kernels/*.c)
 list(FILTER sources EXCLUDE REGEX "/backends/cpu/kernels/")
 
 add_library(tazza_objects OBJECT ${sources})
 target_include_directories(tazza_objects PRIVATE include src)
 set(objects $<TARGET_OBJECTS:tazza_objects>)
 
-# The same kernel sources are compiled once for each instruction set.
-set(isas plain)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  list(APPEND isas avx2 avx512)
-endif()
-set(flags_avx2 -mavx2 -mfma)
-set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
-if(kernel_sources)
-  foreach(isa ${isas})
-    add_library(tazza_${isa} OBJECT ${kernel_sources})
-    target_include_directories(tazza_${isa} PRIVATE include src)
-    target_compile_definitions(tazza_${isa} PRIVATE TZ_TARGET_${isa})
-    target_compile_options(tazza_${isa} PRIVATE ${flags_${isa}} -ftree-vectorize)
-    list(APPEND objects $<TARGET_OBJECTS:tazza_${isa}>)
-  endforeach()
-endif()
+include(cmake/kernels.cmake)
 
 # The archive holds nanopb too, so that its users need nothing else installed.
 add_custom_command(OUTPUT nanopb.o DEPENDS ${NANOPB_LIBRARY} VERBATIM

@@ -6,18 +6,24 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
-static const char *const isa_names[] = {"plain", "avx2", "avx512"};
+#define NAME_OF(NAME, name, floats) #name,
+#define LISTED(NAME, name, floats) " " #name
+static const char *const isa_names[] = {TZ_ISAS(NAME_OF)};
 
 const char *tz_isa_name(tz_isa isa) { return isa_names[isa]; }
 
 static tz_isa best_isa(void) {
-#ifdef __x86_64__
+#if defined(__x86_64__)
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return TZ_ISA_PLAIN;
     bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                   __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-    return avx512 ? TZ_ISA_AVX512 : TZ_ISA_AVX2;
+    if (!avx512) return TZ_ISA_AVX2;
+    return __builtin_cpu_supports("avx512vnni") ? TZ_ISA_VNNI : TZ_ISA_AVX512;
+#elif defined(__aarch64__)
+    return getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? TZ_ISA_NEONDOT : TZ_ISA_NEON;
 #else
     return TZ_ISA_PLAIN;
 #endif
@@ -32,13 +38,16 @@ tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
         if (isa < *out) *out = isa;
         return TAZZA_OK;
     }
-    return tz_fail(err, TAZZA_BAD_ARGUMENT, "TAZZA_ISA is \"%s\"; expected avx512, avx2 or plain",
-                   cap);
+    return tz_fail(err, TAZZA_BAD_ARGUMENT, "TAZZA_ISA is \"%s\"; expected one of:%s", cap,
+                   TZ_ISAS(LISTED));
 }
 
 int64_t tz_l2_size(void) {
+#ifdef _SC_LEVEL2_CACHE_SIZE
     long size = sysconf(_SC_LEVEL2_CACHE_SIZE);
-    return size > 0 ? size : 512 << 10;
+    if (size > 0) return size;
+#endif
+    return 512 << 10;
 }
 
 /* Up to two numbers from the start of a file; a word such as "max" reads as 0. */

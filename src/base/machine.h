@@ -4,7 +4,21 @@
 
 #include "base/status.h"
 
-typedef enum tz_isa { TZ_ISA_PLAIN, TZ_ISA_AVX2, TZ_ISA_AVX512 } tz_isa;
+/* This architecture's instruction sets, each of which includes those before it. Some add only
+ * integer instructions, and share another's float kernels: X(NAME, name, name for floats). */
+// clang-format off
+#if defined(__x86_64__)
+#define TZ_ISAS(X) \
+    X(PLAIN, plain, plain) X(AVX2, avx2, avx2) X(AVX512, avx512, avx512) X(VNNI, vnni, avx512)
+#elif defined(__aarch64__)
+#define TZ_ISAS(X) X(PLAIN, plain, plain) X(NEON, neon, neon) X(NEONDOT, neondot, neon)
+#else
+#define TZ_ISAS(X) X(PLAIN, plain, plain)
+#endif
+// clang-format on
+
+#define TZ_ISA_ENUMERATOR(NAME, name, floats) TZ_ISA_##NAME,
+typedef enum tz_isa { TZ_ISAS(TZ_ISA_ENUMERATOR) TZ_ISA_COUNT } tz_isa;
 
 /* The best instruction set of this CPU, capped by the environment variable TAZZA_ISA. */
 tazza_status tz_choose_isa(tz_isa *out, tazza_error *err);

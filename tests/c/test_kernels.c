@@ -372,7 +372,7 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
     tz_text_add(&kernels, " ");
     run_on(graph, (tazza_options){.backends = "ref", .skip_optimization = 1}, inputs, want,
            &kernels, text);
-    for (int variant = 0; variant < 6; variant++) {
+    for (int variant = 0; variant < 2 * TZ_ISA_COUNT; variant++) {
         const char *isa = tz_isa_name((tz_isa)(variant / 2));
         tazza_value *got[MOST_PORTS] = {0};
         setenv("TAZZA_ISA", isa, 1);

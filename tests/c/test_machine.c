@@ -67,7 +67,7 @@ static void test_the_cap_on_instruction_sets(void **state) {
     tazza_error err;
     unsetenv("TAZZA_ISA");
     expect_ok(tz_choose_isa(&best, &err), &err);
-    for (tz_isa isa = TZ_ISA_PLAIN; isa <= TZ_ISA_AVX512; isa++) {
+    for (tz_isa isa = TZ_ISA_PLAIN; isa < TZ_ISA_COUNT; isa++) {
         setenv("TAZZA_ISA", tz_isa_name(isa), 1);
         expect_ok(tz_choose_isa(&capped, &err), &err);
         assert_int_equal(capped, tz_min(isa, best));

@@ -70,9 +70,9 @@ static void test_errors_are_within_their_bounds(void **state) {
     (void)state;
     tazza_value *x = arguments(), *y = NULL;
     tz_arena arena = tz_arena_make(NULL);
-    for (size_t variant = 0; variant < 3 * TZ_COUNT(functions); variant++) {
-        const size_t f = variant / 3;
-        const char *isa = tz_isa_name((tz_isa)(variant % 3));
+    for (size_t variant = 0; variant < TZ_ISA_COUNT * TZ_COUNT(functions); variant++) {
+        const size_t f = variant / TZ_ISA_COUNT;
+        const char *isa = tz_isa_name((tz_isa)(variant % TZ_ISA_COUNT));
         setenv("TAZZA_ISA", isa, 1);
         tazza_session *session =
             session_of(tz_format(&arena, "x = float32[N]; y = %s; > y", functions[f].call),

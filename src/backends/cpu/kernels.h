@@ -149,14 +149,13 @@ typedef struct tz_kernels {
                             const tz_finish *finish);
 } tz_kernels;
 
-extern const tz_kernels tz_kernels_plain, tz_kernels_avx2, tz_kernels_avx512;
-
 static inline const tz_kernels *tz_kernels_for(tz_isa isa) {
-#ifdef __x86_64__
-    if (isa != TZ_ISA_PLAIN) return isa == TZ_ISA_AVX512 ? &tz_kernels_avx512 : &tz_kernels_avx2;
-#endif
-    (void)isa;
-    return &tz_kernels_plain;
+#define TZ_IF_CHOSEN(NAME, name, floats)         \
+    extern const tz_kernels tz_kernels_##floats; \
+    if (isa == TZ_ISA_##NAME) return &tz_kernels_##floats;
+    TZ_ISAS(TZ_IF_CHOSEN)
+#undef TZ_IF_CHOSEN
+    __builtin_unreachable();
 }
 
 #endif

@@ -8,16 +8,23 @@
 
 #include "backends/cpu/kernels.h"
 
+/* The build defines TZ_TARGET as the set's name, and TZ_TARGET_<name>. With vnni it also defines
+ * TZ_TARGET_avx512, and with neondot TZ_TARGET_neon. */
+#define TZ_SUFFIXED(name, target) name##_##target
+#define TZ_EXPANDED(name, target) TZ_SUFFIXED(name, target)
+#define TZ_ISA(name) TZ_EXPANDED(name, TZ_TARGET)
+
+/* A tile of sums takes 24 of 32 registers, or 12 of 16. */
 #if defined(TZ_TARGET_avx512)
-#define TZ_ISA(name) name##_avx512
 #define TZ_LANES 16
 #define TZ_TILE_VECTORS 4
 #elif defined(TZ_TARGET_avx2)
-#define TZ_ISA(name) name##_avx2
 #define TZ_LANES 8
 #define TZ_TILE_VECTORS 2
+#elif defined(TZ_TARGET_neon)
+#define TZ_LANES 4
+#define TZ_TILE_VECTORS 4
 #else
-#define TZ_ISA(name) name##_plain
 #define TZ_LANES 4
 #define TZ_TILE_VECTORS 2
 #endif
@@ -93,6 +100,30 @@ TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
     *high = _mm256_permute2f128_ps(lows, highs, 0x31);
 }
 
+#elif defined(TZ_TARGET_neon)
+#include <arm_neon.h>
+
+TZ_INLINE tz_vf tz_vfma(tz_vf a, tz_vf b, tz_vf c) { return vfmaq_f32(c, a, b); }
+TZ_INLINE tz_vf tz_vmax(tz_vf a, tz_vf b) { return vbslq_f32(vcgtq_f32(a, b), a, b); }
+TZ_INLINE tz_vf tz_vmin(tz_vf a, tz_vf b) { return vbslq_f32(vcltq_f32(a, b), a, b); }
+TZ_INLINE tz_vf tz_vsqrt(tz_vf a) { return vsqrtq_f32(a); }
+/* Lane by lane: a call to memcpy would spill every register. */
+TZ_INLINE tz_vf tz_vload_first(const float *from, int64_t count) {
+    float32x4_t v = vdupq_n_f32(0);
+    if (count > 0) v = vld1q_lane_f32(from, v, 0);
+    if (count > 1) v = vld1q_lane_f32(from + 1, v, 1);
+    return count > 2 ? vld1q_lane_f32(from + 2, v, 2) : v;
+}
+TZ_INLINE void tz_vstore_first(float *to, int64_t count, tz_vf v) {
+    if (count > 0) vst1q_lane_f32(to, v, 0);
+    if (count > 1) vst1q_lane_f32(to + 1, v, 1);
+    if (count > 2) vst1q_lane_f32(to + 2, v, 2);
+}
+TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
+    *low = vzip1q_f32(a, b);
+    *high = vzip2q_f32(a, b);
+}
+
 #else
 
 TZ_INLINE tz_vf tz_vfma(tz_vf a, tz_vf b, tz_vf c) { return a * b + c; }
@@ -146,6 +177,12 @@ TZ_INLINE tz_vf tz_vfold(tz_vf v, tz_vf (*combine)(tz_vf, tz_vf)) {
 }
 
 /* NaN stays. */
-TZ_INLINE tz_vf tz_vclamp(tz_vf v, tz_vf low, tz_vf high) { return tz_vmin(high, tz_vmax(low, v)); }
+TZ_INLINE tz_vf tz_vclamp(tz_vf v, tz_vf low, tz_vf high) {
+#ifdef TZ_TARGET_neon
+    return vminq_f32(high, vmaxq_f32(low, v));
+#else
+    return tz_vmin(high, tz_vmax(low, v));
+#endif
+}
 
 #endif
