@@ -4,7 +4,7 @@
 // clang-format off
 #define TZ_QUANT_OPS(X) \
     X(conv_integer) X(dequantize_linear) X(dequantize_packed) X(dynamic_quantize_linear) \
-    X(lookup) X(matmul_integer) X(pack) X(qlinear_conv) X(qlinear_matmul) X(quantize_linear) \
+    X(byte_table) X(matmul_integer) X(pack) X(qlinear_conv) X(qlinear_matmul) X(quantize_linear) \
     X(rescale) X(unpack)
 // clang-format on
 

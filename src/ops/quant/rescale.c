@@ -56,9 +56,9 @@ const tz_op tz_op_rescale = {
     .reference = rescale_reference,
 };
 
-/* ---- tazza.Lookup ---- */
+/* ---- tazza.ByteTable ---- */
 
-static tazza_status lookup_infer(tz_infer *cx) {
+static tazza_status table_infer(tz_infer *cx) {
     const tz_data *table = tz_attr_tensor(cx->node, "table");
     if (table->count != UINT8_MAX + 1 || table->dtype == TAZZA_STRING)
         return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "the table is %s; expected 256 numbers",
@@ -66,7 +66,7 @@ static tazza_status lookup_infer(tz_infer *cx) {
     return tz_infer_broadcast(cx, table->dtype);
 }
 
-static tazza_status lookup_reference(const tz_call *call) {
+static tazza_status table_reference(const tz_call *call) {
     const char *table = tz_attr_tensor(call->node, "table")->data;
     const uint8_t *x = call->in[0]->data;
     const size_t size = tazza_dtype_size(call->out[0]->dtype), count = (size_t)call->out[0]->count;
@@ -78,13 +78,13 @@ static tazza_status lookup_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
-const tz_op tz_op_lookup = {
-    .name = "tazza.Lookup",
+const tz_op tz_op_byte_table = {
+    .name = "tazza.ByteTable",
     .schema = "(X: int8|uint8) -> (Y: any)",
     .attributes = "table: tensor",
     .doc = "Any function of a byte: the entry, of the table's 256, at the byte's unsigned value. "
            "The table is an attribute so that the operator fuses as an elementwise one.",
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
-    .infer = lookup_infer,
-    .reference = lookup_reference,
+    .infer = table_infer,
+    .reference = table_reference,
 };
