@@ -11,7 +11,7 @@
 #ifndef TAZZA_EXPR_H
 #define TAZZA_EXPR_H
 
-#include "tazza.h"
+#include "stream.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -167,28 +167,11 @@ TAZZA_API int tazza_expr_threads(void);
 /* How many expressions this process has compiled. Those that hit the cache add nothing. */
 TAZZA_API int64_t tazza_expr_compilations(void);
 
-/* A thread that does assignments in the order in which they were queued. A failure does not stop
- * the later ones. Streams and events belong to the process that made them, and fail in a forked
- * one. */
-typedef struct tazza_stream tazza_stream;
-typedef struct tazza_event tazza_event;
-
-TAZZA_API tazza_status tazza_stream_create(tazza_stream **out, tazza_error *err);
-/* Queues a tazza_expr_assign, unless an expression carries an error. `event` may be NULL; if not,
- * the caller frees `*event`, which holds the expressions until then. */
+/* Queues a tazza_expr_assign, unless an expression carries an error. The event holds the
+ * expressions until it is freed. */
 TAZZA_API tazza_status tazza_stream_assign(tazza_stream *stream, tazza_expr *target,
                                            tazza_binary op, tazza_expr *source, tazza_event **event,
                                            tazza_error *err);
-/* Waits for all that is queued, and gives the first failure since it was last called. */
-TAZZA_API tazza_status tazza_stream_wait(tazza_stream *stream, tazza_error *err);
-/* Waits first. Events stay valid. */
-TAZZA_API void tazza_stream_free(tazza_stream *stream);
-
-TAZZA_API bool tazza_event_is_done(const tazza_event *event);
-/* Waits for the assignment, and gives its status. */
-TAZZA_API tazza_status tazza_event_wait(tazza_event *event, tazza_error *err);
-/* Does not wait, nor cancel. */
-TAZZA_API void tazza_event_free(tazza_event *event);
 
 #ifdef __cplusplus
 }

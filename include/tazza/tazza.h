@@ -35,6 +35,7 @@ typedef enum tazza_status {
     TAZZA_BAD_SHAPE = 6,
     TAZZA_BAD_DATA = 7, /* a value met while running, such as an index out of range */
     TAZZA_NO_MEMORY = 8,
+    TAZZA_CANCELLED = 9,
 } tazza_status;
 
 typedef struct tazza_error {
