@@ -29,6 +29,7 @@ static bool spell_out(tz_builder *b, tz_node *node, void *unused) {
         node->op->expand(b, node);
         return true;
     }
+    if (is_ours(node) && !node->output_count) return true; /* a check, which changes no result */
     if (is_ours(node)) tz_builder_fail(b, TAZZA_UNSUPPORTED, "ONNX has no such operator");
     conform(b, node);
     /* An upgrade could not know a type that is known by now. */

@@ -3,6 +3,8 @@
 
 // clang-format off
 #define TZ_CONTROL_OPS(X) \
+    X(assert) \
+    X(assert_equal) \
     X(if) \
     X(loop) \
     X(scan) \
