@@ -18,7 +18,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
                     -Werror=implicit-function-declaration -ffp-contract=off -fno-math-errno
-                    -ffunction-sections -fdata-sections)
+                    -fsigned-char -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 if(TAZZA_SANITIZE)
   add_compile_options(-fsanitize=${TAZZA_SANITIZE} -fno-sanitize-recover=all -g -O1 -UNDEBUG)

@@ -396,8 +396,8 @@ typedef struct family {
 
 static void test_family(void **state) {
     const family *f = *state;
-    const char *longer = getenv("TAZZA_TEST_SCALE");
-    const int cases = f->cases * (longer ? (int)strtol(longer, NULL, 10) : 1);
+    const char *scale = getenv("TAZZA_TEST_SCALE");
+    const int cases = (int)(f->cases * (scale ? strtod(scale, NULL) : 1));
     int reached = 0;
     for (int i = 0; i < cases; i++) {
         tz_arena arena = tz_arena_make(NULL);

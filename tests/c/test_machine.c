@@ -77,9 +77,21 @@ static void test_the_cap_on_instruction_sets(void **state) {
     expect_contains(err.message, "sse9");
 }
 
+static void test_the_instruction_set_of_an_emulated_cpu(void **state) {
+    (void)state;
+    const char *expected = getenv("TAZZA_TEST_ISA");
+    if (!expected) skip(); /* only an emulator's CPU is known beforehand */
+    tz_isa best;
+    tazza_error err;
+    unsetenv("TAZZA_ISA");
+    expect_ok(tz_choose_isa(&best, &err), &err);
+    assert_string_equal(tz_isa_name(best), expected);
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(test_quotas_of_control_groups),
-                                       cmocka_unit_test(test_affinity),
-                                       cmocka_unit_test(test_the_cap_on_instruction_sets)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_quotas_of_control_groups), cmocka_unit_test(test_affinity),
+        cmocka_unit_test(test_the_instruction_set_of_an_emulated_cpu),
+        cmocka_unit_test(test_the_cap_on_instruction_sets)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
