@@ -8,22 +8,31 @@ typedef struct integers {
     bool given;
 } integers;
 
+static bool add_integer(integers *list, PyObject *item) {
+    Py_ssize_t value = PyNumber_AsSsize_t(item, NULL);
+    if (value == -1 && PyErr_Occurred()) return false;
+    list->dims[list->count] = value;
+    list->axes[list->count++] = value < INT_MIN ? INT_MIN : value > INT_MAX ? INT_MAX : (int)value;
+    return true;
+}
+
 /* None, an integer or a sequence of them. */
 static int parse_integers(PyObject *object, void *out) {
     integers *list = out;
-    *list = (integers){.given = object != Py_None};
-    PyArray_Dims parsed = {0};
-    if (list->given && !PyArray_IntpConverter(object, &parsed)) return 0;
-    list->count = parsed.len;
-    for (int i = 0; i < parsed.len && i < TAZZA_EXPR_MAX_RANK; i++) {
-        int64_t value = list->dims[i] = parsed.ptr[i];
-        list->axes[i] = value < INT_MIN ? INT_MIN : value > INT_MAX ? INT_MAX : (int)value;
+    list->count = 0;
+    if (!(list->given = object != Py_None)) return true;
+    if (!PySequence_Check(object) ||
+        (PyArray_Check(object) && !PyArray_NDIM((PyArrayObject *)object)))
+        return add_integer(list, object);
+    Py_ssize_t count = PySequence_Size(object);
+    if (count > TAZZA_EXPR_MAX_RANK)
+        tzpy_fail(TAZZA_BAD_SHAPE, "found %zd axes; the limit is %d", count, TAZZA_EXPR_MAX_RANK);
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PySequence_GetItem(object, i);
+        if (item) add_integer(list, item);
+        Py_XDECREF(item);
     }
-    PyDimMem_FREE(parsed.ptr);
-    if (parsed.len > TAZZA_EXPR_MAX_RANK)
-        tzpy_fail(TAZZA_BAD_SHAPE, "found %d axes; the limit is %d", parsed.len,
-                  TAZZA_EXPR_MAX_RANK);
-    return parsed.len <= TAZZA_EXPR_MAX_RANK;
+    return !PyErr_Occurred();
 }
 
 static const int *axes_of(const integers *list) { return list->given ? list->axes : NULL; }

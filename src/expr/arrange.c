@@ -38,7 +38,7 @@ static tazza_expr *join_shapes(tz_operands parts, int axis, shape *joined) {
 
 static tazza_expr *concat(tz_operands parts, int axis) {
     if (parts.count < 1) return tz_lazy_fail(TAZZA_BAD_ARGUMENT, "there is nothing to concatenate");
-    shape s;
+    shape s = {0};
     TZ_REFUSE(tz_lazy_check_axis(parts.items[0], &axis));
     TZ_REFUSE(join_shapes(parts, axis, &s));
     tazza_expr **inputs = malloc((size_t)parts.count * sizeof *inputs);
@@ -71,7 +71,7 @@ static tazza_expr *pad(const tazza_expr *x, int axis, int64_t before, int64_t af
                             tz_lazy_show(value).text);
     shape s = shape_of(x);
     s.dims[axis] += before + after;
-    return tz_lazy_node((tz_lazy_operator){TZ_LAZY_OTHER, "Pad", x->dtype}, s.rank, s.dims,
+    return tz_lazy_node((tz_lazy_operator){TZ_LAZY_OTHER, "Pad", .dtype = x->dtype}, s.rank, s.dims,
                         TZ_OPERANDS(tz_keep(x),
                                     tz_lazy_list(TZ_LAZY_SIZES, 2, (int64_t[]){before, after}),
                                     tz_lazy_as(value, x->dtype),
@@ -162,15 +162,16 @@ static tazza_expr *as_places(const tazza_expr *places) {
     int64_t dims[TZ_MAX_RANK] = {0};
     dims[places->rank - 1] = places->dims[places->rank - 1];
     return tz_lazy_node(
-        (tz_lazy_operator){TZ_LAZY_OTHER, "Reshape", TAZZA_INT64}, places->rank, places->dims,
+        (tz_lazy_operator){TZ_LAZY_RESHAPE, "Reshape", .dtype = TAZZA_INT64}, places->rank,
+        places->dims,
         TZ_OPERANDS(as_indices(places), tz_lazy_list(TZ_LAZY_CONSTANT, places->rank, dims)));
 }
 
 static tazza_expr *gather(const tazza_expr *x, const tazza_expr *places) {
-    shape s;
+    shape s = {0};
     TZ_REFUSE(shape_at(x, places, &s));
-    return tz_lazy_node((tz_lazy_operator){TZ_LAZY_OTHER, "GatherND", x->dtype}, s.rank, s.dims,
-                        TZ_OPERANDS(tz_keep(x), as_places(places)));
+    return tz_lazy_node((tz_lazy_operator){TZ_LAZY_OTHER, "GatherND", .dtype = x->dtype}, s.rank,
+                        s.dims, TZ_OPERANDS(tz_keep(x), as_places(places)));
 }
 
 tazza_expr *tazza_expr_gather(tazza_expr *x, tazza_expr *places) {
@@ -179,9 +180,10 @@ tazza_expr *tazza_expr_gather(tazza_expr *x, tazza_expr *places) {
 
 static tazza_expr *scatter(const tazza_expr *x, const tazza_expr *places, const tazza_expr *values,
                            bool add) {
-    shape s;
+    shape s = {0};
     TZ_REFUSE(shape_at(x, places, &s));
-    tz_lazy_operator op = {TZ_LAZY_OTHER, add ? "ScatterND reduction=add" : "ScatterND", x->dtype};
+    tz_lazy_operator op = {TZ_LAZY_OTHER, add ? "ScatterND reduction=add" : "ScatterND",
+                           .dtype = x->dtype};
     tazza_expr *updates = tazza_expr_broadcast(tz_lazy_as(values, x->dtype), s.rank, s.dims);
     if (!places->count) return TZ_CONSUMING(tz_lazy_value(tz_keep(x)), updates);
     return tz_lazy_node(op, x->rank, x->dims, TZ_OPERANDS(tz_keep(x), as_places(places), updates));
@@ -193,6 +195,6 @@ tazza_expr *tazza_expr_scatter(tazza_expr *x, tazza_expr *places, tazza_expr *va
 
 tazza_expr *tazza_expr_range(int64_t count) {
     return tz_lazy_node(
-        (tz_lazy_operator){TZ_LAZY_OTHER, "Range", TAZZA_INT64}, 1, &count,
+        (tz_lazy_operator){TZ_LAZY_OTHER, "Range", .dtype = TAZZA_INT64}, 1, &count,
         TZ_OPERANDS(tazza_expr_integer(0), tazza_expr_integer(count), tazza_expr_integer(1)));
 }

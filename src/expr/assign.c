@@ -1,83 +1,11 @@
-/* Assignment: down through a target's views to its tensors, and around any overlap. */
+/* Assignment: down through a target's views to its tensors. */
 #include <string.h>
 
-#include "expr/cache.h"
 #include "expr/elementwise.h"
 #include "expr/overlap.h"
+#include "expr/store.h"
+#include "expr/trace.h"
 #include "expr/views.h"
-
-static void free_held(void *slot) { tazza_expr_free(*(tazza_expr **)slot); }
-
-/* A place for an expression that is freed with the arena. */
-static tazza_expr **holder(tz_arena *arena) {
-    tazza_expr **slot = TZ_NEW(arena, tazza_expr *, 1);
-    tz_arena_defer(arena, free_held, (void *)slot);
-    return slot;
-}
-
-/* Declares `name` as the expression `made`, which the arena frees, and returns if it failed. */
-#define HOLD(name, made)                            \
-    tazza_expr **name##_slot = holder(arena);       \
-    const tazza_expr *name = *name##_slot = (made); \
-    TZ_TRY(tazza_expr_check(name, err))
-
-/* ---- Into one tensor ---- */
-
-/* Whether writing `target` could change an element that is yet to be read. */
-static bool needs_temporary(tz_arena *arena, const tz_trace *trace, const tazza_expr *target) {
-    bool in_place = false;
-    for (size_t n = 0; n < trace->steps.count; n++) {
-        const tazza_expr *x = trace->steps.items[n].node;
-        if (!x->shared) continue;
-        if (tz_lazy_same_places(x, target))
-            in_place = true;
-        else if (tz_lazy_overlap(x, target))
-            return true;
-    }
-    if (!in_place) return false;
-    /* These write their output before the elementwise operators around them have read theirs. */
-    if (trace->kinds & (1U << TZ_LAZY_PRODUCT | 1U << TZ_LAZY_CONCAT)) return true;
-    bool *moved = TZ_NEW(arena, bool, trace->steps.count);
-    for (size_t n = trace->steps.count; n-- > 0;) {
-        const tz_traced *step = &trace->steps.items[n];
-        const tazza_expr *x = step->node;
-        if (moved[n] && x->shared && tz_lazy_same_places(x, target)) return true;
-        for (int i = 0; i < x->input_count; i++)
-            moved[trace->key.items[step->inputs + (size_t)i]] |=
-                moved[n] || x->kind != TZ_LAZY_ELEMENTWISE;
-    }
-    return false;
-}
-
-/* `source` has the type and shape of the tensor `target`. */
-static tazza_status store(tz_arena *arena, const tazza_expr *target, const tazza_expr *source,
-                          tazza_error *err) {
-    while (source->kind == TZ_LAZY_ELEMENTWISE && !source->spelling) source = source->inputs[0];
-    bool plain = source->kind == TZ_LAZY_TENSOR;
-    if (!target->count || (plain && tz_lazy_same_places(source, target))) return TAZZA_OK;
-    tz_trace trace = tz_trace_make(arena, source);
-    tz_data to = {0};
-    tz_lazy_header(target, &to);
-    size_t size = tazza_dtype_size(to.dtype);
-    bool direct = (plain || tz_lazy_is_aligned(target)) && !needs_temporary(arena, &trace, target);
-    if (!direct) to.data = tz_arena_take(arena, (size_t)to.count, size);
-    if (!direct || tz_is_dense(&to)) to.strides = NULL;
-    if (plain)
-        tz_copy_strided(to.rank, to.dims, size, to.data, to.strides, source->data, source->numbers);
-    else
-        TZ_TRY(tz_trace_run(arena, &trace, &to, err));
-    if (!direct)
-        tz_copy_strided(to.rank, to.dims, size, target->data, target->numbers, to.data, NULL);
-    return TAZZA_OK;
-}
-
-/* A tensor in the arena with the elements that `x` has now. */
-static tazza_status snapshot(tz_arena *arena, const tazza_expr **x, tazza_error *err) {
-    const tazza_expr *from = *x;
-    void *memory = tz_arena_take(arena, (size_t)from->count, tazza_dtype_size(from->dtype));
-    HOLD(copy, tazza_expr_tensor(from->dtype, from->rank, from->dims, NULL, memory));
-    return store(arena, *x = copy, from, err);
-}
 
 /* NumPy's "same_kind": no step down from float to signed to unsigned to bool. */
 static int kind_of(tazza_dtype dtype) {
@@ -114,7 +42,7 @@ static tazza_status into_parts(tz_arena *arena, const tazza_expr *target, tazza_
     int axis = (int)target->numbers[0];
     int64_t begin = 0;
     for (int i = 0; i < target->input_count; begin += target->inputs[i++]->dims[axis]) {
-        HOLD(part, part_of(source, axis, begin, target->inputs[i]->dims[axis]));
+        TZ_HOLD(part, part_of(source, axis, begin, target->inputs[i]->dims[axis]));
         tz_arena *own = tz_arena_child(arena);
         TZ_TRY(distribute(own, target->inputs[i], op, part, err));
         tz_arena_release(own);
@@ -126,8 +54,8 @@ static tazza_status into_parts(tz_arena *arena, const tazza_expr *target, tazza_
 static tazza_status into_slice(tz_arena *arena, const tazza_expr *target, tazza_binary op,
                                const tazza_expr *source, tazza_error *err) {
     const tazza_expr *whole = target->inputs[0];
-    TZ_TRY(snapshot(arena, &whole, err));
-    HOLD(part, tz_lazy_slice_like(whole, target));
+    TZ_TRY(tz_lazy_snapshot(arena, &whole, err));
+    TZ_HOLD(part, tz_lazy_slice_like(whole, target));
     TZ_TRY(distribute(arena, part, op, source, err));
     return distribute(arena, target->inputs[0], TAZZA_SET, whole, err);
 }
@@ -147,12 +75,12 @@ static tazza_expr *undo(const tazza_expr *view, const tazza_expr *source) {
 static tazza_status distribute(tz_arena *arena, const tazza_expr *target, tazza_binary op,
                                const tazza_expr *source, tazza_error *err) {
     if (target->kind == TZ_LAZY_TENSOR) {
-        HOLD(result, outcome(target, op, source));
-        return store(arena, target, result, err);
+        TZ_HOLD(result, outcome(target, op, source));
+        return tz_lazy_store(arena, target, result, err);
     }
     if (target->kind == TZ_LAZY_CONCAT) return into_parts(arena, target, op, source, err);
     if (target->kind == TZ_LAZY_SLICE) return into_slice(arena, target, op, source, err);
-    HOLD(inner, undo(target, source));
+    TZ_HOLD(inner, undo(target, source));
     return distribute(arena, target->inputs[0], op, inner, err);
 }
 
@@ -203,10 +131,10 @@ static bool is_same_view(const tazza_expr *a, const tazza_expr *b) {
 static tazza_status into_view(tz_arena *arena, const tazza_expr *target, const tensor_list *tensors,
                               tazza_binary op, const tazza_expr *source, tazza_error *err) {
     if (op == TAZZA_SET && is_same_view(target, source)) return TAZZA_OK;
-    HOLD(checked, outcome(target, op, source)); /* so that a refusal comes before any write */
-    if (needs_snapshot(arena, tensors, source)) TZ_TRY(snapshot(arena, &source, err));
-    HOLD(full, source->rank ? tazza_expr_broadcast(tz_keep(source), target->rank, target->dims)
-                            : tz_keep(source));
+    TZ_HOLD(checked, outcome(target, op, source)); /* so that a refusal comes before any write */
+    if (needs_snapshot(arena, tensors, source)) TZ_TRY(tz_lazy_snapshot(arena, &source, err));
+    TZ_HOLD(full, source->rank ? tazza_expr_broadcast(tz_keep(source), target->rank, target->dims)
+                               : tz_keep(source));
     return distribute(arena, target, op, full, err);
 }
 
@@ -240,7 +168,7 @@ static tazza_status perform(void *argument) {
     TZ_TRY(list_tensors(arena, target, &tensors, err));
     int extra = source->rank - target->rank; /* as in NumPy, leading axes of size 1 may go */
     if (a->op == TAZZA_SET && extra > 0 && tz_dims_product(source->dims, 0, extra) == 1) {
-        HOLD(trimmed, tazza_expr_reshape(tz_keep(source), target->rank, source->dims + extra));
+        TZ_HOLD(trimmed, tazza_expr_reshape(tz_keep(source), target->rank, source->dims + extra));
         source = trimmed;
     }
     return target->kind == TZ_LAZY_TENSOR ? distribute(arena, target, a->op, source, err)

@@ -28,7 +28,7 @@ static void add_term(search *s, int64_t stride, int64_t most) {
         return;
     }
     for (int i = s->count++; i > at; i--) s->terms[i] = s->terms[i - 1];
-    s->terms[at] = (term){stride, most};
+    s->terms[at] = (term){.stride = stride, .most = most};
 }
 
 static void add_axes(search *s, const tazza_expr *x, int first) {

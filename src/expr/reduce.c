@@ -11,12 +11,12 @@ static const struct {
     [TAZZA_SUM] = {"sum", "ReduceSum keepdims=", false, 0},
     [TAZZA_PROD] = {"prod", "ReduceProd keepdims=", false, 1},
     [TAZZA_MEAN] = {"mean", "ReduceMean keepdims=", false, NAN},
-    [TAZZA_MIN] = {"min", "ReduceMin keepdims=", true},
-    [TAZZA_MAX] = {"max", "ReduceMax keepdims=", true},
+    [TAZZA_MIN] = {"min", "ReduceMin keepdims=", .needs_elements = true},
+    [TAZZA_MAX] = {"max", "ReduceMax keepdims=", .needs_elements = true},
     [TAZZA_ANY] = {"any", "ReduceMax keepdims=", false, 0},
     [TAZZA_ALL] = {"all", "ReduceMin keepdims=", false, 1},
-    [TAZZA_ARGMIN] = {"argmin", "ArgMin keepdims=0 axis=", true},
-    [TAZZA_ARGMAX] = {"argmax", "ArgMax keepdims=0 axis=", true},
+    [TAZZA_ARGMIN] = {"argmin", "ArgMin keepdims=0 axis=", .needs_elements = true},
+    [TAZZA_ARGMAX] = {"argmax", "ArgMax keepdims=0 axis=", .needs_elements = true},
 };
 
 static tazza_dtype working_type(tazza_reduction op, tazza_dtype dtype) {
@@ -102,7 +102,7 @@ static tazza_expr *matmul(tazza_expr *a, tazza_expr *b) {
     tazza_dtype working = dtype == TAZZA_BOOL ? TAZZA_FLOAT32 : dtype;
     if (!a->count || !b->count) return tz_lazy_full(dtype, 0, rank, dims);
     return tazza_expr_cast(
-        tz_lazy_node((tz_lazy_operator){TZ_LAZY_PRODUCT, "MatMul", working}, rank, dims,
+        tz_lazy_node((tz_lazy_operator){TZ_LAZY_PRODUCT, "MatMul", .dtype = working}, rank, dims,
                      TZ_OPERANDS(tz_lazy_as(a, working), tz_lazy_as(b, working))),
         dtype);
 }

@@ -92,7 +92,7 @@ static tz_value *emit_input(tz_builder *b, const tazza_expr *x) {
     const char *name = tz_format(b->arena, "x%zu", b->graph->inputs.count);
     tz_value *value = tz_value_create(b->arena, b->graph, name);
     TZ_PUSH(b->arena, b->graph->inputs,
-            (tz_port){name, value, tz_fact_tensor(b->arena, x->dtype, x->rank, dims)});
+            (tz_port){name, value, .declared = tz_fact_tensor(b->arena, x->dtype, x->rank, dims)});
     return value;
 }
 
@@ -121,6 +121,6 @@ tazza_status tz_trace_graph(tz_arena *arena, const tz_trace *trace, tz_graph **o
             inputs[i] = values[trace->key.items[step->inputs + (size_t)i]];
         values[n] = emit(&b, step->node, inputs);
     }
-    TZ_PUSH(arena, graph->outputs, (tz_port){"result", values[trace->steps.count - 1]});
+    TZ_PUSH(arena, graph->outputs, (tz_port){"result", .value = values[trace->steps.count - 1]});
     return b.status;
 }

@@ -63,6 +63,7 @@ tz_pass tz_pass_plan(tz_arena *arena, const tz_compiled *program, const tz_call 
         const tz_data *t = i + 1 == count           ? result
                            : program->inputs[i] < 0 ? anchor
                                                     : call->in[program->inputs[i]];
+        if (!t) continue; /* a program without an anchor reads none */
         tz_byte_strides(t, shape->rank, pass.strides[i]);
         if (t->count >= largest) largest = t->count, lead = (int)i;
     }

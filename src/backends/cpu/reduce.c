@@ -192,7 +192,7 @@ static void run_parts(const void *argument, int64_t begin, int64_t end, int thre
     const reduction_plan *p = step->sizes;
     tz_cursor cursor;
     tz_cursor_open(&cursor, &p->pass, &step->call, NULL);
-    alignas(TZ_ALIGNMENT) totals own;
+    alignas(TZ_ALIGNMENT) totals own = {0};
     for (int64_t item = begin; item < end; item++) {
         const int64_t tile = item / p->parts, part = item % p->parts;
         totals *t = p->parts > 1 ? (totals *)step->scratch + item : &own;
