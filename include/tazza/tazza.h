@@ -138,7 +138,8 @@ typedef struct tazza_options {
     size_t size; /* sizeof(tazza_options), so that later releases can add fields */
     /* Copied. Its context must outlive the model or session, and the outputs of its runs. */
     const tazza_allocator *allocator;
-    /* Back ends in order of preference. The default is "cpu,ref". */
+    /* Back ends in order of preference, each a name or the path of a shared library. The default
+     * is "cpu,ref". What "cpu" has no kernel for goes to "ref", even if that is not listed. */
     const char *backends;
     /* The arithmetic of float32 products. The default, and so far the only one, is "f32". */
     const char *precision;
@@ -153,6 +154,12 @@ typedef struct tazza_options {
     int32_t map_weights;
     /* Nonzero runs the graph as it was written, with nothing folded or fused. */
     int32_t skip_optimization;
+    /* Back ends that the program holds itself (see backend.h), for `backends` to name. The list
+     * ends with NULL, and the tables must outlive the session. */
+    const struct tazza_backend *const *linked_backends;
+    /* Names of intermediate tensors, or of the nodes that make them, that the session is to have as
+     * outputs after the model's own. The list ends with NULL. */
+    const char *const *extra_outputs;
 } tazza_options;
 
 /* ---- Models ---- */
@@ -217,6 +224,18 @@ TAZZA_API const tazza_port *tazza_session_output(const tazza_session *session, s
 /* The name of one of the session's back ends; how many steps it runs goes to `*steps`. */
 TAZZA_API const char *tazza_session_placement(const tazza_session *session, size_t index,
                                               size_t *steps);
+
+/* Where a node of the simplified graph runs. The library owns it, and may add fields at its end. */
+typedef struct tazza_placement {
+    const char *name; /* of the model's node that it came from; or NULL */
+    const char *op;
+    const char *output;  /* the name of its first; or NULL */
+    const char *backend; /* "plan" for what is settled once for each set of shapes */
+    const char *reason;  /* why each preferred back end did not take it; NULL if there is none */
+} tazza_placement;
+
+/* The main graph's nodes, and then those of its subgraphs. NULL past the last one. */
+TAZZA_API const tazza_placement *tazza_session_node(const tazza_session *session, size_t index);
 
 /* The position of a port. The error for an unknown name lists the known ones. */
 TAZZA_API tazza_status tazza_session_find_input(const tazza_session *session, const char *name,

@@ -1,4 +1,5 @@
 /* One run: checking the caller's inputs, and delivering the outputs. */
+#include "api/device.h"
 #include "api/value.h"
 #include "runtime/diagnosis.h"
 #include "runtime/session.h"
@@ -86,6 +87,8 @@ static tazza_status take_input(const run *r, size_t index) {
     }
     tazza_status status = port->declared ? mismatch(port->declared, r->inputs[index]) : TAZZA_OK;
     if (status) return refuse_input(port, r->inputs[index], status, r->context);
+    if (r->inputs[index]->device)
+        TZ_TRY(tz_check_device_input(r->session, index, r->inputs[index], &r->context->err));
     *input = tz_value_dense(tz_frame_memory(frame), r->inputs[index]);
     if (input->kind == TAZZA_LIST && !input->count) input->dtype = r->session->inputs[index].dtype;
     return TAZZA_OK;
@@ -124,6 +127,11 @@ static tazza_status open_output(const run *r, size_t index) {
             return tz_fail(&r->context->err, TAZZA_BAD_ARGUMENT,
                            "outputs \"%s\" and \"%s\" are the same value",
                            r->session->outputs[i].name, name);
+    if (value->device) {
+        *tz_frame_target(r->context->frame, index) = *value;
+        return tz_check_device_output(r->session, index, value, r->inputs, r->input_count,
+                                      &r->context->err);
+    }
     for (size_t i = 0; i < r->input_count; i++)
         r->shared[index] |= r->inputs[i] && tz_values_overlap(value, r->inputs[i]);
     return TAZZA_OK;

@@ -2,47 +2,11 @@
 #include "runtime/session.h"
 
 #include <string.h>
-#include <strings.h>
 
+#include "api/backends.h"
+#include "api/intermediates.h"
 #include "api/model.h"
 #include "api/options.h"
-#include "backends/cpu/cpu.h"
-#include "backends/ref/ref.h"
-
-/* In the default order of preference. */
-static const tz_backend *const built_in[] = {&tz_backend_cpu, &tz_backend_ref};
-
-static void add_backend(tz_backends *list, const tz_backend *backend) {
-    for (int i = 0; i < list->count; i++)
-        if (list->items[i] == backend) return;
-    if (backend) list->items[list->count++] = backend;
-}
-
-static tazza_status choose_backends(const char *names, tz_backends *list, tazza_error *err) {
-    static const char separators[] = ", ";
-    if (!names) {
-        for (size_t i = 0; i < TZ_COUNT(built_in); i++) add_backend(list, built_in[i]);
-        return TAZZA_OK;
-    }
-    for (const char *at = names + strspn(names, separators); *at; at += strspn(at, separators)) {
-        size_t size = strcspn(at, separators), i = 0;
-        while (i < TZ_COUNT(built_in) &&
-               (strncasecmp(at, built_in[i]->name, size) != 0 || built_in[i]->name[size]))
-            i++;
-        if (i == TZ_COUNT(built_in)) {
-            tz_fail(err, TAZZA_BAD_ARGUMENT, "there is no back end \"%.*s\"; expected one of",
-                    (int)size, at);
-            for (i = 0; i < TZ_COUNT(built_in); i++)
-                tz_explain(err, "%s %s", i ? "," : "", built_in[i]->name);
-            return TAZZA_BAD_ARGUMENT;
-        }
-        add_backend(list, built_in[i]);
-        at += size;
-    }
-    for (int i = 0; i < list->count; i++) add_backend(list, list->items[i]->fallback);
-    return list->count ? TAZZA_OK
-                       : tz_fail(err, TAZZA_BAD_ARGUMENT, "the list of back ends is empty");
-}
 
 typedef struct creation {
     const tazza_model *model;
@@ -60,15 +24,23 @@ static tazza_status create(void *argument) {
         .host = {.optimize = !options->skip_optimization, .map_weights = options->map_weights != 0},
         .plan_cache_size = options->plan_cache_size,
     };
-    TZ_TRY(choose_backends(options->backends, &session->backends, c->err));
     TZ_TRY(tz_choose_isa(&session->host.isa, c->err));
     session->host.l2_size = tz_l2_size();
     session->host.pool =
         tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());
+    TZ_TRY(
+        tz_choose_backends(&session->arena, options, &session->host, &session->backends, c->err));
+    session->backends.placements = TZ_NEW(&session->arena, tz_placements, 1);
+    session->backends.placements->arena = &session->arena;
+    tz_arena *scratch = tz_arena_child(&session->arena);
     const tz_graph *graph = c->model->document.graph;
+    TZ_TRY(tz_blame(c->err, tz_expose(scratch, graph, options->extra_outputs, &graph, c->err), "%s",
+                    c->model->label));
     session->inputs = tz_ports_describe(&session->arena, graph, false);
     session->outputs = tz_ports_describe(&session->arena, graph, true);
-    return tz_blame(c->err, tz_session_compile(session, graph, c->err), "%s", c->model->label);
+    TZ_TRY(tz_blame(c->err, tz_session_compile(session, graph, c->err), "%s", c->model->label));
+    tz_arena_release(scratch);
+    return TAZZA_OK;
 }
 
 tazza_status tazza_session_create(const tazza_model *model, const tazza_options *options,
@@ -116,6 +88,11 @@ const char *tazza_session_placement(const tazza_session *session, size_t index, 
     if (index >= (size_t)session->backends.count) return NULL;
     if (steps) *steps = tz_program_steps(session->program, session->backends.items[index]);
     return session->backends.items[index]->name;
+}
+
+const tazza_placement *tazza_session_node(const tazza_session *session, size_t index) {
+    const tz_placements *placements = session->backends.placements;
+    return index < placements->list.count ? &placements->list.items[index] : NULL;
 }
 
 static tazza_status find_port(const tazza_port *ports, size_t count, const char *side,

@@ -199,6 +199,8 @@ tazza_status tazza_value_create(tazza_kind kind, tazza_value *const *items, size
     *out = NULL;
     for (size_t i = 0; i < count; i++) {
         if (!items || !items[i]) return tz_fail(err, TAZZA_BAD_ARGUMENT, "item %zu is NULL", i);
+        if (items[i]->device)
+            return tz_fail(err, TAZZA_BAD_ARGUMENT, "item %zu is not in host memory", i);
         if (nesting_of(items[i]) >= TZ_MAX_NESTING)
             return tz_fail(err, TAZZA_UNSUPPORTED, "values nest at most %d deep", TZ_MAX_NESTING);
     }

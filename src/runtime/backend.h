@@ -17,6 +17,8 @@ typedef struct tz_host {
     bool map_weights;
 } tz_host;
 
+typedef struct tz_device tz_device;
+
 /* A node in a plan. */
 typedef struct tz_step {
     tz_call call;
@@ -25,6 +27,11 @@ typedef struct tz_step {
     const void *sizes;   /* from `plan` */
     size_t scratch_size; /* from `plan` */
     void *scratch;       /* aligned, and the step's own while it runs */
+    /* Only for a back end with a device. The scratch is then a buffer, as tensors' data is. */
+    struct tz_queue *queue;
+    int64_t scratch_offset;
+    const tz_fact *const *facts; /* of the inputs, while `plan` runs */
+    tazza_status refusal;        /* from a `plan` that fails, with the reason in call.err */
 } tz_step;
 
 typedef struct tz_kernel {
@@ -43,6 +50,7 @@ typedef struct tz_workload {
     uint32_t strided_inputs;   /* at any strides */
     uint32_t row_inputs;       /* at any strides, as long as the last axis is contiguous */
     bool strided_output;
+    const bool *unread; /* NULL, or for each input: only `prepare` and `plan` look at it */
 } tz_workload;
 
 typedef struct tz_backend tz_backend;
@@ -59,6 +67,13 @@ struct tz_backend {
     tazza_status (*lower)(tz_builder *b, const tz_host *host);
     /* The state goes in `arena`, and must not point into the node, its facts or its constants. */
     tz_workload (*prepare)(tz_arena *arena, const tz_host *host, const tz_node *node);
+
+    /* A back end that is opened for one session has these in place of the three above. */
+    const char *(*refusal)(const tz_backend *self, tz_arena *scratch, const tz_node *node);
+    tazza_status (*lower_own)(const tz_backend *self, tz_builder *b, const tz_host *host);
+    tazza_status (*try_prepare)(tz_arena *arena, tz_arena *scratch, const tz_node *node,
+                                tz_workload *out, tazza_error *err);
+    const tz_device *device; /* where its kernels' tensors lie; NULL for host memory */
 };
 
 #endif

@@ -25,6 +25,7 @@ struct tz_frame {
     TZ_LIST(nest *) all_nests;
     TZ_LIST(tz_frame *) children;
     tz_buffer work; /* shared by all plans, since no temporary outlives its segment */
+    tz_queues queues;
 };
 
 static tazza_status run_subgraph(const tz_call *call, const tz_graph *graph,
@@ -51,6 +52,7 @@ tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_h
         .caches = TZ_NEW(arena, plan_cache, program->segments.count),
         .nests = TZ_NEW(arena, nest *, graph->nodes.count),
     };
+    frame->queues.arena = tz_arena_child(arena);
     frame->blank.call.scratch = tz_arena_child(arena);
     frame->blank.call.results = tz_arena_child(arena);
     tz_arena_defer(arena, release_work, frame);
@@ -71,6 +73,7 @@ const tz_data *tz_frame_output(const tz_frame *frame, size_t index) {
 tz_arena *tz_frame_memory(tz_frame *frame) { return frame->blank.call.results; }
 
 void tz_frame_clear(tz_frame *frame) {
+    if (frame->queues.list.count) tz_queues_finish(&frame->queues, NULL);
     for (size_t i = 0; i < frame->program->graph->outputs.count; i++) frame->targets[i].data = NULL;
     tz_arena_reset(frame->blank.call.scratch);
     tz_arena_reset(frame->blank.call.results);
@@ -133,8 +136,8 @@ static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
     const tz_segment *segment = &frame->program->segments.items[index];
     plan_cache *cache = &frame->caches[index];
     size_t at = 0;
-    const tz_plan_request request = {frame->program, segment,       frame->current,
-                                     frame->targets, &frame->blank, frame->slots};
+    const tz_plan_request request = {frame->program, segment,      frame->current, frame->targets,
+                                     &frame->blank,  frame->slots, &frame->queues};
     while (at < cache->count && !tz_plan_fits(cache->items[at], &request)) at++;
     if (at == cache->count) {
         if (cache->count < frame->plan_cache_size) {
@@ -152,7 +155,8 @@ static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
     return TAZZA_OK;
 }
 
-static void bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *plan, tz_sink *sink) {
+static tazza_status bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *plan,
+                                tz_sink *sink) {
     for (size_t i = 0; i < segment->imports.count; i++) {
         const tz_import *import = &segment->imports.items[i];
         const tz_data *data = frame->current[import->value->id];
@@ -169,10 +173,14 @@ static void bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *pla
         if (!lasting->memory)
             lasting->memory = tz_arena_take(tz_frame_memory(frame), tz_bytes(lasting->tensor), 1);
     }
+    for (size_t i = 0; i < plan->reservations.count; i++)
+        TZ_TRY(tz_device_reserve(plan->reservations.items[i].buffer,
+                                 plan->reservations.items[i].size, frame->blank.call.err));
     for (size_t i = 0; i < plan->bindings.count; i++) {
         const tz_binding *binding = &plan->bindings.items[i];
         *binding->pointer = (char *)*binding->base + binding->offset;
     }
+    return TAZZA_OK;
 }
 
 /* Plans fill the other targets; these are inputs, constants, or outputs listed twice. */
@@ -195,6 +203,7 @@ static tazza_status run_step(tz_frame *frame, tz_plan_step *planned, const tz_ob
     if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
     double start = observer ? tz_seconds() : 0;
     TZ_TRY(planned->kernel->run(&planned->step));
+    if (observer && planned->step.queue) TZ_TRY(tz_queue_finish(planned->step.queue, call->err));
     if (observer)
         observer->step(observer->context, call, job->backend->name, planned->kernel->name,
                        tz_seconds() - start);
@@ -207,12 +216,13 @@ tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *obs
         const tz_segment *segment = &frame->program->segments.items[s];
         tz_plan *plan = NULL;
         TZ_TRY(find_plan(frame, s, &plan));
-        bind_memory(frame, segment, plan, sink);
+        TZ_TRY(bind_memory(frame, segment, plan, sink));
         for (size_t i = 0; i < plan->steps.count; i++)
             TZ_TRY(run_step(frame, plan->steps.items[i], observer));
         for (size_t i = 0; i < segment->exports.count; i++)
             frame->current[segment->exports.items[i].value->id] = plan->exports[i];
     }
     fill_targets(frame);
-    return TAZZA_OK;
+    return frame->queues.list.count ? tz_queues_finish(&frame->queues, frame->blank.call.err)
+                                    : TAZZA_OK;
 }

@@ -1,4 +1,5 @@
-/* The memory plan: offsets in one block, reused as soon as a tensor's last reader has run. */
+/* The memory plan: offsets in one block for each memory, reused as soon as a tensor's last reader
+ * has run. */
 #include <string.h>
 
 #include "runtime/planner.h"
@@ -7,8 +8,12 @@ typedef struct range {
     int64_t offset, size;
 } range;
 
-typedef struct layout {
+/* A device has several, if its buffers are too small for one. */
+typedef struct tz_layout {
     tz_arena *arena;
+    const tz_device *device;
+    tz_device_buffer *buffer;
+    int64_t alignment, limit;
     TZ_LIST(range) holes; /* by offset, and never adjacent */
     int64_t size;
 } layout;
@@ -18,11 +23,11 @@ static void remove_hole(layout *offsets, size_t index) {
     memmove(holes + index, holes + index + 1, (--offsets->holes.count - index) * sizeof *holes);
 }
 
-/* The smallest hole that fits, or else the end. */
+/* The smallest hole that fits, or else the end; its offset is -1 if that would pass the limit. */
 static range take(layout *offsets, int64_t size) {
     if (!size) return (range){0};
     if (size > TZ_MAX_BYTES || offsets->size > TZ_MAX_BYTES) tz_out_of_memory(SIZE_MAX);
-    size = tz_round_up(size, TZ_ALIGNMENT);
+    size = tz_round_up(size, offsets->alignment);
     range *holes = offsets->holes.items;
     size_t count = offsets->holes.count, best = count;
     for (size_t i = 0; i < count; i++)
@@ -30,7 +35,9 @@ static range take(layout *offsets, int64_t size) {
     if (best == count) {
         bool ends_in_hole =
             count && holes[count - 1].offset + holes[count - 1].size == offsets->size;
-        range part = {ends_in_hole ? holes[--offsets->holes.count].offset : offsets->size, size};
+        range part = {ends_in_hole ? holes[count - 1].offset : offsets->size, size};
+        if (offsets->size && part.offset + size > offsets->limit) return (range){-1, 0};
+        offsets->holes.count -= ends_in_hole;
         offsets->size = part.offset + size;
         return part;
     }
@@ -59,28 +66,65 @@ static void give_back(layout *offsets, range part) {
 }
 
 typedef TZ_LIST(const tz_block *) block_list;
+typedef TZ_LIST(layout *) layout_list;
+
+static bool try_layout(layout *offsets, tz_block *block) {
+    const range taken = take(offsets, block->size);
+    if (taken.offset < 0) return false;
+    block->layout = offsets;
+    block->offset = taken.offset;
+    block->size = taken.size;
+    return true;
+}
+
+static void lay_out_on_device(const tz_planner_state *p, layout_list *layouts, tz_block *block) {
+    const tz_device *device = block->device;
+    int64_t earlier = 0;
+    for (size_t i = 0; i < layouts->count; i++) {
+        if (layouts->items[i]->device != device) continue;
+        if (try_layout(layouts->items[i], block)) return;
+        earlier++;
+    }
+    layout *added = TZ_NEW(p->scratch, layout, 1);
+    /* Exports' buffers have the ids of their values as keys. */
+    *added = (layout){p->scratch, device,
+                      tz_queue_buffer(tz_queue_of(p->request->queues, device), -1 - earlier),
+                      device->alignment, .limit = device->max_buffer_size};
+    TZ_PUSH(p->scratch, *layouts, added);
+    try_layout(added, block);
+}
+
+static void bind(tz_plan *plan, const tz_tie *tie) {
+    const tz_block *block = tie->block;
+    tz_binding binding = {tie->pointer, block->base, block->offset + tie->offset};
+    if (!block->base) binding.base = block->device ? &block->layout->buffer->handle : &plan->work;
+    if (block->device) {
+        *tie->device_offset = binding.offset;
+        binding.offset = 0;
+    }
+    TZ_PUSH(plan->arena, plan->bindings, binding);
+}
 
 void tz_choose_offsets(tz_planner_state *p) {
     tz_plan *plan = p->plan;
-    layout offsets = {.arena = p->scratch};
+    layout host = {.arena = p->scratch, .alignment = TZ_ALIGNMENT, .limit = INT64_MAX};
+    layout_list on_devices = {0};
     block_list *dying = TZ_NEW(p->scratch, block_list, plan->steps.count + 1); /* by last step */
     for (size_t i = 0, step = 0; i < p->temporaries.count; i++) {
         tz_block *block = p->temporaries.items[i];
         for (; step < block->first_step; step++)
             for (size_t n = 0; n < dying[step].count; n++)
-                give_back(&offsets,
+                give_back(dying[step].items[n]->layout,
                           (range){dying[step].items[n]->offset, dying[step].items[n]->size});
-        const range taken = take(&offsets, block->size);
-        block->offset = taken.offset;
-        block->size = taken.size;
+        if (block->device)
+            lay_out_on_device(p, &on_devices, block);
+        else
+            try_layout(&host, block);
         TZ_PUSH(p->scratch, dying[block->last_step], block);
     }
-    plan->work_size = (size_t)offsets.size;
-    for (size_t i = 0; i < p->ties.count; i++) {
-        const tz_tie *tie = &p->ties.items[i];
-        const tz_block *block = tie->block;
-        TZ_PUSH(plan->arena, plan->bindings,
-                (tz_binding){tie->pointer, block->base ? block->base : &plan->work,
-                             block->offset + tie->offset});
-    }
+    plan->work_size = (size_t)host.size;
+    for (size_t i = 0; i < on_devices.count; i++)
+        TZ_PUSH(plan->arena, plan->reservations,
+                (tz_reservation){on_devices.items[i]->buffer, on_devices.items[i]->size});
+    for (size_t i = 0; i < p->ties.count; i++) bind(plan, &p->ties.items[i]);
 }

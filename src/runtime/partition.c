@@ -6,6 +6,11 @@ enum { MAX_PLANNED_ELEMENTS = 256 };
 
 const tz_backend tz_planner = {.name = "plan"};
 
+/* For a view that no back end takes. Plug-ins, which alone refuse views, make no strides. */
+static const tz_backend no_backend = {.name = "plan"};
+
+/* ---- What a plan evaluates ---- */
+
 typedef struct value_role {
     bool from_shapes, decides_shape, planned;
 } value_role;
@@ -71,13 +76,73 @@ static void mark_planned(tz_arena *arena, tz_graph *graph) {
     }
 }
 
-static tazza_status assign(tz_graph *graph, const tz_backends *backends, tazza_error *err) {
+/* ---- Choosing back ends ---- */
+
+typedef struct chooser {
+    const tz_backends *backends;
+    tz_arena *scratch;
+    tz_table recorded; /* the origins of this graph that have been placed on each back end */
+    tz_text reasons;   /* for the node at hand */
+} chooser;
+
+static void explain_refusal(tz_text *text, const tz_node *node) {
+    tz_text_add(text, "it has no kernel for %s", node->op->name);
+    for (int i = 0, shown = 0; i < node->input_count && shown < 4; i++) {
+        const tz_fact *fact = node->inputs[i] ? node->inputs[i]->fact : NULL;
+        if (!fact) continue;
+        tz_label type;
+        tz_fact_print(fact, TZ_VIEW_TYPE | TZ_VIEW_SHAPE, type.text, sizeof type.text);
+        tz_text_add(text, "%s %s", shown++ ? "," : " on", type.text);
+    }
+}
+
+static bool offer(chooser *c, const tz_backend *backend, tz_node *node) {
+    const char *reason = backend->refusal ? backend->refusal(backend, c->scratch, node) : NULL;
+    if (backend->refusal ? !reason : backend->supports(node)) {
+        node->backend = backend;
+        return true;
+    }
+    tz_text_add(&c->reasons, "%s%s: %s", c->reasons.size ? "; " : "", backend->name,
+                reason ? reason : "");
+    if (!reason) explain_refusal(&c->reasons, node);
+    return false;
+}
+
+static void record(chooser *c, const tz_node *node, bool only_if_new) {
+    tz_placements *placements = c->backends->placements;
+    if (!placements) return;
+    /* A view runs nothing, and stays in the memory of its input. */
+    const bool is_view = node->op->flags & TZ_OP_VIEW;
+    const tz_backend *backend = is_view ? &tz_planner : node->backend;
+    const uintptr_t key[] = {(uintptr_t)node->origin.position, (uintptr_t)backend};
+    if (only_if_new && (is_view || tz_table_get(&c->recorded, key, sizeof key))) return;
+    tz_table_put(&c->recorded, key, sizeof key, placements);
+    tz_arena *arena = placements->arena;
+    const tz_value *output = tz_output(node, 0);
+    TZ_PUSH(arena, placements->list,
+            (tazza_placement){.name = tz_strdup(arena, node->origin.name),
+                              .op = node->op->name,
+                              .output = output ? tz_strdup(arena, output->name) : NULL,
+                              .backend = backend->name,
+                              .reason = is_view ? NULL : tz_strdup(arena, c->reasons.data)});
+}
+
+/* `maker` is NULL, or the back end whose lowering made the nodes that have none yet. */
+static tazza_status assign(chooser *c, tz_graph *graph, const tz_backend *maker, tazza_error *err) {
+    const tz_backends *backends = c->backends;
     for (size_t n = 0; n < graph->nodes.count; n++) {
         tz_node *node = graph->nodes.items[n];
+        if (maker && node->backend) continue;
+        tz_arena_reset(c->scratch);
+        c->reasons = (tz_text){.arena = c->scratch};
+        for (const tz_backend *b = maker; b && !offer(c, b, node);) b = b->fallback;
         for (int i = 0; i < backends->count && !node->backend; i++)
-            if (backends->items[i]->supports(node)) node->backend = backends->items[i];
+            offer(c, backends->items[i], node);
+        if (!node->backend && node->op->flags & TZ_OP_VIEW) node->backend = &no_backend;
         if (!node->backend)
-            return tz_node_fail(err, TAZZA_UNSUPPORTED, node, "no listed back end runs it");
+            return tz_node_fail(err, TAZZA_UNSUPPORTED, node, "no listed back end runs it (%s)",
+                                c->reasons.data);
+        if (node->backend != maker) record(c, node, maker != NULL);
     }
     return TAZZA_OK;
 }
@@ -85,19 +150,21 @@ static tazza_status assign(tz_graph *graph, const tz_backends *backends, tazza_e
 tazza_status tz_partition(tz_interpreter *interpreter, tz_graph *graph, const tz_backends *backends,
                           const tz_host *host) {
     if (graph->failure) return TAZZA_OK;
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const tz_node *node = graph->nodes.items[n];
-        for (size_t i = 0; i < node->attrs.count; i++)
-            if (node->attrs.items[i].type == TZ_ATTR_GRAPH)
-                TZ_TRY(tz_partition(interpreter, node->attrs.items[i].graph, backends, host));
-    }
     tz_builder b = tz_builder_make(interpreter, graph);
+    chooser c = {backends, tz_arena_child(b.arena), .recorded.arena = b.arena};
     mark_planned(b.arena, graph);
-    TZ_TRY(assign(graph, backends, b.err));
-    for (int i = 0; i < backends->count; i++) {
-        if (!backends->items[i]->lower) continue;
-        TZ_TRY(backends->items[i]->lower(&b, host));
-        TZ_TRY(assign(graph, backends, b.err));
+    TZ_TRY(assign(&c, graph, NULL, b.err));
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        tz_graph *subgraph;
+        for (int g = 0; (subgraph = tz_node_subgraph(graph->nodes.items[n], g)); g++)
+            TZ_TRY(tz_partition(interpreter, subgraph, backends, host));
     }
+    for (int i = 0; i < backends->count; i++) {
+        const tz_backend *backend = backends->items[i];
+        if (backend->lower) TZ_TRY(backend->lower(&b, host));
+        if (backend->lower_own) TZ_TRY(backend->lower_own(backend, &b, host));
+        TZ_TRY(assign(&c, graph, backend, b.err));
+    }
+    tz_arena_release(c.scratch);
     return TAZZA_OK;
 }

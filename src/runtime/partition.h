@@ -7,9 +7,15 @@
 
 enum { TZ_MAX_BACKENDS = 8 };
 
+typedef struct tz_placements {
+    tz_arena *arena;
+    TZ_LIST(tazza_placement) list;
+} tz_placements;
+
 typedef struct tz_backends {
     const tz_backend *items[TZ_MAX_BACKENDS]; /* in order of preference */
     int count;
+    tz_placements *placements; /* where to record the choices, or NULL */
 } tz_backends;
 
 /* The mark of nodes that follow from shapes alone, and so are evaluated when a plan is made. */

@@ -1,7 +1,7 @@
 /* Where each tensor lies. Wishes travel backwards: an output would like to be in the caller's
  * memory, and a part of a Concat in the whole. Then, going forwards, kernels write where it is
  * wished if they can, slices and transposes stay views, and a copy is made only where neither will
- * do. */
+ * do. A tensor crosses to another memory when a kernel there first reads it. */
 #include "ops/ops.h"
 #include "runtime/planner.h"
 #include "tensor/strides.h"
@@ -23,10 +23,33 @@ static tz_location locate(const tz_planner_state *p, const tz_data *shape, tz_lo
     return at;
 }
 
-static tz_location temporary(const tz_planner_state *p, size_t size) {
+static tz_location temporary_on(const tz_planner_state *p, const tz_device *device, size_t size) {
     tz_block *block = TZ_NEW(p->scratch, tz_block, 1);
     block->size = (int64_t)size;
+    block->device = device;
     return (tz_location){.block = block};
+}
+
+static tz_location temporary(const tz_planner_state *p, size_t size) {
+    return temporary_on(p, NULL, size);
+}
+
+/* Where to write a value in one memory: as it is wished, if that can be. */
+static tz_location room_for(const tz_planner_state *p, const tz_slot *slot, const tz_device *device,
+                            bool strided) {
+    if (!device && slot->wish.block && (strided || !slot->wish.strides)) return slot->wish;
+    tz_block *block = device ? slot->device_wish.block : NULL;
+    if (!block || (block->device && block->device != device))
+        return temporary_on(p, device, tz_bytes(slot->data));
+    if (!block->device) {
+        tz_device_buffer *buffer =
+            tz_queue_buffer(tz_queue_of(p->request->queues, device), block->kept->id);
+        TZ_PUSH(p->plan->arena, p->plan->reservations,
+                (tz_reservation){buffer, (int64_t)tz_bytes(slot->data)});
+        block->device = device;
+        block->base = &buffer->handle;
+    }
+    return slot->device_wish;
 }
 
 static bool lies_at(const tz_slot *slot, tz_location at) {
@@ -38,7 +61,10 @@ static bool lies_at(const tz_slot *slot, tz_location at) {
 static void settle(tz_planner_state *p, tz_slot *slot, tz_location at) {
     slot->at = at;
     slot->data->strides = at.strides;
-    TZ_PUSH(p->scratch, p->ties, (tz_tie){&slot->data->data, at.block, at.offset});
+    slot->data->device = at.block->device;
+    slot->data->offset = 0;
+    TZ_PUSH(p->scratch, p->ties,
+            (tz_tie){&slot->data->data, at.block, at.offset, &slot->data->offset});
 }
 
 /* Keeps a block alive through the next step. The first use claims its memory. */
@@ -63,21 +89,27 @@ static tz_call call_of(const tz_planner_state *p, const tz_node *node, const tz_
     return call;
 }
 
+/* `facts` are NULL for a copy. */
 static void add_step(tz_planner_state *p, const tz_job *job, const tz_kernel *kernel,
-                     tz_call call) {
+                     const tz_device *device, tz_call call, const tz_fact *const *facts) {
     tz_plan_step *added = TZ_NEW(p->plan->arena, tz_plan_step, 1);
     *added = (tz_plan_step){
         {.call = call, .host = p->request->blank->host, .state = job->workload.state}, job, kernel};
-    if (kernel->plan) kernel->plan(&added->step, p->plan->arena);
+    added->step.queue = device ? tz_queue_of(p->request->queues, device) : NULL;
+    added->step.facts = facts;
+    if (kernel->plan && !p->status) kernel->plan(&added->step, p->plan->arena);
+    if (added->step.refusal) p->status = added->step.refusal;
+    added->step.facts = NULL;
     if (added->step.scratch_size) {
-        tz_block *block = temporary(p, added->step.scratch_size).block;
+        tz_block *block = temporary_on(p, device, added->step.scratch_size).block;
         use(p, block);
-        TZ_PUSH(p->scratch, p->ties, (tz_tie){&added->step.scratch, block, 0});
+        TZ_PUSH(p->scratch, p->ties,
+                (tz_tie){&added->step.scratch, block, 0, &added->step.scratch_offset});
     }
     TZ_PUSH(p->plan->arena, p->plan->steps, added);
 }
 
-/* The copy counts as work of `job`, and is made by its back end. */
+/* The copy counts as work of `job`, and is made by its back end or by the device at one end. */
 static tz_slot *copy_to(tz_planner_state *p, const tz_job *job, const tz_slot *from,
                         tz_location to) {
     tz_arena *arena = p->plan->arena;
@@ -90,7 +122,11 @@ static tz_slot *copy_to(tz_planner_state *p, const tz_job *job, const tz_slot *f
     tz_call call = call_of(p, job->node, tz_arena_copy(arena, &from->data, 1, sizeof(tz_data *)),
                            tz_arena_copy(arena, &copy->data, 1, sizeof(tz_data *)));
     call.in_count = call.out_count = 1;
-    if (from->data->count) add_step(p, job, job->backend->copy, call);
+    const tz_device *device = to.block->device ? to.block->device : from->data->device;
+    const tz_kernel *kernel = to.block->device ? &tz_upload
+                              : device         ? &tz_download
+                                               : job->backend->copy;
+    if (from->data->count) add_step(p, job, kernel, device, call, NULL);
     return copy;
 }
 
@@ -100,6 +136,26 @@ static tz_slot *dense_of(tz_planner_state *p, const tz_job *reader, tz_slot *slo
     if (!wish.block || wish.strides) wish = temporary(p, tz_bytes(slot->data));
     if (!slot->dense) slot->dense = copy_to(p, slot->maker ? slot->maker : reader, slot, wish);
     return slot->dense;
+}
+
+/* The value in a device's memory, or in the host's for NULL. It crosses each border once. */
+static tz_slot *within(tz_planner_state *p, const tz_job *reader, tz_slot *slot,
+                       const tz_device *device) {
+    for (tz_slot *copy = slot; copy; copy = copy->moved)
+        if (copy->data->device == device) return copy;
+    tz_slot *from = slot;
+    if (device) from = dense_of(p, reader, within(p, reader, slot, NULL), slot->wish);
+    tz_slot *copy = copy_to(p, device || !slot->maker ? reader : slot->maker, from,
+                            room_for(p, slot, device, false));
+    copy->fact = slot->fact;
+    copy->maker = slot->maker;
+    copy->wish = slot->wish;
+    copy->moved = slot->moved;
+    return slot->moved = copy;
+}
+
+static tz_slot *on_host(tz_planner_state *p, const tz_job *reader, int input) {
+    return within(p, reader, tz_slot_of(p, reader->node->inputs[input]), NULL);
 }
 
 /* What the operator's `places` says, given where the whole lies. */
@@ -135,13 +191,44 @@ static bool is_placed(const tz_job *job) {
 
 /* ---- Backwards ---- */
 
-static void wish_exports(const tz_planner_state *p) {
+static tz_location device_target(const tz_planner_state *p, int output) {
+    const tz_data *target = &p->request->targets[output];
+    tz_block *block = TZ_NEW(p->scratch, tz_block, 1);
+    *block = (tz_block){.base = &target->data, .device = target->device};
+    return (tz_location){block, target->offset, NULL};
+}
+
+static bool may_stay_on_device(const tz_planner_state *p, const tz_export *export) {
+    return export->output < 0 && !p->request->program->host_only[export->value->id];
+}
+
+/* The caller's buffer on a device, which is checked here since no one else knows the shape. */
+static tazza_status wish_device_target(const tz_planner_state *p, int output, tz_slot *slot) {
+    const tz_data *target = &p->request->targets[output], *result = slot->data;
+    const char *name = p->request->program->graph->outputs.items[output].name;
+    if (result->kind != TAZZA_TENSOR || result->dtype != target->dtype ||
+        !tz_same_shape(result, target))
+        return tz_fail(p->err, result->dtype == target->dtype ? TAZZA_BAD_SHAPE : TAZZA_BAD_TYPE,
+                       "output \"%s\" is %s, but the buffer given for it is %s", name,
+                       tz_show_data(result).text, tz_show_data(target).text);
+    if (!slot->device_wish.block || !slot->device_wish.block->device)
+        slot->device_wish = device_target(p, output);
+    return TAZZA_OK;
+}
+
+static tazza_status wish_exports(const tz_planner_state *p) {
     const tz_segment *segment = p->request->segment;
     for (size_t i = 0; i < segment->exports.count; i++) {
         const tz_export *export = &segment->exports.items[i];
         const tz_data *target = p->plan->targets[i];
         tz_slot *slot = tz_slot_of(p, export->value);
+        if (target && target->device) {
+            TZ_TRY(wish_device_target(p, export->output, slot));
+            continue;
+        }
         if (!slot->maker || !slot->fact || slot->wish.block) continue;
+        if (may_stay_on_device(p, export) && !slot->device_wish.block)
+            (slot->device_wish.block = TZ_NEW(p->scratch, tz_block, 1))->kept = export->value;
         tz_block *block = TZ_NEW(p->scratch, tz_block, 1);
         if (!target) {
             block->lasting = TZ_NEW(p->plan->arena, tz_lasting, 1);
@@ -151,6 +238,7 @@ static void wish_exports(const tz_planner_state *p) {
         slot->wish = locate(p, slot->data, (tz_location){.block = block}, 0,
                             target ? target->strides : NULL);
     }
+    return TAZZA_OK;
 }
 
 /* As a Transpose does that moves only axes of size 1. */
@@ -169,6 +257,7 @@ static void pass_wishes_on(const tz_planner_state *p, const tz_node *node) {
     if (node->op->flags & TZ_OP_VIEW || only_reshapes(p, node)) {
         tz_slot *source = tz_slot_of(p, node->inputs[0]);
         if (!source->wish.block && !result->wish.strides) source->wish = result->wish;
+        if (!source->device_wish.block) source->device_wish = result->device_wish;
     } else if (node->op->flags & TZ_OP_JOINS) {
         if (!result->wish.block) result->wish = temporary(p, tz_bytes(result->data));
         const tz_place *places = places_of(p, node, result->wish);
@@ -199,8 +288,9 @@ static void place_reshape(tz_planner_state *p, const tz_job *job) {
     if (source->maker) result->maker = source->maker;
 }
 
-static void place_views(tz_planner_state *p, const tz_node *node) {
-    const tz_slot *source = tz_slot_of(p, node->inputs[0]);
+static void place_views(tz_planner_state *p, const tz_job *job) {
+    const tz_node *node = job->node;
+    const tz_slot *source = on_host(p, job, 0);
     const tz_place *places = places_of(p, node, source->at);
     for (int i = 0; i < node->output_count; i++) {
         tz_slot *view = tz_slot_of(p, node->outputs[i]);
@@ -215,7 +305,7 @@ static void place_join(tz_planner_state *p, const tz_job *job) {
     use(p, whole->at.block);
     const tz_place *places = places_of(p, job->node, whole->at);
     for (int i = 0; i < job->node->input_count; i++) {
-        const tz_slot *part = tz_slot_of(p, job->node->inputs[i]);
+        const tz_slot *part = on_host(p, job, i);
         const tz_location at =
             locate(p, part->data, whole->at, places[i].offset, places[i].strides);
         if (!lies_at(part, at) && !(part->dense && lies_at(part->dense, at)))
@@ -226,17 +316,23 @@ static void place_join(tz_planner_state *p, const tz_job *job) {
 static void place_kernel(tz_planner_state *p, const tz_job *job) {
     const tz_node *node = job->node;
     const tz_workload *workload = &job->workload;
+    const tz_device *device = job->backend->device;
+    const tz_data **in =
+        TZ_NEW(p->plan->arena, const tz_data *, tz_padded_slots(node->input_count));
+    const tz_fact **facts = TZ_NEW(p->scratch, const tz_fact *, node->input_count);
     tz_slot **read = TZ_NEW(p->scratch, tz_slot *, node->input_count);
     for (int i = 0; i < node->input_count; i++) {
-        tz_slot *slot = read[i] = tz_slot_of(p, node->inputs[i]);
+        tz_slot *slot = tz_slot_of(p, node->inputs[i]);
         if (!slot) continue;
+        facts[i] = slot->fact;
+        if (device) in[i] = job->uploaded[i];
+        if (in[i] || (workload->unread && workload->unread[i])) continue;
+        slot = read[i] = within(p, job, slot, device);
         const bool accepted = tz_mask_has(workload->strided_inputs, i) ||
                               (tz_mask_has(workload->row_inputs, i) &&
                                has_contiguous_rows(slot->data, slot->at.strides));
         if (!accepted || slot->dense) read[i] = dense_of(p, job, slot, slot->wish);
     }
-    const tz_data **in =
-        TZ_NEW(p->plan->arena, const tz_data *, tz_padded_slots(node->input_count));
     tz_data **out = TZ_NEW(p->plan->arena, tz_data *, tz_padded_slots(node->output_count));
     for (int i = 0; i < node->input_count; i++) {
         if (!read[i]) continue;
@@ -248,12 +344,22 @@ static void place_kernel(tz_planner_state *p, const tz_job *job) {
         tz_slot *slot = tz_slot_of(p, node->outputs[i]);
         if (slot) out[i] = slot->data;
         if (!slot || !slot->fact) continue;
-        const bool granted = slot->wish.block && (!slot->wish.strides || workload->strided_output);
-        settle(p, slot, granted ? slot->wish : temporary(p, tz_bytes(slot->data)));
+        settle(p, slot, room_for(p, slot, device, workload->strided_output));
         use(p, slot->at.block);
         has_work |= slot->data->count > 0;
     }
-    if (has_work) add_step(p, job, workload->kernel, call_of(p, node, in, out));
+    if (has_work) add_step(p, job, workload->kernel, device, call_of(p, node, in, out), facts);
+}
+
+static const tz_slot *fill_device_target(tz_planner_state *p, const tz_export *export) {
+    const tz_data *target = &p->request->targets[export->output];
+    tz_slot *slot = tz_slot_of(p, export->value);
+    for (const tz_slot *copy = slot; copy; copy = copy->moved)
+        if (copy->at.block->base == &target->data) return copy;
+    const tz_job *job =
+        slot->maker ? slot->maker : &p->request->program->jobs[p->request->segment->begin];
+    return copy_to(p, job, dense_of(p, job, within(p, job, slot, NULL), (tz_location){0}),
+                   device_target(p, export->output));
 }
 
 /* What outlives the segment must be dense and not temporary, or else be in its target. */
@@ -261,7 +367,14 @@ static void place_exports(tz_planner_state *p) {
     const tz_segment *segment = p->request->segment;
     p->plan->exports = TZ_NEW(p->plan->arena, const tz_data *, segment->exports.count);
     for (size_t i = 0; i < segment->exports.count; i++) {
-        tz_slot *slot = tz_slot_of(p, segment->exports.items[i].value);
+        const tz_export *export = &segment->exports.items[i];
+        tz_slot *slot = tz_slot_of(p, export->value);
+        if (p->plan->targets[i] && p->plan->targets[i]->device) {
+            p->plan->exports[i] = fill_device_target(p, export)->data;
+            continue;
+        }
+        if (slot->data->device && !(slot->at.block->base && may_stay_on_device(p, export)))
+            slot = within(p, slot->maker, slot, NULL);
         const tz_slot *kept = slot->dense ? slot->dense : slot;
         if (slot->maker && slot->fact && !lies_at(kept, slot->wish)) {
             const bool lasts = kept->at.block->base && !kept->at.strides && !p->plan->targets[i];
@@ -271,10 +384,10 @@ static void place_exports(tz_planner_state *p) {
     }
 }
 
-void tz_place_values(tz_planner_state *p) {
+tazza_status tz_place_values(tz_planner_state *p) {
     const tz_segment *segment = p->request->segment;
     const tz_job *jobs = p->request->program->jobs;
-    wish_exports(p);
+    TZ_TRY(wish_exports(p));
     for (size_t n = segment->end; n-- > segment->begin;)
         if (is_placed(&jobs[n])) pass_wishes_on(p, jobs[n].node);
     for (size_t n = segment->begin; n < segment->end; n++) {
@@ -286,7 +399,8 @@ void tz_place_values(tz_planner_state *p) {
         else if (job->node->op->flags & TZ_OP_JOINS)
             place_join(p, job);
         else
-            place_views(p, job->node);
+            place_views(p, job);
     }
     place_exports(p);
+    return p->status;
 }

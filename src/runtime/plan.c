@@ -6,6 +6,7 @@
 
 static bool same_layout(const tz_data *a, const tz_data *b) {
     return a->kind == b->kind && a->dtype == b->dtype && tz_same_shape(a, b) &&
+           a->device == b->device && a->offset == b->offset &&
            (a->strides == b->strides || tz_same_strides(a, b));
 }
 
@@ -44,9 +45,10 @@ static void add_given(const tz_planner_state *p, const tz_value *value, const tz
                       const tz_fact *fact) {
     tz_slot *slot = add_slot(p, value, data, fact);
     if (data->kind != TAZZA_TENSOR || !fact) return;
-    slot->at =
-        (tz_location){TZ_NEW(p->scratch, tz_block, 1), 0, tz_is_dense(data) ? NULL : data->strides};
+    slot->at = (tz_location){TZ_NEW(p->scratch, tz_block, 1), data->offset,
+                             tz_is_dense(data) ? NULL : data->strides};
     slot->at.block->base = &data->data;
+    slot->at.block->device = data->device;
 }
 
 static tz_data header_of(tz_arena *arena, const tz_data *data) {
@@ -129,7 +131,8 @@ static tazza_status shape_outputs(const tz_planner_state *p, const tz_job *job) 
     }
     if (job->backend == &tz_planner) return evaluate(p, job);
     if (node->op == &tz_op_identity) { /* the one view that also takes containers */
-        p->request->slots[node->outputs[0]->id] = tz_slot_of(p, node->inputs[0]);
+        tz_slot *slot = p->request->slots[node->outputs[0]->id] = tz_slot_of(p, node->inputs[0]);
+        if (slot->data->device) slot->maker = job; /* it may have to be fetched for export */
         return TAZZA_OK;
     }
     const tz_fact **facts = NULL;
@@ -153,7 +156,7 @@ tazza_status tz_plan_make(tz_plan *plan, const tz_plan_request *request, tazza_e
     add_imports(&p);
     for (size_t n = request->segment->begin; n < request->segment->end; n++)
         TZ_TRY(shape_outputs(&p, &request->program->jobs[n]));
-    tz_place_values(&p);
+    TZ_TRY(tz_place_values(&p));
     tz_choose_offsets(&p);
     plan->ready = true;
     return TAZZA_OK;

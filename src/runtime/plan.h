@@ -2,6 +2,7 @@
 #ifndef TZ_RUNTIME_PLAN_H
 #define TZ_RUNTIME_PLAN_H
 
+#include "runtime/device.h"
 #include "runtime/program.h"
 
 typedef struct tz_plan_step {
@@ -24,6 +25,12 @@ typedef struct tz_lasting {
     void *memory; /* set before each run */
 } tz_lasting;
 
+/* Before a run, the buffer is given at least this size. */
+typedef struct tz_reservation {
+    tz_device_buffer *buffer;
+    int64_t size;
+} tz_reservation;
+
 typedef struct tz_plan {
     tz_arena *arena;
     bool ready;
@@ -32,6 +39,7 @@ typedef struct tz_plan {
     const tz_data **exports; /* the segment's */
     const tz_data **targets; /* that it was made for, by export; NULL where there was none */
     TZ_LIST(tz_lasting *) lasting;
+    TZ_LIST(tz_reservation) reservations;
     TZ_LIST(tz_binding) bindings;
     TZ_LIST(tz_plan_step *) steps;
     void *work; /* set before each run, to `work_size` bytes */
@@ -45,6 +53,7 @@ typedef struct tz_plan_request {
     const tz_data *targets;        /* by output of the graph; one without data is not set */
     const tz_step *blank;          /* what all steps have in common */
     struct tz_slot **slots;        /* room for an entry for each value */
+    tz_queues *queues;
 } tz_plan_request;
 
 bool tz_plan_fits(const tz_plan *plan, const tz_plan_request *request);

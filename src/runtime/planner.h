@@ -7,9 +7,12 @@
 
 /* A stretch of memory that one or more tensors lie in. */
 typedef struct tz_block {
-    void *const *base;    /* where a run finds its address; NULL for a temporary */
-    tz_lasting *lasting;  /* to add to the plan once the block is written */
-    int64_t size, offset; /* of a temporary, in the plan's work memory */
+    void *const *base;        /* where a run finds its address; NULL for a temporary */
+    tz_lasting *lasting;      /* to add to the plan once the block is written */
+    int64_t size, offset;     /* of a temporary, in the plan's work memory */
+    const tz_device *device;  /* NULL in host memory */
+    const tz_value *kept;     /* the export for which it is a device's buffer, once it is written */
+    struct tz_layout *layout; /* that a temporary lies in */
     bool written;
     size_t first_step, last_step;
 } tz_block;
@@ -29,6 +32,9 @@ struct tz_slot {
     tz_location wish;    /* where its reader would like it; none without a block */
     tz_location at;      /* no block for a container, or for the output of a dynamic operator */
     tz_slot *dense;      /* a copy, once a kernel has needed one */
+    /* The fields above are of one memory. `wish` is always in the host's. */
+    tz_slot *moved;          /* the next of its copies in other memories */
+    tz_location device_wish; /* its block has no device if any will do */
 };
 
 /* `*pointer` is to be `offset` into the block. */
@@ -36,6 +42,7 @@ typedef struct tz_tie {
     void **pointer;
     const tz_block *block;
     int64_t offset;
+    int64_t *device_offset; /* gets the offset instead, if the block is on a device */
 } tz_tie;
 
 typedef struct tz_planner_state {
@@ -43,6 +50,7 @@ typedef struct tz_planner_state {
     const tz_plan_request *request;
     tz_arena *scratch;
     tazza_error *err;
+    tazza_status status;             /* the first failure of a kernel's `plan` */
     TZ_LIST(tz_block *) temporaries; /* in the order of their first step */
     TZ_LIST(tz_tie) ties;
 } tz_planner_state;
@@ -55,7 +63,7 @@ static inline tz_slot *tz_slot_of(const tz_planner_state *p, const tz_value *val
 static inline size_t tz_padded_slots(int count) { return (size_t)tz_max(count, TZ_MIN_SLOTS); }
 
 /* Given every value's shape, decides where each lies, and makes the steps. */
-void tz_place_values(tz_planner_state *p);
+tazza_status tz_place_values(tz_planner_state *p);
 /* Lays out the temporaries, reusing memory once its last reader has run, and makes the bindings. */
 void tz_choose_offsets(tz_planner_state *p);
 

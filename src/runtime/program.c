@@ -3,11 +3,16 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "runtime/device.h"
+#include "runtime/region.h"
 
 typedef struct compiler {
     tz_arena *arena, *scratch;
     const tz_host *host;
     tz_table kept; /* so that subgraphs share their constants with the graph around them */
+    tz_table uploaded;
+    tz_queues *queues; /* which hold the weights on devices */
+    tazza_error *err;
 } compiler;
 
 /* What the readers of a constant need of it, from least to most. */
@@ -36,17 +41,26 @@ static void settle(compiler *c, tz_value *value, need *needs) {
     needs[value->id] = NEED_NOTHING;
 }
 
+static need need_of(const tz_job *job, int input) {
+    const tz_workload *workload = &job->workload;
+    if (tz_mask_has(workload->packed_inputs, input)) return NEED_SHAPE;
+    if (job->uploaded || (workload->unread && workload->unread[input])) {
+        const tz_data *constant = job->node->inputs[input]->constant;
+        const bool for_plans =
+            (constant && constant->count <= TZ_MAX_ELEMENTS) || tz_decides_shape(job->node, input);
+        return for_plans ? NEED_ALIGNED : NEED_SHAPE;
+    }
+    return tz_mask_has(workload->unaligned_inputs, input) ? NEED_BYTES : NEED_ALIGNED;
+}
+
 /* Points the graph's constants away from the model. Those that kernels packed keep only a shape. */
 static void keep_constants(compiler *c, tz_graph *graph, const tz_job *jobs) {
     need *needs = TZ_NEW(c->scratch, need, graph->value_count);
     for (size_t n = 0; n < graph->nodes.count; n++) {
         const tz_node *node = graph->nodes.items[n];
-        const tz_workload *workload = &jobs[n].workload;
         for (int i = 0; i < node->input_count; i++) {
             if (!node->inputs[i]) continue;
-            need wanted = tz_mask_has(workload->packed_inputs, i)      ? NEED_SHAPE
-                          : tz_mask_has(workload->unaligned_inputs, i) ? NEED_BYTES
-                                                                       : NEED_ALIGNED;
+            need wanted = need_of(&jobs[n], i);
             if (wanted > needs[node->inputs[i]->id]) needs[node->inputs[i]->id] = wanted;
         }
     }
@@ -63,13 +77,51 @@ static void keep_constants(compiler *c, tz_graph *graph, const tz_job *jobs) {
     }
 }
 
-static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *graph);
+static tazza_status upload(compiler *c, const tz_device *device, const tz_data *data,
+                           const tz_data **out) {
+    const uintptr_t key[] = {(uintptr_t)data, (uintptr_t)device};
+    *out = tz_table_get(&c->uploaded, key, sizeof key);
+    if (*out) return TAZZA_OK;
+    if (!c->queues) (c->queues = TZ_NEW(c->arena, tz_queues, 1))->arena = c->arena;
+    tz_queue *queue = tz_queue_of(c->queues, device);
+    tz_device_buffer *buffer = tz_queue_buffer(queue, (int64_t)c->uploaded.count);
+    TZ_TRY(tz_device_reserve(buffer, (int64_t)tz_bytes(data), c->err));
+    tz_data *there = TZ_NEW(c->arena, tz_data, 1);
+    *there = tz_tensor_view(data->dtype, data->rank, data->dims, buffer->handle);
+    there->device = device;
+    tz_table_put(&c->uploaded, key, sizeof key, there);
+    *out = there;
+    TZ_TRY(tz_queue_transfer(queue, there, data, c->err));
+    tz_storage_evict(data->storage, data->data, tz_bytes(data));
+    return TAZZA_OK;
+}
 
-static void prepare_job(compiler *c, const tz_node *source, const tz_node *node, tz_job *job) {
+static tazza_status make_workload(compiler *c, const tz_node *source, tz_job *job) {
+    const tz_backend *backend = job->backend;
+    if (!backend->try_prepare) {
+        job->workload = backend->prepare(c->arena, c->host, source);
+        return TAZZA_OK;
+    }
+    TZ_TRY(backend->try_prepare(c->arena, c->scratch, source, &job->workload, c->err));
+    if (!backend->device) return TAZZA_OK;
+    job->uploaded = TZ_NEW(c->arena, const tz_data *, source->input_count);
+    for (int i = 0; i < source->input_count; i++) {
+        const tz_data *constant = source->inputs[i] ? source->inputs[i]->constant : NULL;
+        if (constant && !job->workload.unread[i])
+            TZ_TRY(upload(c, backend->device, constant, &job->uploaded[i]));
+    }
+    return TAZZA_OK;
+}
+
+static tazza_status compile(compiler *c, const tz_graph *source, tz_graph *graph,
+                            const tz_program **out);
+
+static tazza_status prepare_job(compiler *c, const tz_node *source, const tz_node *node,
+                                tz_job *job) {
     *job = (tz_job){.node = node, .backend = source->backend};
     if (node->op->flags & TZ_OP_RANDOM) job->run_count = TZ_NEW(c->arena, _Atomic uint64_t, 1);
     if (job->backend != &tz_planner && !(node->op->flags & TZ_OP_VIEW))
-        job->workload = job->backend->prepare(c->arena, c->host, source);
+        TZ_TRY(make_workload(c, source, job));
     for (int i = 0; i < source->input_count; i++) {
         const tz_value *input = source->inputs[i];
         if (!input) continue;
@@ -85,14 +137,18 @@ static void prepare_job(compiler *c, const tz_node *source, const tz_node *node,
     for (size_t i = 0; node->op->flags & TZ_OP_DYNAMIC && i < node->attrs.count; i++) {
         const tz_attr *attr = &node->attrs.items[i];
         if (attr->type != TZ_ATTR_GRAPH) continue;
-        const tz_program *subprogram = compile(c, tz_attr_graph(source, attr->name), attr->graph);
+        const tz_program *subprogram = NULL;
+        TZ_TRY(compile(c, tz_attr_graph(source, attr->name), attr->graph, &subprogram));
         TZ_PUSH(c->arena, job->subprograms, subprogram);
     }
+    return TAZZA_OK;
 }
 
 /* `graph` is a clone of `source`, which has the facts and the back ends. */
-static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *graph) {
+static tazza_status compile(compiler *c, const tz_graph *source, tz_graph *graph,
+                            const tz_program **out) {
     tz_program *program = TZ_NEW(c->arena, tz_program, 1);
+    *out = program;
     program->graph = graph;
     if (source->failure) {
         graph->failure = tz_arena_copy(c->arena, source->failure, 1, sizeof *source->failure);
@@ -101,7 +157,7 @@ static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *
     tz_graph_count_uses(graph);
     program->jobs = TZ_NEW(c->arena, tz_job, graph->nodes.count);
     for (size_t n = 0; n < graph->nodes.count; n++)
-        prepare_job(c, source->nodes.items[n], graph->nodes.items[n], &program->jobs[n]);
+        TZ_TRY(prepare_job(c, source->nodes.items[n], graph->nodes.items[n], &program->jobs[n]));
     keep_constants(c, graph, program->jobs);
     /* A loop that never runs shapes its empty results by these. */
     for (size_t i = 0; i < graph->outputs.count; i++) {
@@ -111,13 +167,14 @@ static const tz_program *compile(compiler *c, const tz_graph *source, tz_graph *
             value->fact = tz_fact_clone(c->arena, tz_fact_broaden(c->scratch, fact));
     }
     if (!source->failure) tz_program_cut(c->arena, c->scratch, program);
-    return program;
+    return TAZZA_OK;
 }
 
-const tz_program *tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
-                                    const tz_host *host) {
-    compiler c = {arena, scratch, host, {.arena = scratch}};
-    return compile(&c, graph, tz_graph_clone(arena, graph));
+tazza_status tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
+                               const tz_host *host, const tz_program **out, tazza_error *err) {
+    compiler c = {arena, scratch, host, {.arena = scratch}, {.arena = scratch}, .err = err};
+    TZ_TRY(compile(&c, graph, tz_graph_clone(arena, graph), out));
+    return c.queues ? tz_queues_finish(c.queues, err) : TAZZA_OK;
 }
 
 size_t tz_program_steps(const tz_program *program, const tz_backend *backend) {

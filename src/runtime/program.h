@@ -13,6 +13,7 @@ typedef struct tz_job {
     bool types_unchecked;        /* inference did not know them all */
     _Atomic uint64_t *run_count; /* of a random operator */
     TZ_LIST(const tz_program *) subprograms;
+    const tz_data **uploaded; /* with a device, for each input: the constant there, or NULL */
 } tz_job;
 
 /* How much of a value from outside a segment its plan depends on. */
@@ -39,11 +40,12 @@ struct tz_program {
     const tz_graph *graph; /* only its constants and its outputs have facts */
     tz_job *jobs;          /* one for each node */
     TZ_LIST(tz_segment) segments;
+    bool *host_only; /* by value id: it may not enter or leave a segment on a device */
 };
 
 /* Prepares a partitioned graph's kernels, and copies what it needs of the graph to `arena`. */
-const tz_program *tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
-                                    const tz_host *host);
+tazza_status tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
+                               const tz_host *host, const tz_program **out, tazza_error *err);
 
 /* Cuts the jobs into segments. */
 void tz_program_cut(tz_arena *arena, tz_arena *scratch, tz_program *program);

@@ -1,5 +1,6 @@
 /* Cutting a program wherever a shape depends on something that has yet to be computed. */
 #include "runtime/program.h"
+#include "runtime/region.h"
 
 /* Segments are numbered from 1 here, so that zero means none. */
 typedef struct value_state {
@@ -19,8 +20,8 @@ static tz_dependence dependence_of(const tz_job *job, int input) {
     const tz_op *op = job->node->op;
     if (op->flags & TZ_OP_DYNAMIC) return TZ_ON_NOTHING;
     if (op->flags & TZ_OP_SHAPE_ONLY) return TZ_ON_SHAPE;
-    return job->backend == &tz_planner || tz_mask_has(op->shape_inputs, input) ? TZ_ON_VALUE
-                                                                               : TZ_ON_SHAPE;
+    return job->backend == &tz_planner || tz_decides_shape(job->node, input) ? TZ_ON_VALUE
+                                                                             : TZ_ON_SHAPE;
 }
 
 static bool needs_cut(const cutter *c, const tz_job *job) {
@@ -56,6 +57,23 @@ static void read_value(const cutter *c, const tz_value *value, tz_dependence dep
     if (dependence > import->dependence) import->dependence = dependence;
 }
 
+/* Only a plan can move a tensor, and only one whose shape it knows and whose value it does not. */
+static bool *find_host_only(const cutter *c) {
+    const tz_graph *graph = c->program->graph;
+    bool *host_only = TZ_NEW(c->arena, bool, graph->value_count);
+    for (size_t s = 0; s < c->program->segments.count; s++) {
+        const tz_segment *segment = &c->program->segments.items[s];
+        for (size_t i = 0; i < segment->imports.count; i++)
+            host_only[segment->imports.items[i].value->id] |=
+                segment->imports.items[i].dependence != TZ_ON_SHAPE;
+    }
+    for (size_t i = 0; i < graph->outputs.count; i++) {
+        const int id = graph->outputs.items[i].value->id;
+        host_only[id] |= c->states[id].known != TZ_ON_SHAPE || c->states[id].output != (int)i + 1;
+    }
+    return host_only;
+}
+
 void tz_program_cut(tz_arena *arena, tz_arena *scratch, tz_program *program) {
     const tz_graph *graph = program->graph;
     cutter c = {arena, program, TZ_NEW(scratch, value_state, graph->value_count)};
@@ -80,4 +98,5 @@ void tz_program_cut(tz_arena *arena, tz_arena *scratch, tz_program *program) {
     }
     for (size_t i = 0; i < graph->outputs.count; i++)
         export_value(&c, graph->outputs.items[i].value);
+    program->host_only = find_host_only(&c);
 }

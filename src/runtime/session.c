@@ -18,7 +18,6 @@ static void destroy_idle(void *argument) {
 tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, tazza_error *err) {
     tz_arena *arena = &session->arena, *scratch = tz_arena_child(arena);
     session->idle = TZ_NEW(arena, _Atomic(tz_context *), TZ_IDLE_CONTEXTS);
-    tz_arena_defer(arena, destroy_idle, session);
     tz_graph *copy = tz_graph_clone(scratch, graph);
     tz_interpreter *interpreter = tz_interpreter_create(scratch, err);
     tz_infer_inputs(interpreter, copy, TZ_SYMBOLS_DISTINCT);
@@ -26,7 +25,8 @@ tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, t
     session->assumptions = tz_assumptions_create(arena, scratch, copy);
     TZ_TRY(tz_simplify(interpreter, copy, session->host.optimize));
     TZ_TRY(tz_partition(interpreter, copy, &session->backends, &session->host));
-    session->program = tz_program_create(arena, scratch, copy, &session->host);
+    TZ_TRY(tz_program_create(arena, scratch, copy, &session->host, &session->program, err));
+    tz_arena_defer(arena, destroy_idle, session); /* so that plans end before their workloads */
     session->outline = tz_outline_create(arena, graph);
     tz_arena_release(scratch);
     return TAZZA_OK;

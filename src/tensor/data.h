@@ -21,6 +21,10 @@ struct tazza_value {
     const int64_t *strides;
     tz_storage *storage;    /* what holds a large constant's elements, or NULL */
     struct tz_owner *owner; /* set only in a value that the public interface handed out */
+    /* NULL in host memory. Otherwise `data` is a buffer of the device's, and the elements lie
+     * `offset` bytes into it. Only the kernels of that device's back end meet such a tensor. */
+    const struct tz_device *device;
+    int64_t offset;
     int64_t dims[TZ_MAX_RANK];
 };
 
