@@ -1,5 +1,6 @@
 /* Every tuned kernel against `ref`, on seeded random shapes, on each instruction set that this CPU
  * has, at 1 and 2 threads. */
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -134,6 +135,63 @@ static const char *depthwise_case(dice *d) {
 static const char *winograd_case(dice *d) {
     return convolution(d, draw_window(d, 2, 12, 26, 3, 1, false), 1, roll(d, 16, 35),
                        roll(d, 16, 70), ":");
+}
+
+/* From the int32 sums `h` to `y`, in each of the ways that models do it. */
+static const char *requantization(dice *d, const char *column, int terms) {
+    const double unit = 0.005 / sqrt(terms);
+    const bool is_signed = roll(d, 0, 1);
+    const int lowest = is_signed ? -128 : 0, zero = lowest + roll(d, 0, 255), to = 2 + is_signed;
+    const int low = roll(d, 0, 1) ? lowest : zero, high = roll(d, 0, 2) ? lowest + 255 : zero;
+    const char *factors = TEXT("[%s]:%.9g,%.9g,%s", PICK(d, column, column, ""), unit, unit * 2.7,
+                               PICK(d, "0.0078125", "0.0078125", "0.3", "0.5", "1.7", "0", "1e-9"));
+    const char *biased = TEXT("B = int32[%s]:-900,17,4000,-1,0; s = %s;", column,
+                              PICK(d, "Add(h,B)", "Add(B,h)", "Identity(h)"));
+    const char *type = PICK(d, "int32", "int32", "float32");
+    const char *scaled =
+        type[0] == 'i'
+            ? TEXT("F = float64%s; t = tazza.Rescale(s,F);", factors)
+            : TEXT("F = float32%s; r = Cast(s) to=1; m = Mul(r,F); t = Round(m);", factors);
+    if (!roll(d, 0, 3))
+        return TEXT("%s %s", biased,
+                    PICK(d, "y = Identity(s);", "r = Cast(s) to=1; m = Add(r,7.0); y = Relu(m);"));
+    return TEXT("%s %s Z = %s[]:%d; L = %s[]:%d; G = %s[]:%d; u = Add(t,Z); v = Clip(u,L,G); "
+                "y = Cast(v) to=%d;",
+                biased, scaled, type, zero, type, low, type, high, to);
+}
+
+static const char *integer_case(dice *d) {
+    const char *x = PICK(d, "int8", "uint8"), *w = PICK(d, "int8", "uint8");
+    const int kind = roll(d, 0, 3), deep = roll(d, 0, 9) == 0;
+    const int groups = kind == 1 ? 1 + positive_up_to(d, 140) : kind == 2 ? roll(d, 2, 3) : 1;
+    const int channels = kind == 1 ? 1 : deep ? roll(d, 300, 700) : positive_up_to(d, 40);
+    const int filters = groups * (kind == 1 ? 1 : positive_up_to(d, deep ? 20 : 150));
+    const char *zeros = TEXT("p = %s[]%s; q = %s[%s]:; Q = %s[]:%d;", x, PICK(d, "", ":"), w,
+                             PICK(d, "", TEXT("%d", filters)), w, w[0] == 'u' ? 128 : 0);
+    const char *inputs = PICK(d, "x,k,p,q", "x,k,p,Q", "x,k,_,q", "x,k");
+    if (!kind)
+        return TEXT("x = %s[%s%d]; k = %s[%d,%d]:; %s h = MatMulInteger(%s); %s > y", x,
+                    PICK(d, "", TEXT("%d,", size_up_to(d, 500)), "2,5,"), channels, w, channels,
+                    filters, zeros, inputs, requantization(d, TEXT("%d", filters), channels));
+    const window v = draw_window(d, roll(d, 1, 2), 1, deep ? 5 : 30, roll(d, 0, 3) == 0,
+                                 roll(d, 0, 1), roll(d, 0, 1));
+    return TEXT("x = %s[%d,%d,%s]; k = %s[%d,%d,%s]:; %s h = ConvInteger(%s) group=%d %s; %s > y",
+                x, roll(d, 1, 2), groups * channels, v.input, w, filters, channels, v.kernel, zeros,
+                inputs, groups, v.attributes,
+                requantization(d, TEXT("%d,%s", filters, v.ones), channels * 4));
+}
+
+/* The steps of integer sums and products, and of quantising floats. */
+static const char *fixed_point_case(dice *d) {
+    return TEXT("x = %s[%d]; a = Cast(x) to=6; M = int32[]:%s; b = Mul(a,M); F = float64[]:%s; "
+                "c = tazza.Rescale(b,F); L = int32[]:-70; v = Clip(c,L); y = Cast(v) to=%s; "
+                "r = float32[40]; s = Mul(r,%s); t = Cast(s) to=%s; "
+                "i = int8[1,3,5,4]; o = MaxPool(i) kernel_shape=[2,2] pads=[1,0,0,1]; > c,y,t,o",
+                PICK(d, "int8", "uint8", "int16"), size_up_to(d, 600),
+                PICK(d, "1", "1048576", "16777215", "-16777216"),
+                PICK(d, "0.5", "0.25", "-0.125", "0.99999", "3.3", "1e-7", "0.0123", "0"),
+                PICK(d, "2", "3", "5"), PICK(d, "100.0", "70000.0", "1e10"),
+                PICK(d, "2", "3", "5", "6"));
 }
 
 static const char *pool_case(dice *d) {
@@ -343,9 +401,16 @@ static void scale(const tz_data *t, double terms) {
     for (int64_t i = 0; i < t->count; i++) tz_set_f64(t, i, tz_get_f64(t, i) * 3 / sqrt(terms));
 }
 
+static void draw(dice *d, const tz_data *t) {
+    fill_randomly(t, &d->seed);
+    const bool is_code =
+        t->dtype == TAZZA_INT8 || t->dtype == TAZZA_UINT8 || t->dtype == TAZZA_INT16;
+    for (int64_t i = 0; is_code && i < t->count; i++) tz_set_i64(t, i, roll(d, 0, UINT16_MAX));
+}
+
 static void draw_weights(dice *d, const tz_value *value) {
     const tz_data *w = value->constant;
-    fill_randomly(w, &d->seed);
+    if (!isupper(value->name[0])) draw(d, w); /* a capital keeps the values in the text */
     if (!strcmp(value->name, "w")) scale(w, (double)tz_dims_product(w->dims, 1, w->rank));
 }
 
@@ -363,8 +428,7 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
         const tz_fact *fact = graph->inputs.items[i].declared;
         int64_t dims[TZ_MAX_RANK];
         assert_true(tz_fact_is_static(fact, dims));
-        fill_randomly(inputs[i] = tz_tensor_create(d->arena, fact->dtype, fact->rank, dims),
-                      &d->seed);
+        draw(d, inputs[i] = tz_tensor_create(d->arena, fact->dtype, fact->rank, dims));
         if (!strcmp(kernel, "matmul") && i == 0 && fact->rank)
             scale(inputs[i], (double)tz_max(dims[fact->rank - 1], dims[0]));
     }
@@ -379,7 +443,7 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
         run_on(graph, (tazza_options){.backends = "cpu", .threads = 1 + variant % 2}, inputs, got,
                &kernels, text);
         for (size_t i = 0; i < graph->outputs.count; i++) {
-            expect_close(got[i], want[i], 2e-5,
+            expect_close(got[i], want[i], tz_is_float(want[i]->dtype) ? 2e-5 : 0,
                          TEXT("%s on %s with %d threads", text, isa, 1 + variant % 2));
             tazza_value_free(got[i]);
         }
@@ -419,6 +483,8 @@ int main(void) {
         FAMILY(conv, 150),
         FAMILY(depthwise, 100),
         FAMILY(winograd, 40),
+        FAMILY(integer, 300),
+        {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

@@ -53,26 +53,25 @@ int tz_fused_input(const tz_node *fused, const tz_value *inner) {
 }
 
 /* NaN unless a value of the body is absent or a constant number. */
-static float bound_of(const tz_node *fused, const tz_value *inner, float if_absent) {
+static double number_of(const tz_node *fused, const tz_value *inner, double if_absent) {
     const int index = tz_fused_input(fused, inner);
     const tz_data *constant = index < 0 ? NULL : fused->inputs[index]->constant;
-    return !inner                             ? if_absent
-           : constant && constant->count == 1 ? (float)tz_get_f64(constant, 0)
-                                              : NAN;
+    return !inner ? if_absent : constant && constant->count == 1 ? tz_get_f64(constant, 0) : NAN;
 }
 
 bool tz_clamp_bounds(const tz_node *fused, const tz_node *node, float *low, float *high) {
     if (opcode_of(node->op) != TZ_CLIP || node->outputs[0]->fact->dtype != TAZZA_FLOAT32)
         return false;
-    *low = bound_of(fused, tz_input(node, 1), node->op == &tz_op_relu ? 0 : -INFINITY);
-    *high = bound_of(fused, tz_input(node, 2), INFINITY);
+    *low = (float)number_of(fused, tz_input(node, 1), node->op == &tz_op_relu ? 0 : -INFINITY);
+    *high = (float)number_of(fused, tz_input(node, 2), INFINITY);
     return !isnan(*low) && !isnan(*high);
 }
 
 static bool has_code(const tz_instruction *i, const tz_node *node) {
 #define IS_CAST(source, S, target, T) \
     (i->source_type == TAZZA_##source && i->type == TAZZA_##target) ||
-    if (i->opcode == TZ_CAST) return TZ_CASTS(IS_CAST) false;
+#define IS_TRUNCATION(target, T) IS_CAST(FLOAT32, float, target, T)
+    if (i->opcode == TZ_CAST) return TZ_CASTS(IS_CAST) TZ_TRUNCATIONS(IS_TRUNCATION) false;
     if (i->opcode < TZ_ADD) return true;
     if (!node->inputs[0] || node->inputs[0]->fact->dtype != i->source_type) return false;
     if ((i->opcode == TZ_MIN || i->opcode == TZ_MAX) && node->input_count != 2) return false;
@@ -92,15 +91,35 @@ static const tz_node *detach(tz_arena *arena, const tz_node *node) {
     return copy;
 }
 
+/* Makes the instruction one that reads only the node's first input, if the others are constant. */
+static bool takes_constants(const tz_node *fused, const tz_node *node, tz_instruction *made) {
+    if (node->op == &tz_op_clip && made->type == TAZZA_INT32) {
+        const double low = number_of(fused, tz_input(node, 1), INT32_MIN);
+        const double high = number_of(fused, tz_input(node, 2), INT32_MAX);
+        if (isnan(low) || isnan(high)) return false;
+        made->opcode = TZ_CLIP_INTEGER, made->low = (int32_t)low, made->high = (int32_t)high;
+        return true;
+    }
+    if (node->op == &tz_op_rescale) {
+        const double factor = number_of(fused, node->inputs[1], NAN);
+        if (isnan(factor) || node->inputs[0]->fact->dtype != TAZZA_INT32 ||
+            !tz_attr_is(node, "rounding", "twice"))
+            return false;
+        made->opcode = TZ_RESCALE, made->factor = tz_fixed_of(factor);
+        return true;
+    }
+    return tz_clamp_bounds(fused, node, &made->alpha, &made->beta);
+}
+
 /* The instruction without its registers; and how many of the node's inputs it reads. */
 static tz_instruction translate(tz_arena *arena, const tz_node *fused, const tz_node *node,
                                 int *arity) {
     tz_instruction made = {.opcode = opcode_of(node->op), .type = node->outputs[0]->fact->dtype};
-    const bool clamps = tz_clamp_bounds(fused, node, &made.alpha, &made.beta);
-    *arity = clamps ? 1 : node->input_count;
+    const bool is_unary = takes_constants(fused, node, &made);
+    *arity = is_unary ? 1 : node->input_count;
     for (int i = 0; i < *arity; i++)
         if (node->inputs[i]) made.source_type = node->inputs[i]->fact->dtype;
-    if (!has_code(&made, node) || (made.opcode == TZ_CLIP && !clamps)) made.opcode = TZ_REFERENCE;
+    if (!has_code(&made, node) || (made.opcode == TZ_CLIP && !is_unary)) made.opcode = TZ_REFERENCE;
     if (made.opcode == TZ_REFERENCE) made.node = detach(arena, node);
     if (made.opcode == TZ_LEAKY_RELU || made.opcode == TZ_HARD_SIGMOID)
         made.alpha = (float)tz_attr_float(node, "alpha"),

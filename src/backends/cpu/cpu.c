@@ -1,5 +1,5 @@
 /* Which nodes this back end takes, and the workload for each. */
-#include "backends/cpu/expression.h"
+#include "backends/cpu/integer.h"
 #include "backends/ref/ref.h"
 
 static bool is_float32(const tz_value *value) {
@@ -40,6 +40,13 @@ static bool is_pool(const tz_node *node) {
     return is_image(node) && rank_of(node, 0) <= 4 && has_one_output(node);
 }
 
+/* Bytes go through the same kernel as floats, which is exact. */
+static bool is_max_pool(const tz_node *node) {
+    const tz_fact *x = node->inputs[0]->fact;
+    return is_pool(node) || ((x->dtype == TAZZA_INT8 || x->dtype == TAZZA_UINT8) && x->rank >= 3 &&
+                             x->rank <= 4 && has_one_output(node));
+}
+
 static bool is_closing(const tz_node *node) {
     if (!tz_is_reduction(node->op) || !is_any(node)) return false;
     const tazza_dtype dtype = node->inputs[0]->fact->dtype;
@@ -67,11 +74,16 @@ static bool is_normalization(const tz_node *node) {
     return true;
 }
 
+static bool is_integer(const tz_op *op) {
+    return op == &tz_cpu_integer_conv || op == &tz_cpu_integer_matmul;
+}
+
 static tz_workload prepare_fused(tz_arena *arena, const tz_host *host, const tz_node *node) {
     if (tz_is_reduction(tz_last_member(node)->op)) return tz_prepare_reduce(arena, host, node);
     const tz_op *first = tz_anchor(node)->op;
     return (first == &tz_cpu_matmul ? tz_prepare_matmul
             : first == &tz_cpu_conv ? tz_prepare_conv
+            : is_integer(first)     ? tz_prepare_integer
                                     : tz_prepare_elementwise)(arena, host, node);
 }
 
@@ -86,7 +98,11 @@ static const entry entries[] = {
     {&tz_op_matmul, is_product, NULL},
     {&tz_op_gemm, is_gemm, NULL},
     {&tz_op_conv, is_conv, NULL},
-    {&tz_op_max_pool, is_pool, NULL},
+    {&tz_op_conv_integer, tz_has_integer_kernel, NULL},
+    {&tz_op_matmul_integer, tz_has_integer_kernel, NULL},
+    {&tz_cpu_integer_conv, is_any, tz_prepare_integer},
+    {&tz_cpu_integer_matmul, is_any, tz_prepare_integer},
+    {&tz_op_max_pool, is_max_pool, NULL},
     {&tz_op_average_pool, is_pool, NULL},
     {&tz_op_global_average_pool, is_image, NULL},
     {&tz_op_global_max_pool, is_image, NULL},
@@ -114,6 +130,7 @@ static bool supports(const tz_node *node) {
 static tz_fusion_role role_of(const tz_node *node) {
     if (node->backend && node->backend != &tz_backend_cpu) return TZ_FUSE_NEVER;
     if (node->op == &tz_cpu_matmul || node->op == &tz_cpu_conv) return TZ_FUSE_ANCHOR;
+    if (is_integer(node->op)) return is_float32(node->outputs[0]) ? TZ_FUSE_ANCHOR : TZ_FUSE_NEVER;
     return is_closing(node)          ? TZ_FUSE_CLOSING
            : tz_is_interpreted(node) ? TZ_FUSE_ELEMENTWISE
                                      : TZ_FUSE_NEVER;

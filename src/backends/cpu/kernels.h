@@ -5,6 +5,7 @@
 
 #include "base/machine.h"
 #include "graph/op.h"
+#include "ops/quant/rescale.h"
 
 enum {
     TZ_TILE_ROWS = 6,
@@ -59,6 +60,8 @@ typedef enum tz_opcode {
     TZ_LOAD,      /* its first source is an operand, not a register */
     TZ_REFERENCE, /* the node's reference kernel, for all that has no code of its own */
     TZ_WHERE, TZ_CAST,
+    /* On int32, with constants in the instruction. */
+    TZ_RESCALE, TZ_CLIP_INTEGER,
     /* On bool. */
     TZ_AND, TZ_OR, TZ_XOR, TZ_NOT,
     /* On int32, int64, float64 and float32. */
@@ -78,7 +81,11 @@ typedef enum tz_opcode {
     X(UINT8, uint8_t, FLOAT32, float) X(INT8, int8_t, FLOAT32, float) X(INT16, int16_t, FLOAT32, float) \
     X(BOOL, uint8_t, FLOAT32, float) X(FLOAT32, float, FLOAT64, double) X(INT32, int32_t, FLOAT64, double) \
     X(INT64, int64_t, FLOAT64, double) X(INT32, int32_t, INT64, int64_t) X(UINT8, uint8_t, INT64, int64_t) \
-    X(BOOL, uint8_t, INT64, int64_t) X(INT64, int64_t, INT32, int32_t)
+    X(BOOL, uint8_t, INT64, int64_t) X(INT64, int64_t, INT32, int32_t) \
+    X(UINT8, uint8_t, INT32, int32_t) X(INT8, int8_t, INT32, int32_t) X(INT16, int16_t, INT32, int32_t) \
+    X(INT32, int32_t, UINT8, uint8_t) X(INT32, int32_t, INT8, int8_t) X(INT32, int32_t, INT16, int16_t)
+/* And those from float32 to an integer: X(to, its C type). */
+#define TZ_TRUNCATIONS(X) X(UINT8, uint8_t) X(INT8, int8_t) X(INT16, int16_t) X(INT32, int32_t)
 // clang-format on
 
 enum { TZ_MAX_SOURCES = 3, TZ_NO_REGISTER = TZ_REGISTERS };
@@ -87,7 +94,15 @@ enum { TZ_MAX_SOURCES = 3, TZ_NO_REGISTER = TZ_REGISTERS };
 typedef struct tz_instruction {
     uint8_t opcode, to, from[TZ_MAX_SOURCES];
     uint8_t source_type, type; /* of its last source, and of its result */
-    float alpha, beta;
+    union {
+        struct {
+            float alpha, beta;
+        };
+        struct {
+            int32_t low, high;
+        };
+        tz_fixed factor;
+    };
     const tz_node *node; /* for TZ_REFERENCE */
 } tz_instruction;
 

@@ -39,6 +39,17 @@ static tazza_status window_infer(tz_infer *cx) {
     return TAZZA_OK;
 }
 
+static tazza_status integer_infer(tz_infer *cx) {
+    const bool is_conv = cx->node->op == &tz_cpu_integer_conv;
+    TZ_TRY(infer_as(cx, is_conv ? &tz_op_conv_integer : &tz_op_matmul_integer,
+                    is_conv ? move_axis(cx->arena, cx->in[0], -1, 1) : cx->in[0], cx->in[1]));
+    const tz_fact *sums = is_conv ? move_axis(cx->arena, cx->out[0], 1, -1) : cx->out[0];
+    cx->out[0] =
+        tz_fact_tensor(cx->arena, (tazza_dtype)tz_attr_int(cx->node, "to"), sums->rank, sums->dims);
+    return TAZZA_OK;
+}
+
+static const char integer[] = "(x: any, w: any, parameters...: any) -> (y: any)";
 static const char binary[] = "(x: T, w: T) -> (y: T); T: float32";
 static const char unary[] = "(x: T) -> (y: T); T: float32";
 
@@ -47,3 +58,7 @@ const tz_op tz_cpu_conv = {.name = "cpu.Conv", .schema = binary, .infer = window
 const tz_op tz_cpu_max_pool = {.name = "cpu.MaxPool", .schema = unary, .infer = window_infer};
 const tz_op tz_cpu_average_pool = {
     .name = "cpu.AveragePool", .schema = unary, .infer = window_infer};
+const tz_op tz_cpu_integer_conv = {
+    .name = "cpu.IntegerConv", .schema = integer, .infer = integer_infer};
+const tz_op tz_cpu_integer_matmul = {
+    .name = "cpu.IntegerMatMul", .schema = integer, .infer = integer_infer};

@@ -1,7 +1,4 @@
-/* Quantised convolutions. They run as Conv on floats that hold whole numbers, which is exact, in
- * any order of summing, as long as no partial sum passes the range in which floats count by one. */
-#include <math.h>
-
+/* Quantised convolutions. */
 #include "ops/nn/conv.h"
 #include "ops/quant/requantize.h"
 
@@ -29,59 +26,10 @@ static tazza_status infer_convolution(tz_infer *cx, layout at, tazza_dtype dtype
     return tz_infer_tensor(cx, 0, dtype, cx->in[0]->rank, dims);
 }
 
-/* A bound on the sum of the magnitudes in any one filter, less its zero point. */
-static double filter_weight(const tz_value *w, const tz_value *zero_point) {
-    int64_t count = tz_fact_count(w->fact);
-    if (count <= 0 || w->fact->rank < 1) return INFINITY;
-    int64_t filters = w->fact->dims[0].value, size = count / filters;
-    const tz_data *codes = w->constant, *zero = zero_point ? zero_point->constant : NULL;
-    if (!codes || (zero_point && (!zero || !zero->count))) return 255 * (double)size;
-    int64_t most = 0;
-    for (int64_t f = 0; f < filters; f++) {
-        int64_t centre = zero ? tz_get_i64(zero, f % zero->count) : 0, sum = 0;
-        for (int64_t i = 0; i < size; i++) {
-            int64_t weight = tz_get_i64(codes, f * size + i) - centre;
-            sum += tz_max(weight, -weight);
-        }
-        most = tz_max(most, sum);
-    }
-    return (double)most;
-}
-
-static tz_value *emit_conv(tz_builder *b, const tz_node *like, tz_value *x, tz_value *w) {
-    tz_node *conv = tz_node_create(b->arena, b->graph, &tz_op_conv, (tz_value *[]){x, w}, 2, 1);
-    for (size_t i = 0; i < like->attrs.count; i++)
-        tz_attr_set(b->arena, conv, like->attrs.items[i]);
-    tz_emit_node(b, conv);
-    return tz_emit_as(b, conv->outputs[0], TAZZA_INT32);
-}
-
-static int spatial_rank(tz_builder *b, const tz_node *node, layout at) {
-    int64_t rank = tz_max(node->inputs[0]->fact->rank, node->inputs[at.w]->fact->rank) - 2;
-    if (rank < 1) tz_builder_fail(b, TAZZA_UNSUPPORTED, "the rank of its weights is not known");
-    return (int)tz_max(rank, 0);
-}
-
 /* A number or a vector, shaped to broadcast along an axis that `trailing` others follow. */
 static tz_value *per_filter(tz_builder *b, tz_value *x, int trailing) {
     if (x && x->fact->rank == TZ_UNKNOWN) x = tz_emit(b, TZ_IN(x, TZ_INTS(b, -1)), "Reshape");
     return tz_emit_parameter(b, x, trailing);
-}
-
-static tz_value *emit_sums(tz_builder *b, const tz_node *node, layout at, int spatial) {
-    const double exact_below = 0x1p24, base = 16;
-    tz_value *w = node->inputs[at.w], *w_zero = tz_input(node, at.w_zero);
-    double weight = filter_weight(w, w_zero);
-    tazza_dtype dtype = weight * base < exact_below ? TAZZA_FLOAT32 : TAZZA_FLOAT64;
-    tz_value *x = tz_emit_centred(b, node->inputs[0], tz_input(node, at.x_zero), dtype);
-    w = tz_emit_centred(b, w, per_filter(b, w_zero, spatial + 1), dtype);
-    if (weight * 255 < exact_below || dtype == TAZZA_FLOAT64) return emit_conv(b, node, x, w);
-
-    /* Heavy filters take the two digits of x = high * base + low in turn. */
-    tz_value *high = tz_emit(b, TZ_IN(tz_emit_scaled(b, x, 1 / base)), "Floor");
-    tz_value *low = tz_emit(b, TZ_IN(x, tz_emit_scaled(b, high, base)), "Sub");
-    tz_value *upper = tz_emit_scaled(b, emit_conv(b, node, high, w), base);
-    return tz_emit(b, TZ_IN(upper, emit_conv(b, node, low, w)), "Add");
 }
 
 /* ---- ConvInteger ---- */
@@ -90,9 +38,22 @@ static tazza_status integer_infer(tz_infer *cx) {
     return infer_convolution(cx, integer_layout, TAZZA_INT32);
 }
 
-static void integer_expand(tz_builder *b, const tz_node *node) {
-    int spatial = spatial_rank(b, node, integer_layout);
-    tz_replace(node->outputs[0], emit_sums(b, node, integer_layout, spatial));
+static tz_data centred(tz_arena *arena, const tz_data *codes, const tz_data *zero) {
+    double *values = tz_widen_f64(arena, codes);
+    for (int64_t i = 0, at = 0; zero && i < zero->count; i++) {
+        const double centre = tz_get_f64(zero, i);
+        for (int64_t end = at + codes->count / zero->count; at < end; at++) values[at] -= centre;
+    }
+    return tz_tensor_view(TAZZA_FLOAT64, codes->rank, codes->dims, values);
+}
+
+/* Conv sums in float64, which is exact on these numbers. */
+static tazza_status integer_reference(const tz_call *call) {
+    const tz_data x = centred(call->scratch, call->in[0], call->in[2]);
+    const tz_data w = centred(call->scratch, call->in[1], call->in[3]);
+    tz_call plain = *call;
+    plain.in = (const tz_data *[TZ_MIN_SLOTS]){&x, &w};
+    return tz_op_conv.reference(&plain);
 }
 
 const tz_op tz_op_conv_integer = {
@@ -104,7 +65,7 @@ const tz_op tz_op_conv_integer = {
         "Conv of x and w less their zero points, exact in int32. That of w is one number, or one "
         "for each filter.",
     .infer = integer_infer,
-    .expand = integer_expand,
+    .reference = integer_reference,
     .multiply_adds = tz_conv_multiply_adds,
 };
 
@@ -122,8 +83,17 @@ static tazza_status qlinear_infer(tz_infer *cx) {
 
 static void qlinear_expand(tz_builder *b, const tz_node *node) {
     tz_value *const *in = node->inputs;
-    int spatial = spatial_rank(b, node, qlinear_layout);
-    tz_value *sums = emit_sums(b, node, qlinear_layout, spatial);
+    const int spatial = (int)tz_max(in[0]->fact->rank, in[3]->fact->rank) - 2;
+    if (spatial < 1) {
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "the rank of its weights is not known");
+        return;
+    }
+    tz_node *conv = tz_node_create(b->arena, b->graph, &tz_op_conv_integer,
+                                   (tz_value *[]){in[0], in[3], in[2], in[5]}, 4, 1);
+    for (size_t i = 0; i < node->attrs.count; i++)
+        tz_attr_set(b->arena, conv, node->attrs.items[i]);
+    tz_emit_node(b, conv);
+    tz_value *sums = conv->outputs[0];
     tz_value *bias = per_filter(b, tz_input(node, 8), spatial);
     if (bias) sums = tz_emit(b, TZ_IN(sums, bias), "Add");
     tz_value *w_scale = per_filter(b, in[4], spatial);

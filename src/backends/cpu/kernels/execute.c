@@ -1,4 +1,5 @@
 /* The instructions of elementwise programs. */
+#include "backends/cpu/kernels/integer_vector.h"
 #include "backends/cpu/kernels/table.h"
 #include "tensor/dtype.h"
 
@@ -82,13 +83,28 @@ static void choose(size_t size, sources s, int64_t count, void *to) {
     }
 }
 
+/* Vector code truncates only what fits in int32. */
+static void truncate_floats(tazza_dtype dtype, sources s, int64_t count, void *to) {
+    const float *x = s.a.data;
+    int32_t fits = 1;
+    for (int64_t i = 0; i < count; i += TZ_CHUNK_SIZE)
+        for (int j = 0; j < TZ_CHUNK_SIZE; j++) fits &= fabsf(x[(i & s.a.mask) + j]) < 0x1p31F;
+#define TRUNCATE(target, T) \
+    case TAZZA_##target: CHUNKS(float, float, T, (int32_t)a[j]);
+    switch (fits ? dtype : TAZZA_UNDEFINED) {
+        TZ_TRUNCATIONS(TRUNCATE)
+    default:
+        for (int64_t i = 0; i < count; i++) tz_store_f64(dtype, to, i, x[i & s.a.mask]);
+    }
+}
+
 static void cast(const tz_instruction *instruction, sources s, int64_t count, void *to) {
 #define CAST(source, S, target, T)                        \
     case TAZZA_##source *TZ_DTYPE_COUNT + TAZZA_##target: \
         CHUNKS(S, S, T, TAZZA_##source == TAZZA_BOOL ? (S)(a[j] != 0) : a[j]);
     switch (instruction->source_type * TZ_DTYPE_COUNT + instruction->type) {
         TZ_CASTS(CAST)
-    default: break;
+    default: truncate_floats(instruction->type, s, count, to);
     }
 }
 
@@ -97,6 +113,24 @@ static void cast(const tz_instruction *instruction, sources s, int64_t count, vo
 #define VECTORS(result)                                                               \
     for (int64_t i = 0; i < count; i += TZ_LANES) tz_vstore((float *)to + i, result); \
     break
+
+TZ_INLINE tz_vi rescale(tz_vi x, tz_fixed factor) {
+    const int right = (int)tz_max(-factor.exponent, 0);
+    x = (tz_vi)((tz_vu)x << (int)tz_max(factor.exponent, 0));
+    x = tz_vmul_high(x, tz_vsplat_int(factor.mantissa), 1 << 30, 31);
+    /* Adding a half could overflow, so compare what is shifted out with it instead. */
+    const int32_t dropped = (int32_t)((1U << right) - 1);
+    return (x >> right) - ((x & dropped) > (dropped >> 1) - (x >> 31));
+}
+
+static void on_fixed_point(const tz_instruction *instruction, sources s, int64_t count, void *to) {
+    const tz_vi low = tz_vsplat_int(instruction->low), high = tz_vsplat_int(instruction->high);
+    const tz_fixed factor = instruction->factor;
+    switch (instruction->opcode) {
+    case TZ_RESCALE: VECTORS((tz_vf)rescale((tz_vi)A, factor));
+    default: VECTORS((tz_vf)tz_vclamp_int((tz_vi)A, low, high));
+    }
+}
 
 /* The usual constant exponents are as exact, and much quicker, by other means. */
 static void power(sources s, int64_t count, void *to) {
@@ -151,6 +185,8 @@ void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *re
         choose(tazza_dtype_size(instruction->type), s, count, to);
     else if (opcode == TZ_CAST)
         cast(instruction, s, count, to);
+    else if (opcode == TZ_RESCALE || opcode == TZ_CLIP_INTEGER)
+        on_fixed_point(instruction, s, count, to);
     else if (instruction->source_type == TAZZA_FLOAT32)
         on_float32(instruction, s, count, to);
     else if (instruction->source_type == TAZZA_FLOAT64)
