@@ -7,7 +7,7 @@
 #include "inputs.h"
 #include "profile.h"
 
-enum { FEWEST_RUNS = 3, MOST_RUNS = 100000, BUDGET_MS = 1000 };
+enum { FEWEST_RUNS = 3, MOST_RUNS = 100000, BUDGET_MS = 1000, TRACED_RUNS = 10 };
 
 typedef TZ_LIST(double) timings;
 
@@ -89,20 +89,24 @@ static tazza_status bench(cli_call *call) {
            "median     %.3f ms of %zu run%s\n"
            "minimum    %.3f ms\n",
            load, first, median, times.count, cli_plural(times.count), times.items[0]);
-    if (!cli_value(call, "--profile")) return TAZZA_OK;
-    return cli_profile(call->arena, runner, times.count, call->err);
+    if (cli_value(call, "--profile"))
+        TZ_TRY(cli_profile(call->arena, runner, times.count, call->err));
+    const char *trace = cli_value(call, "--trace");
+    size_t traced = (size_t)tz_min((int64_t)times.count, runs ? runs : TRACED_RUNS);
+    return trace ? cli_trace(call->arena, runner, traced, trace, call->err) : TAZZA_OK;
 }
 
 static const cli_flag flags[] = {
     {"--shape", "NAME=SHAPE", "an input's shape, or a symbol's size; may be repeated", 0},
     {"--runs", "N", "how many runs to time (default: a second's worth, at least 3)", 0},
-    {"--profile", NULL, "also print the time of each step and of each kernel", 0},
+    {"--profile", NULL, "also print the time and GFLOP/s of each step and kernel", 0},
+    {"--trace", "FILE", "also write a timeline of some runs, which Perfetto opens", 0},
     {0},
 };
 
 const cli_command cli_bench_command = {
     .name = "bench",
-    .usage = "MODEL [FILE | NAME=FILE]... [--shape NAME=SHAPE]... [--profile]",
+    .usage = "MODEL [FILE | NAME=FILE]... [--shape NAME=SHAPE]... [--profile] [--trace FILE]",
     .summary = "Time a model.",
     .details = "Inputs without a file get seeded values. Open dimensions are 1 unless --shape\n"
                "sets them.\n",

@@ -68,7 +68,8 @@ TAZZA_API tazza_status tazza_stream_call(tazza_stream *stream,
                                          tazza_status (*work)(void *context, tazza_event *event,
                                                               tazza_error *err),
                                          void *context, tazza_event **event, tazza_error *err);
-/* Makes the next work that is queued wait for `event`, and fail unstarted if that fails. */
+/* Makes the next work that is queued wait for the outcome that `event` has, or will have next, and
+ * fail unstarted if that is a failure. */
 TAZZA_API tazza_status tazza_stream_after(tazza_stream *stream, tazza_event *event,
                                           tazza_error *err);
 /* Whether nothing is queued or running. */

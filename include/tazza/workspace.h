@@ -131,7 +131,7 @@ TAZZA_API tazza_event *tazza_operator_event(tazza_operator *op);
 TAZZA_API tazza_status tazza_operator_enable_event(tazza_operator *op, bool enable,
                                                    tazza_error *err);
 /* Makes the next run wait for these events, such as other operators', and fail unstarted if one of
- * them fails. NULL entries are skipped. */
+ * them fails. Each counts with the outcome that it has, or will have next. NULL is skipped. */
 TAZZA_API tazza_status tazza_operator_after(tazza_operator *op, tazza_event *const *events,
                                             size_t count, tazza_error *err);
 /* As for a session. The observer sees one step in each run. */
@@ -212,6 +212,8 @@ typedef struct tazza_operator_type {
     /* Makes the state of one operator. TAZZA_UNSUPPORTED passes it on to the next engine. */
     tazza_status (*create)(tazza_operator *op, void **state, tazza_error *err);
     void (*destroy)(void *state);
+    /* Stops an asynchronous part whose run is cancelled, before the event fails. */
+    void (*cancel)(tazza_operator *op, void *state);
     /* Sets each output that it can tell to a new abstract value. `op` has no state, and its blobs
      * are empty. */
     tazza_status (*infer)(const tazza_operator *op, const tazza_abstract *const *inputs,

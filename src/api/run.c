@@ -12,6 +12,7 @@ typedef struct run {
     tazza_value **outputs;
     size_t output_count;
     tazza_error *err;
+    const tazza_event *stop;
     tz_context *context;
     bool *created; /* for each output: the run made the value */
     bool *shared;  /* for each output: its memory may be an input's */
@@ -175,7 +176,9 @@ static tazza_status perform(void *argument) {
     if (!tz_assumptions_hold(&session->assumptions, frame) &&
         tz_diagnose(session->outline, frame, &r->context->err))
         return TAZZA_BAD_SHAPE;
-    tazza_status status = tz_frame_run(frame, &r->sink, session->observer);
+    const tz_run_options options = {
+        r->stop, .observers = session->observers.count ? &session->observers : NULL};
+    tazza_status status = tz_frame_run(frame, &r->sink, &options);
     if (status == TAZZA_BAD_SHAPE) tz_diagnose(session->outline, frame, &r->context->err);
     return status ? status : deliver(r);
 }
@@ -190,6 +193,12 @@ static tazza_status perform_and_report(void *argument) {
 tazza_status tazza_session_run(const tazza_session *session, tazza_value *const *inputs,
                                size_t input_count, tazza_value **outputs, size_t output_count,
                                tazza_error *err) {
+    return tazza_session_run_until(session, NULL, inputs, input_count, outputs, output_count, err);
+}
+
+tazza_status tazza_session_run_until(const tazza_session *session, const tazza_event *stop,
+                                     tazza_value *const *inputs, size_t input_count,
+                                     tazza_value **outputs, size_t output_count, tazza_error *err) {
     if (!session || (input_count && !inputs) || (output_count && !outputs))
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session, its inputs or its outputs are NULL");
     const tz_graph *graph = session->program->graph;
@@ -197,8 +206,12 @@ tazza_status tazza_session_run(const tazza_session *session, tazza_value *const 
         return tz_fail(err, TAZZA_BAD_ARGUMENT,
                        "found %zu inputs and %zu outputs; the model has %zu and %zu", input_count,
                        output_count, graph->inputs.count, graph->outputs.count);
-    run r = {{reserve}, session, inputs, input_count, outputs, output_count, .err = err};
-    tazza_status status = tz_guard(perform_and_report, &r, err);
+    run r = {{reserve}, session, inputs, input_count, outputs, output_count, err, .stop = stop};
+    tazza_status status =
+        session->observers.count
+            ? tz_observe(&session->observers, tz_span_of_run(session, graph->name),
+                         perform_and_report, &r, err)
+            : tz_guard(perform_and_report, &r, err);
     for (size_t i = 0; status && r.created && i < output_count; i++) {
         if (!r.created[i]) continue;
         tazza_value_free(outputs[i]);

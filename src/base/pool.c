@@ -1,12 +1,11 @@
 #include "base/pool.h"
 
-#include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 
 #include "base/clock.h"
+#include "base/thread.h"
 
 /* Long enough to bridge the serial work between two kernels, short enough to leave an idle CPU
  * idle. */
@@ -30,18 +29,13 @@ struct tz_pool {
     atomic_bool stopping;
     alignas(TZ_ALIGNMENT) atomic_int helping;
     alignas(TZ_ALIGNMENT) atomic_int sleeping;
-    /* The process that is using the pool, by the number below; 0 when it is free. */
+    /* The process that is using the pool, as tz_process numbers it; 0 when it is free. */
     atomic_uint user;
     unsigned started_in; /* likewise */
     int started;
     pthread_mutex_t lock;
     pthread_cond_t wake;
 };
-
-/* A forked child has none of its parent's threads, and gets a new number so that pools notice. */
-static atomic_uint process = 1;
-static void enter_child(void) { process++; }
-static void watch_forks(void) { pthread_atfork(NULL, NULL, enter_child); }
 
 static void relax(void) {
 #if defined(__x86_64__)
@@ -100,26 +94,20 @@ static void advance_and_wake(tz_pool *pool, unsigned by) {
 
 /* If the system refuses a thread, the others take its tasks. */
 static void start(tz_pool *pool) {
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, watch_forks);
-    pool->started_in = process;
+    pool->started_in = tz_process();
     pool->phase = 0;
     pool->helping = pool->sleeping = 0;
     pthread_mutex_init(&pool->lock, NULL);
     pthread_cond_init(&pool->wake, NULL);
-    sigset_t all, old; /* signals are for the application's own threads */
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &old);
     for (pool->started = 1; pool->started < pool->size; pool->started++) {
         worker *next = &pool->workers[pool->started];
-        if (pthread_create(&next->thread, NULL, work, next)) break;
+        if (!tz_thread_start(&next->thread, work, next)) break;
     }
-    pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
 static void stop(void *argument) {
     tz_pool *pool = argument;
-    if (pool->started_in != process) return;
+    if (pool->started_in != tz_process()) return;
     pool->stopping = true;
     advance_and_wake(pool, 2);
     for (int i = 1; i < pool->started; i++) pthread_join(pool->workers[i].thread, NULL);
@@ -141,7 +129,8 @@ tz_pool *tz_pool_create(tz_arena *arena, int threads) {
 int tz_pool_size(const tz_pool *pool) { return pool ? pool->size : 1; }
 
 void tz_parallel(tz_pool *pool, int64_t count, tz_task *task, const void *argument) {
-    if (!pool || count < 2 || atomic_exchange(&pool->user, process) == process) {
+    const unsigned process = pool && count > 1 ? tz_process() : 0;
+    if (!process || atomic_exchange(&pool->user, process) == process) {
         for (int64_t i = 0; i < count; i++) task(argument, i, 0);
         return;
     }

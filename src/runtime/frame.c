@@ -17,6 +17,7 @@ struct tz_frame {
     const tz_program *program;
     size_t plan_cache_size;
     tz_step blank;
+    tz_run_options options;    /* of the present run */
     tz_data *inputs, *targets; /* a target without data is not set */
     const tz_data **current;   /* by value id: the inputs, and what segments have exported */
     struct tz_slot **slots;
@@ -125,7 +126,8 @@ static tazza_status run_subgraph(const tz_call *call, const tz_graph *graph,
     for (size_t i = 0; i < own; i++) frame->inputs[i] = arguments[i];
     for (size_t i = 0; i < captures; i++)
         frame->inputs[own + i] = *call->in[(size_t)call->in_count - captures + i];
-    TZ_TRY(tz_frame_run(frame, NULL, NULL));
+    const tz_run_options options = {.stop = call->frame->options.stop};
+    TZ_TRY(tz_frame_run(frame, NULL, &options));
     for (size_t i = 0; i < graph->outputs.count; i++) results[i] = *tz_frame_output(frame, i);
     return TAZZA_OK;
 }
@@ -164,7 +166,8 @@ static tazza_status bind_memory(tz_frame *frame, const tz_segment *segment, tz_p
             plan->imports[i] = *data;
         plan->imports[i].data = data->data;
     }
-    plan->work = tz_buffer_reserve(&frame->work, &frame->arena->allocator, plan->work_size);
+    tz_buffer *work = frame->options.work ? frame->options.work : &frame->work;
+    plan->work = tz_buffer_reserve(work, &frame->arena->allocator, plan->work_size);
     for (size_t i = 0; i < plan->lasting.count; i++) {
         tz_lasting *lasting = plan->lasting.items[i];
         lasting->memory = sink && lasting->output >= 0
@@ -195,30 +198,67 @@ static void fill_targets(tz_frame *frame) {
     }
 }
 
-static tazza_status run_step(tz_frame *frame, tz_plan_step *planned, const tz_observer *observer) {
-    const tz_job *job = planned->job;
-    tz_call *call = &planned->step.call;
-    if (job->run_count && planned->kernel == job->workload.kernel)
-        call->run_count = (*job->run_count)++;
-    if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
-    double start = observer ? tz_seconds() : 0;
-    TZ_TRY(planned->kernel->run(&planned->step));
-    if (observer && planned->step.queue) TZ_TRY(tz_queue_finish(planned->step.queue, call->err));
-    if (observer)
-        observer->step(observer->context, call, job->backend->name, planned->kernel->name,
-                       tz_seconds() - start);
-    tz_arena_reset(call->scratch);
+typedef struct observed_step {
+    const tz_plan_step *planned;
+    tazza_span span;
+} observed_step;
+
+static tazza_status run_timed(void *argument) {
+    observed_step *o = argument;
+    const tz_call *call = &o->planned->step.call;
+    o->span.start = tz_seconds();
+    tazza_status status = o->planned->kernel->run(&o->planned->step);
+    if (!status && o->planned->step.queue)
+        status = tz_queue_finish(o->planned->step.queue, call->err);
+    o->span.seconds = tz_seconds() - o->span.start;
+    if (status) return status;
+    o->span.output = call->out_count ? call->out[0] : NULL;
+    if (o->planned->kernel == o->planned->job->workload.kernel)
+        o->span.multiply_adds = tz_call_multiply_adds(call);
     return TAZZA_OK;
 }
 
-tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *observer) {
+static tazza_status run_observed(const tz_plan_step *planned, const tz_observers *observers) {
+    const tz_job *job = planned->job;
+    const tz_node *node = planned->step.call.node;
+    observed_step o = {planned,
+                       {.kind = TAZZA_SPAN_STEP,
+                        .id = node,
+                        .name = node->origin.name ? node->origin.name : "",
+                        .op = node->origin.op ? node->origin.op : node->op->name,
+                        .position = node->origin.position,
+                        .backend = job->backend->name,
+                        .kernel = planned->kernel->name,
+                        .start = tz_seconds()}};
+    tz_observers_start(observers, &o.span);
+    o.span.status = tz_guard(run_timed, &o, planned->step.call.err);
+    tz_observers_stop(observers, &o.span);
+    return o.span.status;
+}
+
+static tazza_status run_step(tz_frame *frame, tz_plan_step *planned) {
+    const tz_run_options *options = &frame->options;
+    const tz_job *job = planned->job;
+    tz_call *call = &planned->step.call;
+    if (job->run_count && planned->kernel == job->workload.kernel)
+        call->run_count = options->run_count ? *options->run_count : (*job->run_count)++;
+    if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
+    TZ_TRY(options->observers ? run_observed(planned, options->observers)
+                              : planned->kernel->run(&planned->step));
+    tz_arena_reset(call->scratch);
+    return tz_is_cancelled(options->stop) ? tz_fail_cancelled(call->err) : TAZZA_OK;
+}
+
+tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *options) {
+    frame->options = options ? *options : (tz_run_options){0};
+    if (tz_is_cancelled(frame->options.stop)) return tz_fail_cancelled(frame->blank.call.err);
     for (size_t s = 0; s < frame->program->segments.count; s++) {
         const tz_segment *segment = &frame->program->segments.items[s];
         tz_plan *plan = NULL;
         TZ_TRY(find_plan(frame, s, &plan));
         TZ_TRY(bind_memory(frame, segment, plan, sink));
         for (size_t i = 0; i < plan->steps.count; i++)
-            TZ_TRY(run_step(frame, plan->steps.items[i], observer));
+            TZ_TRY(run_step(frame, plan->steps.items[i]));
         for (size_t i = 0; i < segment->exports.count; i++)
             frame->current[segment->exports.items[i].value->id] = plan->exports[i];
     }

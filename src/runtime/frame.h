@@ -2,6 +2,7 @@
 #ifndef TZ_RUNTIME_FRAME_H
 #define TZ_RUNTIME_FRAME_H
 
+#include "runtime/event.h"
 #include "runtime/observer.h"
 #include "runtime/program.h"
 
@@ -14,6 +15,17 @@ struct tz_sink {
     void *(*reserve)(tz_sink *sink, int output, const tz_data *shape);
 };
 
+/* Each field may be zero. */
+typedef struct tz_run_options {
+    const tazza_event *stop;       /* once it is cancelled, the run fails at its next step */
+    const tz_observers *observers; /* of the steps of the main graph */
+    /* Makes random operators draw as in this run of theirs, instead of counting their own. */
+    const uint64_t *run_count;
+    /* Room for temporaries, lent so that frames that take turns share it; it has their allocator.
+     */
+    tz_buffer *work;
+} tz_run_options;
+
 /* The frame lives in `arena`, which it goes on using, and reports to `err`. */
 tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_host *host,
                           int plan_cache_size, tazza_error *err);
@@ -24,8 +36,8 @@ tz_data *tz_frame_input(tz_frame *frame, size_t index);
 /* May be set before a run, to have that run write an output there, at any strides. It must have the
  * output's type and shape. */
 tz_data *tz_frame_target(tz_frame *frame, size_t output);
-/* `sink` and `observer` may be NULL. */
-tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_observer *observer);
+/* `sink` and `options` may be NULL. */
+tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *options);
 /* It may share memory with an input, a constant or another output. */
 const tz_data *tz_frame_output(const tz_frame *frame, size_t index);
 

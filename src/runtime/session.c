@@ -32,8 +32,14 @@ tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, t
     return TAZZA_OK;
 }
 
-void tz_session_observe(tazza_session *session, const tz_observer *observer) {
-    session->observer = observer;
+tazza_status tazza_session_attach(tazza_session *session, const tazza_observer *observer,
+                                  tazza_error *err) {
+    if (!session) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session is NULL");
+    return tz_observers_attach(&session->arena, &session->observers, observer, err);
+}
+
+bool tazza_session_detach(tazza_session *session, const tazza_observer *observer) {
+    return session && tz_observers_detach(&session->observers, observer);
 }
 
 void tz_context_borrow(const tazza_session *session, tz_context **out) {

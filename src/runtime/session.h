@@ -22,7 +22,7 @@ struct tazza_session {
     const tz_graph *outline; /* see runtime/diagnosis.h */
     tz_assumptions assumptions;
     const tazza_port *inputs, *outputs;
-    const tz_observer *observer;
+    tz_observers observers;
     _Atomic(tz_context *) *idle; /* taken and returned without a lock, which a fork could strand */
 };
 

@@ -7,7 +7,7 @@
 
 #include "base/machine.h"
 #include "engine.h"
-#include "runtime/observer.h"
+#include "tazza/observer.h"
 
 enum { MOST_PORTS = 8 };
 
@@ -377,10 +377,8 @@ static const char *view_case(dice *d) {
                 roll(d, 0, count - 1), roll(d, 0, 3), roll(d, 0, count - 1));
 }
 
-static void note_kernel(void *context, const tz_call *call, const char *backend, const char *kernel,
-                        double seconds) {
-    (void)call, (void)seconds;
-    tz_text_add(context, " %s:%s ", backend, kernel);
+static void note_kernel(void *context, const tazza_span *span) {
+    if (span->kind == TAZZA_SPAN_STEP) tz_text_add(context, " %s:%s ", span->backend, span->kernel);
 }
 
 static void run_on(tz_graph *graph, tazza_options options, tazza_value **inputs,
@@ -388,8 +386,8 @@ static void run_on(tz_graph *graph, tazza_options options, tazza_value **inputs,
     tazza_session *session = NULL;
     tazza_error err;
     if (session_try(graph, options, &session, &err)) fail_msg("%s: %s", text, err.message);
-    const tz_observer observer = {note_kernel, kernels};
-    tz_session_observe(session, &observer);
+    const tazza_observer observer = {.stop = note_kernel, .context = kernels};
+    expect_ok(tazza_session_attach(session, &observer, &err), &err);
     if (tazza_session_run(session, inputs, graph->inputs.count, outputs, graph->outputs.count,
                           &err))
         fail_msg("%s: %s", text, err.message);

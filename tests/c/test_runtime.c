@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "engine.h"
-#include "runtime/observer.h"
+#include "tazza/observer.h"
 
 static const char network[] =
     "x = float32[N,L,40]; w = float32[40,300]:; v = float32[300,40]:; g = float32[40]:;"
@@ -119,10 +119,8 @@ static void test_temporaries_share_memory(void **state) {
     tz_arena_release(&arena);
 }
 
-static void note_kernel(void *context, const tz_call *call, const char *backend, const char *kernel,
-                        double seconds) {
-    (void)call, (void)backend, (void)seconds;
-    tz_label_add(context, "%s ", kernel);
+static void note_kernel(void *context, const tazza_span *span) {
+    if (span->kind == TAZZA_SPAN_STEP) tz_label_add(context, "%s ", span->kernel);
 }
 
 static void test_what_is_fused_and_what_stays_a_view(void **state) {
@@ -154,8 +152,8 @@ static void test_what_is_fused_and_what_stays_a_view(void **state) {
             cases[i].nodes);
         tazza_session *session = session_of(text, (tazza_options){0});
         tz_label steps = {""};
-        const tz_observer observer = {note_kernel, &steps};
-        tz_session_observe(session, &observer);
+        const tazza_observer observer = {.stop = note_kernel, .context = &steps};
+        assert_false(tazza_session_attach(session, &observer, NULL));
         run(session, x, &y);
         assert_string_equal(steps.text, cases[i].steps);
         expect_as_ref(text, x, y);

@@ -1,5 +1,6 @@
 """The command's frame, `bench` and `ops`."""
 
+import json
 import re
 import subprocess
 
@@ -139,9 +140,21 @@ def test_profile_accounts_for_every_step():
     *kernels, total = [line.split() for line in kernels.splitlines()[1:]]
     assert sum("Conv" in step for step in steps) >= 2
     assert sum(int(kernel[0]) for kernel in kernels) == int(total[0]) == len(steps)
-    assert {step[3] for step in steps} == {kernel[3] for kernel in kernels}
+    assert {step[4] for step in steps} == {kernel[4] for kernel in kernels}
+    assert all((step[3] != "-") == (step[5] in ("Conv", "Gemm", "MatMul")) for step in steps)
     for table in steps, kernels:
         assert sum(float(row[2].rstrip("%")) for row in table) == pytest.approx(100, abs=2)
+
+
+def test_trace_nests_steps_in_runs(tmp_path):
+    tazza("bench", FASHION, "--runs", "2", "--trace", tmp_path / "trace.json")
+    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    runs = [(e["ts"], e["ts"] + e["dur"]) for e in events if e["cat"] == "run"]
+    steps = [e for e in events if e["cat"] == "step"]
+    assert len(runs) == 2 and {e["ph"] for e in events} == {"X"}
+    assert sum(e["name"] == "Conv" and e["args"]["multiply_adds"] > 0 for e in steps) >= 4
+    assert all(any(a <= e["ts"] and e["ts"] + e["dur"] <= b for a, b in runs) for e in steps)
+    assert "absent" in refusal("bench", FASHION, "--runs", "1", "--trace", tmp_path / "absent/t")
 
 
 def test_ops_lists_and_describes():

@@ -1,5 +1,7 @@
 /* This back end's own operators. Each borrows the inference of the one that it stands for. */
 #include "backends/cpu/workloads.h"
+#include "ops/linalg/product.h"
+#include "ops/nn/conv.h"
 
 static const tz_fact *move_axis(tz_arena *arena, const tz_fact *fact, int from, int to) {
     if (fact->rank < 2) return fact;
@@ -53,8 +55,14 @@ static const char integer[] = "(x: any, w: any, parameters...: any) -> (y: any)"
 static const char binary[] = "(x: T, w: T) -> (y: T); T: float32";
 static const char unary[] = "(x: T) -> (y: T); T: float32";
 
-const tz_op tz_cpu_matmul = {.name = "cpu.MatMul", .schema = binary, .infer = matmul_infer};
-const tz_op tz_cpu_conv = {.name = "cpu.Conv", .schema = binary, .infer = window_infer};
+const tz_op tz_cpu_matmul = {.name = "cpu.MatMul",
+                             .schema = binary,
+                             .infer = matmul_infer,
+                             .multiply_adds = tz_product_multiply_adds};
+const tz_op tz_cpu_conv = {.name = "cpu.Conv",
+                           .schema = binary,
+                           .infer = window_infer,
+                           .multiply_adds = tz_conv_multiply_adds};
 const tz_op tz_cpu_max_pool = {.name = "cpu.MaxPool", .schema = unary, .infer = window_infer};
 const tz_op tz_cpu_average_pool = {
     .name = "cpu.AveragePool", .schema = unary, .infer = window_infer};
