@@ -123,7 +123,8 @@ static const char *conv_case(dice *d) {
                                                 : 5,
                            roll(d, 0, 3) == 0, 0, roll(d, 0, 1));
     return convolution(d, w, groups, deep ? roll(d, 300, 1100) : positive_up_to(d, 20),
-                       positive_up_to(d, deep ? 20 : 80), PICK(d, ":", ":", ""));
+                       roll(d, 0, 2) ? positive_up_to(d, deep ? 20 : 80) : roll(d, 1, 8),
+                       PICK(d, ":", ":", ""));
 }
 
 static const char *depthwise_case(dice *d) {

@@ -17,6 +17,13 @@ tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogu
     return window;
 }
 
+bool tz_is_all_ones(const tz_node *conv, const char *name) {
+    int64_t count = 0;
+    const int64_t *values = tz_attr_ints(conv, name, &count);
+    while (count > 0 && values[count - 1] == 1) count--;
+    return count == 0;
+}
+
 typedef struct direct {
     tz_gemm gemm;
     /* A padded copy of the image spares the tiles all checks of bounds. Negative if not needed. */
@@ -25,15 +32,27 @@ typedef struct direct {
     int64_t weights; /* where those that are not constant are packed */
 } direct;
 
-static int64_t packed_size(const tz_kernels *kernels, const tz_data *w, int64_t groups) {
-    return groups * tz_dims_product(w->dims, 1, w->rank) *
-           tz_packed_width(kernels, w->dims[0] / groups);
+static const tz_kernels *kernels_of(const tz_host *host, const tz_conv *conv, const tz_data *w) {
+    return conv->by_dots ? tz_kernels_for(host->isa)
+                         : tz_kernels_fitting(host->isa, w->dims[0] / conv->groups);
 }
 
-static void pack_weights(const tz_host *host, const tz_data *w, int64_t groups, float *to) {
-    const int64_t taps = tz_dims_product(w->dims, 2, w->rank), filters = w->dims[0] / groups;
-    const tz_matrix first = {w->data, w->dims[1], filters, taps, w->dims[1] * taps};
-    if (w->count) tz_pack(host, &first, taps, groups, filters * first.column_step, to);
+static int64_t packed_size(const tz_host *host, const tz_conv *conv, const tz_data *w) {
+    if (conv->by_dots) return w->count;
+    return conv->groups * tz_dims_product(w->dims, 1, w->rank) *
+           tz_packed_width(kernels_of(host, conv, w), w->dims[0] / conv->groups);
+}
+
+static void pack_weights(const tz_host *host, const tz_conv *conv, const tz_data *w, float *to) {
+    const tz_kernels *kernels = kernels_of(host, conv, w);
+    const int64_t taps = tz_dims_product(w->dims, 2, w->rank), filters = w->dims[0] / conv->groups;
+    const int64_t size = w->dims[1] * taps;
+    const tz_matrix first = {w->data, w->dims[1], filters, taps, size};
+    for (int64_t i = 0; conv->by_dots && i < w->dims[0]; i++)
+        kernels->transpose(w->dims[1], taps, first.data + i * size, taps, to + i * size,
+                           w->dims[1]);
+    if (w->count && !conv->by_dots)
+        tz_pack(host, kernels, &first, taps, conv->groups, filters * size, to);
 }
 
 static void plan_taps(tz_gemm *g, tz_arena *arena, const tz_window *window,
@@ -66,8 +85,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     }
     const tz_data image = tz_tensor_view(TAZZA_FLOAT32, x->rank, d->dims, NULL);
     d->padded = image.count == x->count ? -1 : tz_reserve_floats(step, image.count, 1);
-    if (!conv->weights)
-        d->weights = tz_reserve_floats(step, packed_size(tz_kernels_of(step), w, conv->groups), 1);
+    if (!conv->weights) d->weights = tz_reserve_floats(step, packed_size(step->host, conv, w), 1);
 
     int64_t strides[TZ_MAX_RANK];
     tz_dense_strides(x->rank, d->dims, 1, strides);
@@ -83,11 +101,16 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->columns = w->dims[0] / conv->groups;
     g->depth = w->dims[1];
     plan_taps(g, arena, &window, strides + 1);
-    g->packed = g->side_by_side = true;
+    g->kernels = kernels_of(step->host, conv, w);
+    g->by_dots = conv->by_dots;
+    g->packed = !conv->by_dots;
+    g->b_row_step = 1;
+    g->b_column_step = g->tap_count * g->depth;
+    g->side_by_side = true;
     g->batch_rank = 1;
     g->batch[0] = conv->groups;
     g->batch_strides[0][0] = w->dims[1];
-    g->batch_strides[1][0] = packed_size(tz_kernels_of(step), w, conv->groups) / conv->groups;
+    g->batch_strides[1][0] = packed_size(step->host, conv, w) / conv->groups;
     tz_gemm_plan(g, step);
     step->sizes = d;
 }
@@ -127,8 +150,7 @@ static tazza_status run(const tz_step *step) {
     const tz_data *x = step->call.in[0];
     const int rank = x->rank;
     float *scratch = step->scratch;
-    if (!conv->weights)
-        pack_weights(step->host, step->call.in[1], conv->groups, scratch + d->weights);
+    if (!conv->weights) pack_weights(step->host, conv, step->call.in[1], scratch + d->weights);
     if (d->padded >= 0)
         tz_split(step->host, tz_dims_product(d->dims, 0, rank - 2),
                  tz_dims_product(d->dims, rank - 2, rank) / 4, pad_lines, step);
@@ -141,9 +163,12 @@ static const tz_kernel *choose_direct(tz_arena *arena, const tz_host *host, cons
     static const tz_kernel kernel = {"conv", plan, run};
     const tz_data *w = node->inputs[1]->constant;
     if (!w) return &kernel;
-    float *packed =
-        tz_weights_create(arena, packed_size(tz_kernels_for(host->isa), w, conv->groups));
-    pack_weights(host, w, conv->groups, packed);
+    const bool joins_taps = conv->groups == 1 && tz_is_all_ones(tz_anchor(node), "dilations");
+    const int64_t depth = w->dims[1] * (joins_taps ? w->dims[w->rank - 1] : 1);
+    conv->by_dots = w->count && tz_prefers_dots(host->isa, w->count / w->dims[0] / depth, depth,
+                                                w->dims[0] / conv->groups);
+    float *packed = tz_weights_create(arena, packed_size(host, conv, w));
+    pack_weights(host, conv, w, packed);
     conv->weights = packed;
     return &kernel;
 }

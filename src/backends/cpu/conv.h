@@ -7,11 +7,15 @@
 typedef struct tz_conv {
     tz_epilogue epilogue;
     int64_t groups;
+    bool by_dots;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
 } tz_conv;
 
 /* The window of a planned step, and the plan of its epilogue. */
 tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogue);
+
+/* Of a list of strides or dilations, which may be absent. */
+bool tz_is_all_ones(const tz_node *conv, const char *name);
 
 /* Fills conv->weights and returns the kernel, or returns NULL if the algorithm does not suit. */
 typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,

@@ -2,6 +2,7 @@
 #include "backends/cpu/conv.h"
 
 typedef struct depthwise {
+    const tz_kernels *kernels;
     tz_sweep sweep;
     tz_epilogue_plan epilogue;
 } depthwise;
@@ -10,6 +11,16 @@ static void plan(tz_step *step, tz_arena *arena) {
     depthwise *d = TZ_NEW(arena, depthwise, 1);
     const tz_window window = tz_conv_plan(step, arena, &d->epilogue);
     d->sweep = tz_sweep_of(&window, step->call.in[1]->dims[0]);
+    tz_sweep *s = &d->sweep;
+    if (s->input[1] == 1 && s->output[1] == 1 && s->kernel[1] == 1 &&
+        !s->pad_begin[1]) /* a column lies as a row does */
+        *s = (tz_sweep){s->channels,          {1, s->input[0]},  {1, s->output[0]},
+                        {1, s->kernel[0]},    {1, s->stride[0]}, {1, s->dilation[0]},
+                        {0, s->pad_begin[0]}, {0, s->pad_end[0]}};
+    /* The quick kernel needs one whole vector. */
+    const tz_isa isa = step->host->isa;
+    d->kernels =
+        tz_kernels_fitting(isa, s->channels < tz_kernels_for(isa)->lanes ? 1 : s->channels);
     step->sizes = d;
 }
 
@@ -25,10 +36,9 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
         const int64_t pixel = row * s->output[1];
         tz_finish head;
         tz_epilogue_head(&d->epilogue, step, pixel, 0, &head);
-        tz_kernels_of(step)->depthwise(s, image, conv->weights, row % s->output[0],
-                                       tz_epilogue_target(&d->epilogue, step) +
-                                           pixel * d->epilogue.pitch,
-                                       d->epilogue.pitch, &head);
+        d->kernels->depthwise(s, image, conv->weights, row % s->output[0],
+                              tz_epilogue_target(&d->epilogue, step) + pixel * d->epilogue.pitch,
+                              d->epilogue.pitch, &head);
         tz_epilogue_block(&d->epilogue, step, pixel, 0, s->output[1], s->channels);
     }
 }

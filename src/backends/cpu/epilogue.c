@@ -63,6 +63,14 @@ static bool plan_tiles(tz_arena *arena, tz_epilogue_plan *plan, const tz_call *c
             return false;
     if (has_head) plan->head = head;
     if (program->expression.count > 1) plan->on_tiles = program;
+    const int64_t columns = out->dims[out->rank - 1];
+    bool is_flat = plan->pitch == columns;
+    for (int i = 0; i < program->operand_count; i++) {
+        tz_operand *operand = &plan->operands[i];
+        if (columns == 1) operand->column_step = operand->row_step;
+        is_flat &= operand->row_step == operand->column_step * columns;
+    }
+    if (is_flat) plan->flat_columns = columns;
     return true;
 }
 
@@ -92,6 +100,7 @@ void tz_epilogue_block(const tz_epilogue_plan *plan, const tz_step *step, int64_
                        int64_t column, int64_t rows, int64_t columns) {
     const tz_compiled *program = plan->on_tiles;
     if (!program) return;
+    if (columns == plan->flat_columns) columns *= rows, rows = 1;
     const int64_t width = tz_min(columns, TZ_BLOCK), height = TZ_BLOCK / width;
     tz_operand operands[TZ_MAX_LOADS],
         result = {TAZZA_FLOAT32, FLOAT, NULL, plan->pitch * FLOAT, FLOAT};

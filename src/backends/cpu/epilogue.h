@@ -19,8 +19,9 @@ typedef struct tz_epilogue_plan {
     tz_finish head;
     const tz_compiled *on_tiles; /* or NULL */
     tz_operand *operands;        /* of that, without their pointers */
-    const tz_pass *afterwards;   /* or NULL */
-    int64_t scratch; /* where the anchor's result goes; negative for the output itself */
+    int64_t flat_columns; /* the length of whole rows, if they follow each other in all of those */
+    const tz_pass *afterwards; /* or NULL */
+    int64_t scratch;           /* where the anchor's result goes; negative for the output itself */
 } tz_epilogue_plan;
 
 tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused);

@@ -9,19 +9,19 @@ static int64_t even_part(int64_t total, int64_t most) {
 }
 
 static void choose_blocks(tz_gemm *g, const tz_host *host) {
-    const tz_kernels *kernels = tz_kernels_for(host->isa);
+    const tz_kernels *kernels = g->kernels;
     const int64_t cache = host->l2_size / (int64_t)sizeof(float),
                   inner = tz_max(g->tap_count * g->depth, 1);
     const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS),
                   batch = tz_dims_product(g->batch, 0, g->batch_rank);
     /* A single tile uses nothing twice, and streams B best in one go. */
     const int64_t piece =
-        tiles == 1 && g->packed ? inner : tz_min(cache / 4 / kernels->panel, 2048);
+        (tiles == 1 && g->packed) || g->by_dots ? inner : tz_min(cache / 4 / kernels->panel, 2048);
     g->block_depth = even_part(g->depth, piece);
     g->block_taps = even_part(g->tap_count, piece / g->block_depth);
     g->panels = tz_ceil_div(g->columns, kernels->panel);
 
-    const bool b_stays = g->packed && inner * g->columns <= cache / 4;
+    const bool b_stays = (g->packed || g->by_dots) && inner * g->columns <= cache / 4;
     const int64_t block_tiles =
         b_stays ? 8 : tz_max(cache / 2 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
     g->row_blocks = tz_ceil_div(tiles, block_tiles);
@@ -35,12 +35,22 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
                                                  tz_ceil_div(tasks, g->column_blocks)));
     g->threaded = tz_task_count(host, cycles) > 1;
     g->prefetches = !b_stays;
+    g->ends_blocks = b_stays && g->column_blocks == 1 && g->epilogue.flat_columns == g->columns;
+}
+
+/* Both sides are the cycles for a tile's rows. */
+bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns) {
+    const tz_kernels *kernels = tz_kernels_for(isa);
+    const int64_t together = kernels->panel / kernels->lanes, alone = columns % together;
+    const int64_t steps = runs * tz_ceil_div(depth, kernels->lanes);
+    return columns <= kernels->lanes / 2 &&
+           (columns + alone) * steps * TZ_TILE_ROWS + columns * 48 < runs * depth * 4;
 }
 
 void tz_gemm_plan(tz_gemm *g, tz_step *step) {
     choose_blocks(g, step->host);
-    if (!g->packed)
-        g->scratch = tz_reserve_floats(step, g->block_depth * tz_kernels_of(step)->panel,
+    if (!g->packed && !g->by_dots)
+        g->scratch = tz_reserve_floats(step, g->block_depth * g->kernels->panel,
                                        tz_pool_size(step->host->pool));
 }
 
@@ -74,7 +84,10 @@ static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *
     }
     tz_matrix piece = {k->b + b_row * g->b_row_step + column * g->b_column_step, tile->depth,
                        tile->columns, g->b_row_step, g->b_column_step};
-    if (k->rows <= TZ_TILE_ROWS && piece.column_step == 1 && piece.columns == tile->b_step) {
+    if (g->by_dots) {
+        tile->b = piece.data;
+        tile->b_step = piece.column_step;
+    } else if (k->rows <= TZ_TILE_ROWS && piece.column_step == 1 && piece.columns == tile->b_step) {
         tile->b = piece.data; /* it is read once, so packing would not pay */
         tile->b_step = piece.row_step;
     } else {
@@ -111,8 +124,8 @@ static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t 
             a = k->a + a_column + tz_offset(last, index, g->grid_strides);
         }
         if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
-        k->kernels->tile(tile);
-        if (is_last && g->epilogue.on_tiles)
+        (g->by_dots ? k->kernels->dots : k->kernels->tile)(tile);
+        if (is_last && g->epilogue.on_tiles && !g->ends_blocks)
             tz_epilogue_block(&g->epilogue, k->step, row, column, tile->rows, tile->columns);
         row += tile->rows;
         tile->c += tile->rows * tile->c_step;
@@ -162,14 +175,16 @@ static void run_task(const void *argument, int64_t task, int thread) {
     const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS), panel = k.kernels->panel;
     k.row = tiles * row_block / g->row_blocks * TZ_TILE_ROWS;
     k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * TZ_TILE_ROWS, g->rows) - k.row;
-    if (!g->packed)
+    if (!g->packed && !g->by_dots)
         k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
     multiply_block(&k, g->panels * column_block / g->column_blocks * panel,
                    tz_min(g->panels * (column_block + 1) / g->column_blocks * panel, g->columns));
+    if (g->ends_blocks)
+        tz_epilogue_block(&g->epilogue, k.step, k.first_row + k.row, 0, k.rows, g->columns);
 }
 
 tazza_status tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, const float *b) {
-    const block whole = {.gemm = g, .step = step, .kernels = tz_kernels_of(step), .a = a, .b = b};
+    const block whole = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
     const int64_t tasks =
         tz_dims_product(g->batch, 0, g->batch_rank) * g->row_blocks * g->column_blocks;
     tz_parallel(g->threaded ? step->host->pool : NULL, tasks, run_task, &whole);

@@ -8,6 +8,7 @@
 /* A batch of products C = A B, where A has `rows` rows of `tap_count * depth`. Strides are in
  * floats. */
 typedef struct tz_gemm {
+    const tz_kernels *kernels;
     int64_t rows, columns, tap_count, depth;
     const int64_t *taps;
     /* The rows of A are the positions of this grid: for a convolution, of its output. */
@@ -15,6 +16,7 @@ typedef struct tz_gemm {
     int64_t grid[TZ_MAX_RANK], grid_strides[TZ_MAX_RANK];
     /* B is packed whole, or else has these strides and is packed piece by piece. */
     bool packed;
+    bool by_dots; /* it is not packed at all, since its columns are contiguous */
     int64_t b_row_step, b_column_step;
     int batch_rank;
     int64_t batch[TZ_MAX_RANK], batch_strides[2][TZ_MAX_RANK]; /* of A and B */
@@ -26,8 +28,11 @@ typedef struct tz_gemm {
     int64_t block_taps, block_depth; /* of a piece of B */
     int64_t scratch;
     bool threaded, prefetches;
+    bool ends_blocks; /* the epilogue runs on whole blocks of rows, and not on tiles */
 } tz_gemm;
 
+/* Whether dot products are quicker than tiles, on many rows of this many runs and columns. */
+bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns);
 /* Chooses block sizes from the shape and the cache, and reserves scratch. */
 void tz_gemm_plan(tz_gemm *gemm, tz_step *step);
 tazza_status tz_gemm_run(const tz_gemm *gemm, const tz_step *step, const float *a, const float *b);

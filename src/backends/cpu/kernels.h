@@ -129,6 +129,9 @@ typedef struct tz_operand {
 typedef struct tz_kernels {
     int lanes, panel; /* floats in a vector, and in a row of a packed panel */
     void (*tile)(const tz_tile *tile);
+    /* The same where B is not packed, and each of its columns is contiguous, `b_step` from the
+     * next. */
+    void (*dots)(const tz_tile *tile);
     /* to[j * to_step + i] = from[i * from_step + j], on 4-byte elements at any address. */
     void (*transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
                       float *to, int64_t to_step);
@@ -171,6 +174,13 @@ static inline const tz_kernels *tz_kernels_for(tz_isa isa) {
     TZ_ISAS(TZ_IF_CHOSEN)
 #undef TZ_IF_CHOSEN
     __builtin_unreachable();
+}
+
+/* For rows of this many floats. Vectors that are half empty cost more than shorter ones. */
+static inline const tz_kernels *tz_kernels_fitting(tz_isa isa, int64_t columns) {
+    const tz_kernels *widest = tz_kernels_for(isa);
+    while (widest->lanes > 8 && columns < widest->lanes && tz_kernels_for(isa) == widest) isa--;
+    return columns <= tz_kernels_for(isa)->lanes ? tz_kernels_for(isa) : widest;
 }
 
 #endif

@@ -34,7 +34,8 @@ static void plan(tz_step *step, tz_arena *arena) {
     const tz_data *a = step->call.in[0], *b = step->call.in[1];
     const tz_matrix matrix = matrix_of(b, m->transposed);
     tz_gemm *g = TZ_NEW(arena, tz_gemm, 1);
-    *g = (tz_gemm){.rows = a->rank > 1 ? a->dims[a->rank - 2] : 1,
+    *g = (tz_gemm){.kernels = tz_kernels_fitting(step->host->isa, matrix.columns),
+                   .rows = a->rank > 1 ? a->dims[a->rank - 2] : 1,
                    .columns = matrix.columns,
                    .tap_count = 1,
                    .depth = matrix.rows,
@@ -53,8 +54,8 @@ static void plan(tz_step *step, tz_arena *arena) {
     outer_strides(a, rank, g->batch_strides[0]);
     outer_strides(b, rank, g->batch_strides[1]);
     for (int axis = 0; g->packed && axis < rank; axis++)
-        g->batch_strides[1][axis] = g->batch_strides[1][axis] / g->columns *
-                                    tz_packed_width(tz_kernels_of(step), g->columns);
+        g->batch_strides[1][axis] =
+            g->batch_strides[1][axis] / g->columns * tz_packed_width(g->kernels, g->columns);
     /* Matrices of A that share their B are one tall matrix. */
     g->batch[rank] = g->rows;
     for (g->batch_rank = rank; g->batch_rank > 0 && !g->batch_strides[1][g->batch_rank - 1];)
@@ -67,6 +68,10 @@ static void plan(tz_step *step, tz_arena *arena) {
     if (b->rank > 1) dims[rank++] = g->columns;
     g->grid_rank = tz_merge_axes(g->grid_rank, g->grid, 1, &g->grid_strides);
     g->rows = tz_dims_product(g->grid, 0, g->grid_rank);
+    g->by_dots = !g->packed && matrix.row_step == 1 &&
+                 ((g->rows <= TZ_TILE_ROWS && g->depth >= 2L * g->kernels->lanes) ||
+                  tz_prefers_dots(step->host->isa, 1, g->depth, g->columns));
+    if (g->by_dots) g->kernels = tz_kernels_of(step);
     const tz_data result = tz_tensor_view(TAZZA_FLOAT32, rank, dims, NULL);
     g->epilogue = tz_epilogue_make_plan(arena, &m->epilogue, step, &result, g->columns);
     tz_gemm_plan(g, step);
@@ -95,10 +100,13 @@ tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_nod
     if (host->map_weights && b->storage && b->storage->mapped && tz_bytes(b) >= MAPPED_BYTES)
         return workload;
     const tz_matrix first = matrix_of(b, m->transposed);
+    if (first.row_step == 1 && tz_prefers_dots(host->isa, 1, first.rows, first.columns))
+        return workload;
+    const tz_kernels *kernels = tz_kernels_fitting(host->isa, first.columns);
     const int64_t size = first.rows * first.columns, count = b->count / size;
-    float *packed = tz_weights_create(
-        arena, count * first.rows * tz_packed_width(tz_kernels_for(host->isa), first.columns));
-    tz_pack(host, &first, 1, count, size, packed);
+    float *packed =
+        tz_weights_create(arena, count * first.rows * tz_packed_width(kernels, first.columns));
+    tz_pack(host, kernels, &first, 1, count, size, packed);
     m->packed = packed;
     workload.packed_inputs = TZ_INPUT(1);
     return workload;

@@ -55,9 +55,8 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int th
     }
 }
 
-void tz_pack(const tz_host *host, const tz_matrix *first, int64_t taps, int64_t count, int64_t step,
-             float *to) {
-    const tz_kernels *kernels = tz_kernels_for(host->isa);
+void tz_pack(const tz_host *host, const tz_kernels *kernels, const tz_matrix *first, int64_t taps,
+             int64_t count, int64_t step, float *to) {
     packing p = {kernels, first, taps, step, tz_ceil_div(first->columns, kernels->panel), to};
     tz_split(host, count * p.panels, first->rows * taps * kernels->panel, pack_panels, &p);
 }

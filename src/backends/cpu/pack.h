@@ -22,8 +22,8 @@ void tz_pack_panel(const tz_kernels *kernels, const tz_matrix *from, float *to);
 /* Packs `count` matrices, `step` floats apart, on all threads. Each has `taps` times the rows of
  * `first`: those of one tap, then those that start one float later, and so on. That is the order in
  * which a convolution reads its weights. */
-void tz_pack(const tz_host *host, const tz_matrix *first, int64_t taps, int64_t count, int64_t step,
-             float *to);
+void tz_pack(const tz_host *host, const tz_kernels *kernels, const tz_matrix *first, int64_t taps,
+             int64_t count, int64_t step, float *to);
 
 /* Room for packed weights, in a block of its own if it is large. */
 float *tz_weights_create(tz_arena *arena, int64_t count);

@@ -164,14 +164,7 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
     }
 }
 
-static bool is_all_ones(const tz_node *conv, const char *name) {
-    int64_t count = 0;
-    const int64_t *values = tz_attr_ints(conv, name, &count);
-    while (count > 0 && values[count - 1] == 1) count--;
-    return count == 0;
-}
-
-/* Whole numbers give exact sums by the direct method, which integer convolutions rely on. */
+/* Whole numbers give exact sums by the direct method, which quantised models may rely on. */
 static bool is_whole(const tz_data *filters) {
     for (int64_t i = 0; i < filters->count; i++)
         if (tz_get_f64(filters, i) != (double)tz_get_i64(filters, i)) return false;
@@ -199,7 +192,7 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
         filters->dims[3] != 3 || conv->groups != 1)
         return NULL;
     if (tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS ||
-        !is_all_ones(anchor, "strides") || !is_all_ones(anchor, "dilations"))
+        !tz_is_all_ones(anchor, "strides") || !tz_is_all_ones(anchor, "dilations"))
         return NULL;
     if (!pays(anchor->outputs[0]->fact, filters) || is_whole(filters)) return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);

@@ -6,7 +6,7 @@
 
 // clang-format off
 #define TZ_KERNEL_NAMES(X) \
-    X(tile) X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
+    X(tile) X(dots) X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
     X(normalize) X(reduce) X(winograd_filter) X(winograd_input) X(winograd_output)
 // clang-format on
 

@@ -26,7 +26,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
     for (int64_t tap = 0; tap < t->tap_count; tap++) {
         for (int64_t k = t->taps[tap], end = k + t->depth; k < end;
              k++, b += b_step, ahead += ahead_step) {
-            __builtin_prefetch(ahead, 0, 2);
+            if (vectors > 1) __builtin_prefetch(ahead, 0, 2);
             if (vectors * TZ_LANES > 32) __builtin_prefetch(ahead + second_line, 0, 2);
             EACH_SUM(sums[i][j] = tz_vfma(tz_vsplat(t->a[i][k]), tz_vload(b + column), sums[i][j]))
         }
