@@ -28,8 +28,15 @@ static PyObject *hold(tazza_abstract *a, const tazza_error *err) {
     return capsule;
 }
 
-static int parse_abstract(PyObject *capsule, void *a) {
+int tzpy_parse_abstract(PyObject *capsule, void *a) {
     return (*(const tazza_abstract **)a = PyCapsule_GetPointer(capsule, capsule_name)) != NULL;
+}
+
+PyObject *tzpy_copy_abstract(const tazza_abstract *a) {
+    tazza_abstract *copy;
+    tazza_error err;
+    tazza_abstract_clone(a, &copy, &err);
+    return hold(copy, &err);
 }
 
 static int parse_dtype(PyObject *name, void *dtype) {
@@ -39,20 +46,6 @@ static int parse_dtype(PyObject *name, void *dtype) {
     if ((*(tazza_dtype *)dtype = tzpy_dtype_named(text, (size_t)size))) return 1;
     tzpy_fail(TAZZA_BAD_TYPE, "%R is not an element type", name);
     return 0;
-}
-
-/* A tuple's items as a C array, which the caller frees with PyMem_Free. */
-static void *parse_each(PyObject *tuple, size_t size, int (*parse)(PyObject *, void *)) {
-    Py_ssize_t count = PyTuple_Size(tuple);
-    if (count < 0) return NULL;
-    char *items = PyMem_Calloc((size_t)count + 1, size);
-    if (!items) return PyErr_NoMemory();
-    for (Py_ssize_t i = 0; i < count; i++) {
-        if (parse(PyTuple_GetItem(tuple, i), items + (size_t)i * size)) continue;
-        PyMem_Free(items);
-        return NULL;
-    }
-    return items;
 }
 
 /* ---- Dimensions ---- */
@@ -108,8 +101,8 @@ static PyObject *make_tensor(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *shape, *given, *result = NULL;
     if (!PyArg_ParseTuple(args, "O&OO", parse_dtype, &dtype, &shape, &given)) return NULL;
     tazza_dim *dims = NULL, *elements = NULL;
-    if ((shape == Py_None || (dims = parse_each(shape, sizeof *dims, parse_dim))) &&
-        (given == Py_None || (elements = parse_each(given, sizeof *dims, parse_dim)))) {
+    if ((shape == Py_None || (dims = tzpy_parse_each(shape, sizeof *dims, parse_dim))) &&
+        (given == Py_None || (elements = tzpy_parse_each(given, sizeof *dims, parse_dim)))) {
         int rank = dims ? (int)Py_MIN(PyTuple_Size(shape), INT_MAX) : -1;
         tazza_abstract *a;
         tazza_error err;
@@ -156,7 +149,7 @@ static PyObject *make_container(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
     PyObject *given;
     if (!PyArg_ParseTuple(args, "izOp", &kind, &name, &given, &open)) return NULL;
-    const tazza_abstract **parts = parse_each(given, sizeof *parts, parse_abstract);
+    const tazza_abstract **parts = tzpy_parse_each(given, sizeof *parts, tzpy_parse_abstract);
     if (!parts) return NULL;
     int64_t length = open ? -1 : PyTuple_Size(given) / (kind == TAZZA_ABSTRACT_MAP ? 2 : 1);
     tazza_abstract *a;
@@ -170,7 +163,7 @@ static PyObject *make_container(PyObject *Py_UNUSED(module), PyObject *args) {
 
 static PyObject *describe(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const tazza_abstract *a, *part;
-    if (!parse_abstract(capsule, &a)) return NULL;
+    if (!tzpy_parse_abstract(capsule, &a)) return NULL;
     const tazza_dim *dims = tazza_abstract_dims(a), *elements = tazza_abstract_elements(a);
     int rank = tazza_abstract_rank(a);
     int64_t count = 1;
@@ -190,7 +183,7 @@ static PyObject *index_of(PyObject *Py_UNUSED(module), PyObject *args) {
     long long index;
     const tazza_abstract *a, *item;
     tazza_error err;
-    if (!PyArg_ParseTuple(args, "OL", &capsule, &index) || !parse_abstract(capsule, &a))
+    if (!PyArg_ParseTuple(args, "OL", &capsule, &index) || !tzpy_parse_abstract(capsule, &a))
         return NULL;
     return tazza_abstract_index(a, index, &item, &err) ? tzpy_raise(&err) : borrow(item, capsule);
 }
@@ -199,14 +192,14 @@ static PyObject *value_of(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const tazza_abstract *a;
     tazza_value *value;
     tazza_error err;
-    if (!parse_abstract(capsule, &a) || tzpy_import_numpy()) return NULL;
+    if (!tzpy_parse_abstract(capsule, &a) || tzpy_import_numpy()) return NULL;
     if (tazza_abstract_value(a, &value, &err)) return tzpy_raise(&err);
     return value ? tzpy_from_value(value) : Py_NewRef(Py_None);
 }
 
 static PyObject *text_of(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const tazza_abstract *a;
-    if (!parse_abstract(capsule, &a)) return NULL;
+    if (!tzpy_parse_abstract(capsule, &a)) return NULL;
     size_t size = tazza_abstract_text(a, TAZZA_VIEW_ALL, NULL, 0);
     char *buffer = PyMem_Malloc(size + 1);
     if (!buffer) return PyErr_NoMemory();
@@ -218,12 +211,14 @@ static PyObject *text_of(PyObject *Py_UNUSED(module), PyObject *capsule) {
 
 static PyObject *hash_of(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const tazza_abstract *a;
-    return parse_abstract(capsule, &a) ? PyLong_FromUnsignedLongLong(tazza_abstract_hash(a)) : NULL;
+    return tzpy_parse_abstract(capsule, &a) ? PyLong_FromUnsignedLongLong(tazza_abstract_hash(a))
+                                            : NULL;
 }
 
 static PyObject *equal(PyObject *Py_UNUSED(module), PyObject *args) {
     const tazza_abstract *a, *b;
-    if (!PyArg_ParseTuple(args, "O&O&", parse_abstract, &a, parse_abstract, &b)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&O&", tzpy_parse_abstract, &a, tzpy_parse_abstract, &b))
+        return NULL;
     return PyBool_FromLong(tazza_abstract_equal(a, b));
 }
 
@@ -232,7 +227,7 @@ static PyObject *equal(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
     const tazza_abstract *a, *b = NULL;
-    if (!PyArg_ParseTuple(args, "sO&|O&", &name, parse_abstract, &a, parse_abstract, &b))
+    if (!PyArg_ParseTuple(args, "sO&|O&", &name, tzpy_parse_abstract, &a, tzpy_parse_abstract, &b))
         return NULL;
     tazza_abstract *result;
     tazza_error err;
@@ -253,8 +248,10 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args) {
     const tazza_abstract *function;
     PyObject *given;
     int outputs;
-    if (!PyArg_ParseTuple(args, "O&Oi", parse_abstract, &function, &given, &outputs)) return NULL;
-    const tazza_abstract **arguments = parse_each(given, sizeof *arguments, parse_abstract);
+    if (!PyArg_ParseTuple(args, "O&Oi", tzpy_parse_abstract, &function, &given, &outputs))
+        return NULL;
+    const tazza_abstract **arguments =
+        tzpy_parse_each(given, sizeof *arguments, tzpy_parse_abstract);
     if (!arguments) return NULL;
     tazza_abstract *result;
     tazza_error err;
@@ -325,7 +322,7 @@ static PyObject *analyze(PyObject *Py_UNUSED(module), PyObject *args) {
         tazza_input_shape *shape = &shapes[done];
         if (!PyArg_ParseTuple(PyTuple_GetItem(given, (Py_ssize_t)done), "sO", &shape->name,
                               &dims) ||
-            !(shape->dims = parse_each(dims, sizeof(tazza_dim), parse_dim)))
+            !(shape->dims = tzpy_parse_each(dims, sizeof(tazza_dim), parse_dim)))
             break;
         shape->rank = (int)Py_MIN(PyTuple_Size(dims), INT_MAX);
     }

@@ -6,7 +6,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include <tazza/tazza.h>
+#include <tazza/abstract.h>
 
 /* ---- module.c ---- */
 
@@ -15,6 +15,8 @@
  */
 PyObject *tzpy_raise(const tazza_error *err);
 PyObject *tzpy_fail(tazza_status status, const char *format, ...);
+/* Clears the pending exception and returns it; NULL if there is none. */
+PyObject *tzpy_take_exception(void);
 
 /* Text in both directions. Bytes that are not UTF-8 survive the round trip, as lone surrogates. */
 PyObject *tzpy_text(const char *text);
@@ -23,6 +25,9 @@ PyObject *tzpy_text_bytes(PyObject *text);
 
 /* Appends a new reference, or NULL after a failure, to `*list`, which is cleared on failure. */
 void tzpy_append(PyObject **list, PyObject *item);
+PyObject *tzpy_int_tuple(const int64_t *values, int count);
+/* A tuple's items as a C array, which the caller frees with PyMem_Free. */
+void *tzpy_parse_each(PyObject *tuple, size_t size, int (*parse)(PyObject *, void *));
 
 /* Makes a type and adds it to the module, which keeps it alive: the result is borrowed. */
 PyTypeObject *tzpy_add_type(PyObject *module, PyType_Spec *spec);
@@ -32,9 +37,18 @@ void tzpy_free_object(PyObject *self);
 /* Each part of the module adds its types and functions. module.c calls these in turn. */
 int tzpy_add_abstract(PyObject *module);
 int tzpy_add_arrays(PyObject *module);
+int tzpy_add_calls(PyObject *module);
 int tzpy_add_expr(PyObject *module);
 int tzpy_add_model(PyObject *module);
+int tzpy_add_observers(PyObject *module);
 int tzpy_add_session(PyObject *module);
+int tzpy_add_streams(PyObject *module);
+
+/* ---- abstract.c ---- */
+
+/* A converter for "O&", to a const tazza_abstract * that borrows from the capsule. */
+int tzpy_parse_abstract(PyObject *capsule, void *a);
+PyObject *tzpy_copy_abstract(const tazza_abstract *a);
 
 /* ---- model.c ---- */
 

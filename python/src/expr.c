@@ -1,6 +1,8 @@
 /* The base of tazza.expr.Expr: operators, indexing and evaluation, which must cost little. */
 #include "expr.h"
 
+#include "calls.h"
+
 typedef struct expression {
     PyObject_HEAD tazza_expr *x;
 } expression;
@@ -28,21 +30,13 @@ PyObject *tzpy_raise_as(const char *class_name, const char *format, ...) {
     return NULL;
 }
 
-PyObject *tzpy_expr_raise(const tazza_error *err) {
-    if (err->status != TAZZA_BAD_DATA) return tzpy_raise(err);
-    return tzpy_raise_as(strstr(err->message, "is out of bounds for")  ? "OutOfBounds"
-                         : strstr(err->message, "is out of range for") ? "InvalidIndex"
-                                                                       : "InvalidData",
-                         "%s", err->message);
-}
-
 /* Frees `x` and raises, if it carries an error or an exception is set already. */
 static tazza_expr *checked(tazza_expr *x) {
     if (tazza_expr_dtype(x)) return x;
     tazza_error err;
     tazza_expr_check(x, &err);
     tazza_expr_free(x);
-    if (!PyErr_Occurred()) tzpy_expr_raise(&err);
+    if (!PyErr_Occurred()) tzpy_raise(&err);
     return NULL;
 }
 
@@ -63,8 +57,6 @@ static void expression_dealloc(PyObject *self) {
 
 /* ---- Operands ---- */
 
-static void release_array(void *array) { Py_DECREF((PyObject *)array); }
-
 static tazza_expr *of_array(PyArrayObject *array) {
     tazza_dtype dtype = tzpy_dtype_of(array);
     if (!dtype || dtype == TAZZA_STRING || PyArray_ISBYTESWAPPED(array)) {
@@ -73,10 +65,10 @@ static tazza_expr *of_array(PyArrayObject *array) {
                   PyArray_DESCR(array));
         return NULL;
     }
-    return checked(
-        tazza_expr_share(dtype, PyArray_NDIM(array), (const int64_t *)PyArray_DIMS(array),
-                         (const int64_t *)PyArray_STRIDES(array), PyArray_DATA(array),
-                         PyArray_ISWRITEABLE(array), release_array, Py_NewRef((PyObject *)array)));
+    return checked(tazza_expr_share(
+        dtype, PyArray_NDIM(array), (const int64_t *)PyArray_DIMS(array),
+        (const int64_t *)PyArray_STRIDES(array), PyArray_DATA(array), PyArray_ISWRITEABLE(array),
+        tzpy_release_anywhere, Py_NewRef((PyObject *)array)));
 }
 
 tazza_expr *tzpy_expr_of(PyObject *object) {
@@ -131,7 +123,7 @@ int tzpy_expr_assign(tazza_expr *target, tazza_binary op, tazza_expr *source) {
         tazza_expr_free(target);
         tazza_expr_free(source);
     }
-    if (status) tzpy_expr_raise(&err);
+    if (status) tzpy_raise(&err);
     return status ? -1 : 0;
 }
 

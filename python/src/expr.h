@@ -1,8 +1,5 @@
 /* Lazy expressions. A function that gives a tazza_expr gives a new reference, or NULL with an
- * exception set; builders pass such a NULL on, and tzpy_expr_wrap reports the exception.
- *
- * Freeing an expression may release an array, so the last reference always goes with the GIL held.
- */
+ * exception set; builders pass such a NULL on, and tzpy_expr_wrap reports the exception. */
 #ifndef TAZZA_PYTHON_EXPR_H
 #define TAZZA_PYTHON_EXPR_H
 
@@ -17,8 +14,6 @@ PyObject *tzpy_expr_wrap(tazza_expr *x);
 PyObject *tzpy_expr_binary(tazza_binary op, PyObject *a, PyObject *b);
 /* Consumes both expressions. */
 int tzpy_expr_assign(tazza_expr *target, tazza_binary op, tazza_expr *source);
-/* Like tzpy_raise, with the built-in class that NumPy would raise for bad data. */
-PyObject *tzpy_expr_raise(const tazza_error *err);
 /* Raises a class of tazza.errors. */
 PyObject *tzpy_raise_as(const char *class_name, const char *format, ...);
 

@@ -1,8 +1,7 @@
 /* The module tazza._core, its errors and its small shared tools. */
 #include "core.h"
 
-/* Clears the pending exception and returns it; NULL if there is none. */
-static PyObject *take_exception(void) {
+PyObject *tzpy_take_exception(void) {
     PyObject *type, *exception, *traceback;
     PyErr_Fetch(&type, &exception, &traceback);
     if (!type) return NULL;
@@ -17,7 +16,7 @@ PyObject *tzpy_fail(tazza_status status, const char *format, ...) {
     if (PyErr_Occurred() &&
         (!PyErr_ExceptionMatches(PyExc_Exception) || PyErr_ExceptionMatches(PyExc_MemoryError)))
         return NULL; /* an interrupt, say, is no fault of the call */
-    PyObject *cause = take_exception();
+    PyObject *cause = tzpy_take_exception();
     va_list args;
     va_start(args, format);
     PyObject *message = PyUnicode_FromFormatV(format, args);
@@ -51,6 +50,28 @@ void tzpy_append(PyObject **list, PyObject *item) {
     Py_XDECREF(item);
 }
 
+PyObject *tzpy_int_tuple(const int64_t *values, int count) {
+    PyObject *tuple = PyTuple_New(count);
+    for (int i = 0; tuple && i < count; i++) {
+        PyObject *item = PyLong_FromLongLong(values[i]);
+        if (!item || PyTuple_SetItem(tuple, i, item)) Py_CLEAR(tuple);
+    }
+    return tuple;
+}
+
+void *tzpy_parse_each(PyObject *tuple, size_t size, int (*parse)(PyObject *, void *)) {
+    Py_ssize_t count = PyTuple_Size(tuple);
+    if (count < 0) return NULL;
+    char *items = PyMem_Calloc((size_t)count + 1, size);
+    if (!items) return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < count; i++) {
+        if (parse(PyTuple_GetItem(tuple, i), items + (size_t)i * size)) continue;
+        PyMem_Free(items);
+        return NULL;
+    }
+    return items;
+}
+
 PyTypeObject *tzpy_add_type(PyObject *module, PyType_Spec *spec) {
     PyTypeObject *type = (PyTypeObject *)PyType_FromModuleAndSpec(module, spec, NULL);
     if (!type) return NULL;
@@ -72,13 +93,11 @@ static int add_version(PyObject *module) {
 PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef_Slot parts[] = {
-        {Py_mod_exec, add_version},
-        {Py_mod_exec, tzpy_add_arrays},
-        {Py_mod_exec, tzpy_add_model},
-        {Py_mod_exec, tzpy_add_session},
-        {Py_mod_exec, tzpy_add_abstract},
-        {Py_mod_exec, tzpy_add_expr},
-        {0},
+        {Py_mod_exec, add_version},        {Py_mod_exec, tzpy_add_arrays},
+        {Py_mod_exec, tzpy_add_model},     {Py_mod_exec, tzpy_add_session},
+        {Py_mod_exec, tzpy_add_abstract},  {Py_mod_exec, tzpy_add_expr},
+        {Py_mod_exec, tzpy_add_calls},     {Py_mod_exec, tzpy_add_streams},
+        {Py_mod_exec, tzpy_add_observers}, {0},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tazza._core",
                                      .m_doc = "Tazza's C library.", .m_slots = parts};

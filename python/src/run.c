@@ -12,9 +12,10 @@ typedef struct slot {
 
 /* Both arrays have the inputs and then the outputs. */
 typedef struct call {
-    const tzpy_session *self;
+    tzpy_session *self;
     tazza_value **values;
     slot *slots;
+    const tazza_event *stop;
 } call;
 
 static Py_ssize_t refuse_name(const tzpy_session *self, const tzpy_ports *ports, PyObject *name) {
@@ -106,7 +107,7 @@ static PyObject *collect(const call *c, PyObject *names, Py_ssize_t count) {
 
 /* `names` and `buffers` are tuples or NULL. */
 static PyObject *perform(const call *c, PyObject *names, PyObject *feed, PyObject *buffers) {
-    const tzpy_session *self = c->self;
+    tzpy_session *self = c->self;
     Py_ssize_t count = names ? PyTuple_Size(names) : (Py_ssize_t)self->outputs.count;
     size_t delivered = names ? 0 : self->outputs.count;
     for (Py_ssize_t i = 0; names && i < count; i++) {
@@ -117,34 +118,42 @@ static PyObject *perform(const call *c, PyObject *names, PyObject *feed, PyObjec
     }
     if (convert_inputs(c, feed)) return NULL;
 
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tazza_status status = tazza_session_run(self->session, c->values, self->inputs.count,
-                                            c->values + self->inputs.count, delivered, &err);
-    PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : collect(c, names, count);
+    tzpy_call unlocked;
+    self->runs++;
+    tzpy_begin(&unlocked);
+    tazza_status status =
+        tazza_session_run_until(self->session, c->stop, c->values, self->inputs.count,
+                                c->values + self->inputs.count, delivered, &unlocked.err);
+    PyObject *ran = tzpy_end(&unlocked, status);
+    self->runs--;
+    Py_XDECREF(ran);
+    return ran ? collect(c, names, count) : NULL;
 }
 
-static int check_run_options(PyObject *options) {
+/* `*event` becomes what holds `*stop`. ONNX Runtime's own RunOptions have none. */
+static int read_run_options(PyObject *options, PyObject **event, const tazza_event **stop) {
     if (!options || options == Py_None) return 0;
     PyObject *flag = PyObject_GetAttrString(options, "terminate");
     int terminate = flag ? PyObject_IsTrue(flag) : -1;
     Py_XDECREF(flag);
     if (terminate < 0)
         tzpy_fail(TAZZA_BAD_TYPE, "run_options: found %S; expected RunOptions", Py_TYPE(options));
-    if (terminate > 0) tzpy_fail(TAZZA_BAD_ARGUMENT, "not run: run_options.terminate is set");
-    return terminate ? -1 : 0;
+    if (terminate > 0) tzpy_fail(TAZZA_CANCELLED, "not run: run_options.terminate is set");
+    if (terminate) return -1;
+    if (!PyObject_HasAttrString(options, "_stop")) return 0;
+    *event = PyObject_GetAttrString(options, "_stop");
+    if (*event && !tzpy_parse_event(*event, stop)) Py_CLEAR(*event);
+    return *event ? 0 : -1;
 }
 
 static PyObject *run(PyObject *object, PyObject *names, PyObject *feed, PyObject *buffers,
                      PyObject *options) {
-    const tzpy_session *self = (tzpy_session *)object;
+    tzpy_session *self = (tzpy_session *)object;
     if (!self->session) return tzpy_fail(TAZZA_BAD_ARGUMENT, "the session has no model");
-    if (check_run_options(options)) return NULL;
     size_t count = self->inputs.count + self->outputs.count;
     tazza_value *few_values[PORTS_ON_STACK];
     slot few_slots[PORTS_ON_STACK];
-    call c = {self, few_values, few_slots};
+    call c = {self, few_values, few_slots, NULL};
     if (count > PORTS_ON_STACK) {
         c.slots = PyMem_Malloc(count * (sizeof(slot) + sizeof(tazza_value *)));
         if (!c.slots) return PyErr_NoMemory();
@@ -153,7 +162,10 @@ static PyObject *run(PyObject *object, PyObject *names, PyObject *feed, PyObject
     memset(c.values, 0, count * sizeof(tazza_value *));
     memset(c.slots, 0, count * sizeof(slot));
 
-    PyObject *results = perform(&c, names, feed, buffers);
+    PyObject *event = NULL;
+    PyObject *results =
+        read_run_options(options, &event, &c.stop) ? NULL : perform(&c, names, feed, buffers);
+    Py_XDECREF(event);
 
     for (size_t i = 0; i < count; i++) {
         tazza_value_free(c.values[i]);

@@ -1,5 +1,7 @@
 #include "session.h"
 
+#include <tazza/observer.h>
+
 static PyObject *describe_shape(const tazza_port *port) {
     PyObject *shape = PyList_New(0);
     for (int axis = 0; shape && port->kind == TAZZA_TENSOR && axis < port->rank; axis++) {
@@ -80,6 +82,19 @@ static PyObject *session_placement(PyObject *self, PyObject *Py_UNUSED(args)) {
     return pairs;
 }
 
+static PyObject *session_observe(PyObject *object, PyObject *args) {
+    const tzpy_session *self = (tzpy_session *)object;
+    const tazza_observer *observer;
+    int attach;
+    if (!PyArg_ParseTuple(args, "O&p", tzpy_parse_observer, &observer, &attach)) return NULL;
+    if (self->runs)
+        return tzpy_fail(TAZZA_BAD_ARGUMENT, "observers cannot change while the session runs");
+    tazza_error err;
+    if (!attach) return PyBool_FromLong(tazza_session_detach(self->session, observer));
+    return tazza_session_attach(self->session, observer, &err) ? tzpy_raise(&err)
+                                                               : Py_NewRef(Py_True);
+}
+
 static void session_dealloc(PyObject *self) {
     clear((tzpy_session *)self);
     tzpy_free_object(self);
@@ -93,6 +108,7 @@ int tzpy_add_session(PyObject *module) {
          "of them if output_names is None or empty. Many threads may call it at once."},
         {"_run_into", tzpy_run_into, METH_VARARGS, "Like run, with a buffer or None per output."},
         {"_open", session_open, METH_VARARGS, "Optimises a model, and describes its ports."},
+        {"_observe", session_observe, METH_VARARGS, "Attaches or detaches an observer."},
         {"_placement", session_placement, METH_NOARGS, "Pairs of a back end and its step count."},
         {0},
     };

@@ -2,7 +2,7 @@
 #ifndef TAZZA_PYTHON_SESSION_H
 #define TAZZA_PYTHON_SESSION_H
 
-#include "core.h"
+#include "calls.h"
 
 /* A session's inputs, or its outputs. */
 typedef struct tzpy_ports {
@@ -12,11 +12,12 @@ typedef struct tzpy_ports {
     tazza_status (*find)(const tazza_session *, const char *, size_t *, tazza_error *);
 } tzpy_ports;
 
-/* Nothing changes once `session` is set, so threads need no lock. */
+/* Only `runs` changes once `session` is set, and the GIL guards it. */
 typedef struct tzpy_session {
     PyObject base;
     tazza_session *session;
     tzpy_ports inputs, outputs;
+    size_t runs; /* in progress */
 } tzpy_session;
 
 /* The methods in run.c. */

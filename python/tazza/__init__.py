@@ -15,6 +15,7 @@ from .environment import (
     set_default_logger_verbosity,
 )
 from .errors import (
+    Cancelled,
     Error,
     FileError,
     InvalidArgument,
@@ -28,6 +29,7 @@ from .errors import (
     OutOfMemory,
     Unsupported,
 )
+from .observers import Observer, Span
 from .options import (
     ExecutionMode,
     ExecutionOrder,
@@ -36,9 +38,12 @@ from .options import (
     SessionOptions,
 )
 from .session import InferenceSession, ModelMetadata, NodeArg
+from .streams import Event, Stream, Task
 
 __all__ = [
+    "Cancelled",
     "Error",
+    "Event",
     "ExecutionMode",
     "ExecutionOrder",
     "FileError",
@@ -54,11 +59,15 @@ __all__ = [
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
+    "Observer",
     "OrtValue",
     "OutOfBounds",
     "OutOfMemory",
     "RunOptions",
     "SessionOptions",
+    "Span",
+    "Stream",
+    "Task",
     "Unsupported",
     "__version__",
     "disable_telemetry_events",

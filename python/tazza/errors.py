@@ -52,6 +52,10 @@ class OutOfMemory(Error, MemoryError):
     """An allocation failed."""
 
 
+class Cancelled(Error):
+    """The work was asked to stop."""
+
+
 _BY_STATUS: dict[int, type[Error]] = {
     1: InvalidArgument,
     2: FileError,
@@ -61,6 +65,7 @@ _BY_STATUS: dict[int, type[Error]] = {
     6: InvalidShape,
     7: InvalidData,
     8: OutOfMemory,
+    9: Cancelled,
 }
 
 
@@ -69,8 +74,21 @@ def from_status(status: int, message: str, cause: BaseException | None) -> Error
     kind = _BY_STATUS.get(status, Error)
     if kind is FileError and message.endswith((os.strerror(errno.ENOENT), " is missing")):
         kind = NoSuchFile
+    elif kind is InvalidData and "is out of bounds for" in message:
+        kind = OutOfBounds
+    elif kind is InvalidData and "is out of range for" in message:
+        kind = InvalidIndex
     if cause is None:
         return kind(message)
-    error = kind(f"{message} ({cause})")
+    error = kind(message if str(cause) in message else f"{message} ({cause})")
     error.__cause__ = cause
     return error
+
+
+def to_status(error: BaseException) -> tuple[int, bytes]:
+    """The tazza_status and the message with which an exception passes through the C library."""
+    statuses = {kind: status for status, kind in _BY_STATUS.items()}
+    known = [statuses[kind] for kind in type(error).__mro__ if kind in statuses]
+    message = str(error) if known else f"{type(error).__name__}: {error}"
+    status = known[0] if known else statuses[InvalidData]
+    return status, message.replace("\0", "\\0").encode(errors="backslashreplace")

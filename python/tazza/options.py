@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from . import _core
 from .errors import InvalidArgument, Unsupported
 
 
@@ -92,8 +93,22 @@ class RunOptions(_Options):
 
     def __init__(self) -> None:
         super().__init__()
-        self.terminate = False  # refuses the runs that start while it is set
         self.only_execute_path_to_fetches = False
+        self._stop = _core.event_create()
+        self._terminate = False
+
+    @property
+    def terminate(self) -> bool:
+        """Setting it, from any thread, fails the runs that have these options with Cancelled."""
+        return self._terminate
+
+    @terminate.setter
+    def terminate(self, stop: bool) -> None:
+        if stop:
+            _core.event_cancel(self._stop)
+        elif self._terminate:
+            self._stop = _core.event_create()  # runs in progress keep the old one, and still stop
+        self._terminate = bool(stop)
 
     def add_run_config_entry(self, key: str, value: str) -> None:
         self._entries[key] = value

@@ -9,7 +9,9 @@ from . import _core
 from .binding import IOBinding, OrtValue
 from .environment import PROVIDER
 from .errors import InvalidArgument, InvalidType
+from .observers import Observable
 from .options import GraphOptimizationLevel, RunOptions, SessionOptions
+from .streams import Event, Stream, Task, stream_handle
 
 TYPE_CHECKING = False  # typing takes longer to import than this whole package
 if TYPE_CHECKING:
@@ -84,7 +86,7 @@ def _warn_of_providers(providers: Providers | None) -> None:
             warnings.warn(f"{name} is not available, so {PROVIDER} is used", stacklevel=3)
 
 
-class InferenceSession(_core.Session):
+class InferenceSession(_core.Session, Observable):
     """A model, loaded and optimised for this machine. Many threads may run it at once.
 
     The positional parameters are ONNX Runtime's. Of the keywords,
@@ -222,6 +224,20 @@ class InferenceSession(_core.Session):
             callback(results, user_data, message)
 
         threading.Thread(target=work, name="tazza.run_async").start()
+
+    def submit(
+        self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], stream: Stream
+    ) -> Task:
+        """Queues a run, which reads its inputs when it starts. The task's result is run's."""
+        stream_handle(stream)
+        feed = dict(input_feed)
+
+        def work(event: Event) -> list[Any]:
+            options = RunOptions()
+            options._stop = event._handle
+            return self.run(output_names, feed, options)
+
+        return stream.call(work)
 
     def get_providers(self) -> list[str]:
         return [PROVIDER]

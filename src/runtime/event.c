@@ -11,6 +11,15 @@ static tazza_status check_usable(const tazza_event *event, tazza_error *err) {
     return tz_fail(err, TAZZA_BAD_ARGUMENT, "the event was made before this process forked");
 }
 
+static bool (*_Atomic interrupt_hook)(void);
+
+void tazza_set_interrupt_hook(bool (*interrupted)(void)) { interrupt_hook = interrupted; }
+
+bool tz_should_stop(const tazza_event *event) {
+    bool (*interrupted)(void) = interrupt_hook;
+    return tz_is_cancelled(event) || (interrupted && interrupted());
+}
+
 tazza_status tz_fail_cancelled(tazza_error *err) {
     return tz_fail(err, TAZZA_CANCELLED, "the run was cancelled");
 }
@@ -279,8 +288,8 @@ tazza_status tz_event_perform(tazza_event *event, tz_work *work, void *context,
     tz_event_end(
         event, tz_is_cancelled(event) ? tz_fail_cancelled(&err) : work(context, event, &err), &err);
     if (!duty.lingers) return outcome->status;
-    while (!sleep_on(event, outcome, duty.parent ? TZ_CANCEL_POLL_SECONDS : 3600))
-        if (tz_is_cancelled(duty.parent)) tazza_event_cancel(event);
+    while (!sleep_on(event, outcome, TZ_CANCEL_POLL_SECONDS))
+        if (tz_should_stop(duty.parent)) tazza_event_cancel(event);
     tazza_event_free(event);
     return outcome->status;
 }
@@ -317,7 +326,7 @@ tazza_status tz_prerequisites_await(tz_prerequisite *list, const tazza_event *st
                 return tz_pass_error(err, &p->err);
         }
         if (!open) return TAZZA_OK;
-        if (tz_is_cancelled(stop)) return tz_fail_cancelled(err);
+        if (tz_should_stop(stop)) return tz_fail_cancelled(err);
         TZ_TRY(check_usable(open->event, err));
         sleep_on(open->event, &open->waiter, TZ_CANCEL_POLL_SECONDS);
     }

@@ -52,6 +52,8 @@ static inline bool tz_is_cancelled(const tazza_event *event) {
         if (atomic_load_explicit(&event->cancelled, memory_order_relaxed)) return true;
     return false;
 }
+/* The same, or the interrupt hook stops this thread. It costs a call, and no lock may be held. */
+bool tz_should_stop(const tazza_event *event);
 tazza_status tz_fail_cancelled(tazza_error *err);
 /* Copies a failure to `to`, unless that is NULL, and returns the status. */
 tazza_status tz_pass_error(tazza_error *to, const tazza_error *from);

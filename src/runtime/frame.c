@@ -251,7 +251,7 @@ static tazza_status run_step(tz_frame *frame, tz_plan_step *planned) {
 
 tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *options) {
     frame->options = options ? *options : (tz_run_options){0};
-    if (tz_is_cancelled(frame->options.stop)) return tz_fail_cancelled(frame->blank.call.err);
+    if (tz_should_stop(frame->options.stop)) return tz_fail_cancelled(frame->blank.call.err);
     for (size_t s = 0; s < frame->program->segments.count; s++) {
         const tz_segment *segment = &frame->program->segments.items[s];
         tz_plan *plan = NULL;

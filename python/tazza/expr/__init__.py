@@ -5,6 +5,7 @@ out[:, 1:3] = a[:, 0:2] * 2 + expr.exp(b[:, 2:4])
 np.asarray((a * b).sum(axis=1))
 """
 
+from ..streams import Event
 from .base import Expr
 from .extensions import (
     channel_pool,
@@ -58,7 +59,7 @@ from .functions import (
     windows,
 )
 from .random import Random
-from .streams import Event, Stream, compilations, get_threads, set_threads
+from .streams import Stream, compilations, get_threads, set_threads
 from .ufuncs import (
     abs,
     absolute,
