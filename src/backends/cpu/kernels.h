@@ -9,7 +9,7 @@
 
 enum {
     TZ_TILE_ROWS = 6,
-    TZ_MAX_ADDENDS = 2,
+    TZ_MAX_ADDENDS = 3,
     TZ_BLOCK = 512,    /* the most elements that an expression evaluates at once */
     TZ_REGISTERS = 20, /* blocks that it may hold */
 };

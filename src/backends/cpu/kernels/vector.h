@@ -91,8 +91,12 @@ TZ_INLINE tz_vf tz_vsqrt(tz_vf a) { return _mm256_sqrt_ps(a); }
 TZ_INLINE tz_vf tz_vload_first(const float *from, int64_t count) {
     return _mm256_maskload_ps(from, (__m256i)tz_vfirst(count));
 }
+/* In pieces: AMD's masked store takes dozens of cycles. */
 TZ_INLINE void tz_vstore_first(float *to, int64_t count, tz_vf v) {
-    _mm256_maskstore_ps(to, (__m256i)tz_vfirst(count), v);
+    __m128 rest = _mm256_castps256_ps128(v);
+    if (count & 4) _mm_storeu_ps(to, rest), rest = _mm256_extractf128_ps(v, 1), to += 4;
+    if (count & 2) _mm_storeu_si64(to, (__m128i)rest), rest = _mm_movehl_ps(rest, rest), to += 2;
+    if (count & 1) _mm_storeu_si32(to, (__m128i)rest);
 }
 TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
     tz_vf lows = _mm256_unpacklo_ps(a, b), highs = _mm256_unpackhi_ps(a, b);
