@@ -141,7 +141,8 @@ typedef struct tazza_options {
     /* Back ends in order of preference, each a name or the path of a shared library. The default
      * is "cpu,ref". What "cpu" has no kernel for goes to "ref", even if that is not listed. */
     const char *backends;
-    /* The arithmetic of float32 products. The default, and so far the only one, is "f32". */
+    /* The arithmetic of float32 products: "f32", the default, or "bf16", which lets their operands
+     * be rounded to bfloat16 where the CPU is quicker that way. Sums stay in float32. */
     const char *precision;
     /* The folder of the external weights of a model that is read from memory. */
     const char *weights_folder;

@@ -39,8 +39,9 @@ tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, 
         return tz_fail(err, TAZZA_BAD_ARGUMENT,
                        "plan_cache_size is %d; expected 1 or more, or 0 for the default",
                        out->plan_cache_size);
-    if (strcasecmp(out->precision, "f32") != 0)
+    if (strcasecmp(out->precision, "f32") != 0 && strcasecmp(out->precision, "bf16") != 0)
         return tz_fail(err, TAZZA_UNSUPPORTED,
-                       "precision \"%s\" is not available; expected \"f32\"", out->precision);
+                       "precision \"%s\" is not available; expected \"f32\" or \"bf16\"",
+                       out->precision);
     return TAZZA_OK;
 }

@@ -2,6 +2,7 @@
 #include "runtime/session.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "api/backends.h"
 #include "api/intermediates.h"
@@ -25,6 +26,8 @@ static tazza_status create(void *argument) {
         .plan_cache_size = options->plan_cache_size,
     };
     TZ_TRY(tz_choose_isa(&session->host.isa, c->err));
+    session->host.bfloat16 =
+        !strcasecmp(options->precision, "bf16") && tz_has_bfloat16(session->host.isa);
     session->host.l2_size = tz_l2_size();
     session->host.pool =
         tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());

@@ -42,6 +42,15 @@ tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
                    TZ_ISAS(LISTED));
 }
 
+bool tz_has_bfloat16(tz_isa isa) {
+#ifdef __x86_64__
+    return isa >= TZ_ISA_VNNI && __builtin_cpu_supports("avx512bf16");
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 int64_t tz_l2_size(void) {
 #ifdef _SC_LEVEL2_CACHE_SIZE
     long size = sysconf(_SC_LEVEL2_CACHE_SIZE);

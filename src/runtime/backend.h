@@ -15,6 +15,7 @@ typedef struct tz_host {
     int64_t l2_size;
     bool optimize;
     bool map_weights;
+    bool bfloat16; /* the caller allows it in products, and `isa` has instructions for it */
 } tz_host;
 
 typedef struct tz_device tz_device;

@@ -14,6 +14,7 @@ enum { MOST_PORTS = 8 };
 typedef struct dice {
     tz_arena *arena;
     uint64_t seed;
+    bool bfloat16; /* operands are drawn so that rounding them changes nothing */
 } dice;
 
 static int roll(dice *d, int low, int high) { return (int)random_between(&d->seed, low, high); }
@@ -407,10 +408,16 @@ static void draw(dice *d, const tz_data *t) {
     for (int64_t i = 0; is_code && i < t->count; i++) tz_set_i64(t, i, roll(d, 0, UINT16_MAX));
 }
 
+static void round_to_bfloat16(const tz_data *t) {
+    for (int64_t i = 0; t->dtype == TAZZA_FLOAT32 && i < t->count; i++)
+        ((uint32_t *)t->data)[i] &= 0xFFFF0000;
+}
+
 static void draw_weights(dice *d, const tz_value *value) {
     const tz_data *w = value->constant;
     if (!isupper(value->name[0])) draw(d, w); /* a capital keeps the values in the text */
     if (!strcmp(value->name, "w")) scale(w, (double)tz_dims_product(w->dims, 1, w->rank));
+    if (d->bfloat16) round_to_bfloat16(w);
 }
 
 /* Returns whether the named kernel ran. */
@@ -430,17 +437,23 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
         draw(d, inputs[i] = tz_tensor_create(d->arena, fact->dtype, fact->rank, dims));
         if (!strcmp(kernel, "matmul") && i == 0 && fact->rank)
             scale(inputs[i], (double)tz_max(dims[fact->rank - 1], dims[0]));
+        if (d->bfloat16) round_to_bfloat16(inputs[i]);
     }
     tz_text kernels = {.arena = d->arena};
     tz_text_add(&kernels, " ");
     run_on(graph, (tazza_options){.backends = "ref", .skip_optimization = 1}, inputs, want,
            &kernels, text);
-    for (int variant = 0; variant < 2 * TZ_ISA_COUNT; variant++) {
+    for (int variant = d->bfloat16 ? 2 * TZ_ISA_COUNT - 2 : 0; variant < 2 * TZ_ISA_COUNT;
+         variant++) {
         const char *isa = tz_isa_name((tz_isa)(variant / 2));
         tazza_value *got[MOST_PORTS] = {0};
         setenv("TAZZA_ISA", isa, 1);
-        run_on(graph, (tazza_options){.backends = "cpu", .threads = 1 + variant % 2}, inputs, got,
-               &kernels, text);
+        /* Folding a scale into the weights would make them round. */
+        const tazza_options options = {.backends = "cpu",
+                                       .precision = d->bfloat16 ? "bf16" : "f32",
+                                       .threads = 1 + variant % 2,
+                                       .skip_optimization = d->bfloat16};
+        run_on(graph, options, inputs, got, &kernels, text);
         for (size_t i = 0; i < graph->outputs.count; i++) {
             expect_close(got[i], want[i], tz_is_float(want[i]->dtype) ? 2e-5 : 0,
                          TEXT("%s on %s with %d threads", text, isa, 1 + variant % 2));
@@ -457,18 +470,29 @@ typedef struct family {
     int cases;
 } family;
 
-static void test_family(void **state) {
-    const family *f = *state;
+static void check_family(const family *f, bool bfloat16) {
     const char *scale = getenv("TAZZA_TEST_SCALE");
     const int cases = (int)(f->cases * (scale ? strtod(scale, NULL) : 1));
     int reached = 0;
     for (int i = 0; i < cases; i++) {
         tz_arena arena = tz_arena_make(NULL);
-        dice d = {&arena, (uint64_t)i};
+        dice d = {&arena, (uint64_t)i, bfloat16};
         reached += compare_with_ref(&d, f->draw(&d), f->kernel);
         tz_arena_release(&arena);
     }
     assert_true(reached > cases * 2 / 3); /* the others were empty, or chose another kernel */
+}
+
+static void test_family(void **state) { check_family(*state, false); }
+
+static void test_bfloat16(void **state) {
+    (void)state;
+    if (!tz_has_bfloat16(TZ_ISA_COUNT - 1)) {
+        print_message("this CPU has no bfloat16 instructions\n");
+        skip();
+    }
+    check_family(&(family){"matmul", matmul_case, 150}, true);
+    check_family(&(family){"conv", conv_case, 150}, true);
 }
 
 #define FAMILY(name, cases)                                                     \
@@ -480,6 +504,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         FAMILY(matmul, 200),
         FAMILY(conv, 150),
+        cmocka_unit_test(test_bfloat16),
         FAMILY(depthwise, 100),
         FAMILY(winograd, 40),
         FAMILY(integer, 300),

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "backends/cpu/bfloat16.h"
+
 tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogue) {
     const tz_conv *conv = step->state;
     const tz_data *x = step->call.in[0], *w = step->call.in[1];
@@ -33,8 +35,9 @@ typedef struct direct {
 } direct;
 
 static const tz_kernels *kernels_of(const tz_host *host, const tz_conv *conv, const tz_data *w) {
-    return conv->by_dots ? tz_kernels_for(host->isa)
-                         : tz_kernels_fitting(host->isa, w->dims[0] / conv->groups);
+    return conv->by_dots || conv->in_pairs
+               ? tz_kernels_for(host->isa)
+               : tz_kernels_fitting(host->isa, w->dims[0] / conv->groups);
 }
 
 static int64_t packed_size(const tz_host *host, const tz_conv *conv, const tz_data *w) {
@@ -76,6 +79,9 @@ static void plan(tz_step *step, tz_arena *arena) {
     direct *d = TZ_NEW(arena, direct, 1);
     tz_gemm *g = &d->gemm;
     const tz_window window = tz_conv_plan(step, arena, &g->epilogue);
+    const tz_data paired[] = {tz_paired_shape(x, x->rank - 1), tz_paired_shape(w, 1)};
+    if (conv->in_pairs) x = &paired[0], w = &paired[1];
+    g->in_pairs = conv->in_pairs;
     memcpy(d->dims, x->dims, sizeof d->dims);
     for (int axis = 0; axis < window.rank; axis++) {
         const int64_t reach = (window.output[axis] - 1) * window.stride[axis] +
@@ -84,7 +90,8 @@ static void plan(tz_step *step, tz_arena *arena) {
         d->dims[axis + 1] = tz_max(reach, window.pad_begin[axis] + window.input[axis]);
     }
     const tz_data image = tz_tensor_view(TAZZA_FLOAT32, x->rank, d->dims, NULL);
-    d->padded = image.count == x->count ? -1 : tz_reserve_floats(step, image.count, 1);
+    d->padded =
+        image.count == x->count && !conv->in_pairs ? -1 : tz_reserve_floats(step, image.count, 1);
     if (!conv->weights) d->weights = tz_reserve_floats(step, packed_size(step->host, conv, w), 1);
 
     int64_t strides[TZ_MAX_RANK];
@@ -122,7 +129,7 @@ static void pad_lines(const void *argument, int64_t begin, int64_t end, int thre
     const direct *d = step->sizes;
     const tz_data *x = step->call.in[0];
     const int rank = x->rank - 2;
-    const size_t pixel = (size_t)x->dims[rank + 1] * sizeof(float),
+    const size_t pixel = (size_t)d->dims[rank + 1] * sizeof(float),
                  line = (size_t)d->dims[rank] * pixel;
     const size_t before = (size_t)d->before[rank] * pixel, inside = (size_t)x->dims[rank] * pixel;
     int64_t index[TZ_MAX_RANK];
@@ -139,7 +146,12 @@ static void pad_lines(const void *argument, int64_t begin, int64_t end, int thre
             continue;
         }
         memset(to, 0, before);
-        memcpy(to + before, (const char *)x->data + (size_t)source * inside, inside);
+        const float *from = (const float *)x->data + source * x->dims[rank] * x->dims[rank + 1];
+        if (d->gemm.in_pairs)
+            d->gemm.kernels->pair_along(x->dims[rank], x->dims[rank + 1], from,
+                                        (float *)(to + before));
+        else
+            memcpy(to + before, from, inside);
         memset(to + before + inside, 0, line - before - inside);
     }
 }
@@ -167,8 +179,13 @@ static const tz_kernel *choose_direct(tz_arena *arena, const tz_host *host, cons
     const int64_t depth = w->dims[1] * (joins_taps ? w->dims[w->rank - 1] : 1);
     conv->by_dots = w->count && tz_prefers_dots(host->isa, w->count / w->dims[0] / depth, depth,
                                                 w->dims[0] / conv->groups);
-    float *packed = tz_weights_create(arena, packed_size(host, conv, w));
-    pack_weights(host, conv, w, packed);
+    conv->in_pairs = host->bfloat16 && w->count && !conv->by_dots && w->dims[1] > 1 &&
+                     (conv->groups == 1 || w->dims[1] % 2 == 0);
+    tz_arena *scratch = tz_arena_child(arena);
+    const tz_data source = conv->in_pairs ? tz_pair_weights(scratch, host, w, 1) : *w;
+    float *packed = tz_weights_create(arena, packed_size(host, conv, &source));
+    pack_weights(host, conv, &source, packed);
+    tz_arena_release(scratch);
     conv->weights = packed;
     return &kernel;
 }

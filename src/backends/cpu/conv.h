@@ -7,7 +7,7 @@
 typedef struct tz_conv {
     tz_epilogue epilogue;
     int64_t groups;
-    bool by_dots;
+    bool by_dots, in_pairs;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
 } tz_conv;
 

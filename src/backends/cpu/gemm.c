@@ -49,6 +49,9 @@ bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns) {
 
 void tz_gemm_plan(tz_gemm *g, tz_step *step) {
     choose_blocks(g, step->host);
+    g->tile = g->by_dots    ? g->kernels->dots
+              : g->in_pairs ? g->kernels->tile_of_pairs
+                            : g->kernels->tile;
     if (!g->packed && !g->by_dots)
         g->scratch = tz_reserve_floats(step, g->block_depth * g->kernels->panel,
                                        tz_pool_size(step->host->pool));
@@ -124,7 +127,7 @@ static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t 
             a = k->a + a_column + tz_offset(last, index, g->grid_strides);
         }
         if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
-        (g->by_dots ? k->kernels->dots : k->kernels->tile)(tile);
+        g->tile(tile);
         if (is_last && g->epilogue.on_tiles && !g->ends_blocks)
             tz_epilogue_block(&g->epilogue, k->step, row, column, tile->rows, tile->columns);
         row += tile->rows;

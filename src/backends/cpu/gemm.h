@@ -16,7 +16,8 @@ typedef struct tz_gemm {
     int64_t grid[TZ_MAX_RANK], grid_strides[TZ_MAX_RANK];
     /* B is packed whole, or else has these strides and is packed piece by piece. */
     bool packed;
-    bool by_dots; /* it is not packed at all, since its columns are contiguous */
+    bool in_pairs; /* see bfloat16.h */
+    bool by_dots;  /* it is not packed at all, since its columns are contiguous */
     int64_t b_row_step, b_column_step;
     int batch_rank;
     int64_t batch[TZ_MAX_RANK], batch_strides[2][TZ_MAX_RANK]; /* of A and B */
@@ -24,6 +25,7 @@ typedef struct tz_gemm {
     tz_epilogue_plan epilogue;
 
     /* Set by tz_gemm_plan. */
+    void (*tile)(const tz_tile *tile);
     int64_t row_blocks, column_blocks, panels;
     int64_t block_taps, block_depth; /* of a piece of B */
     int64_t scratch;

@@ -165,6 +165,11 @@ typedef struct tz_kernels {
     void (*winograd_output)(const float *points, int64_t step, int64_t channels,
                             const int64_t pixels[2], int64_t width, int64_t pitch, float *out,
                             const tz_finish *finish);
+    /* Only where tz_has_bfloat16. A tile whose A and B are pairs; making pairs of neighbours in
+     * dense rows; and of the elements of two rows, the second of which may be NULL for zeros. */
+    void (*tile_of_pairs)(const tz_tile *tile);
+    void (*pair_along)(int64_t rows, int64_t columns, const float *from, float *to);
+    void (*pair_across)(int64_t count, const float *first, const float *second, float *to);
 } tz_kernels;
 
 static inline const tz_kernels *tz_kernels_for(tz_isa isa) {

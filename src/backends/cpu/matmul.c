@@ -1,4 +1,5 @@
 /* Matrix products. */
+#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/gemm.h"
 
 /* Smaller weights are packed even when mapping was asked for. */
@@ -7,9 +8,18 @@ enum { FLOAT = sizeof(float) };
 
 typedef struct matmul {
     tz_epilogue epilogue;
-    bool transposed;
+    bool transposed, in_pairs;
     const float *packed; /* or NULL */
 } matmul;
+
+typedef struct product {
+    tz_gemm gemm;
+    int64_t pairs; /* where A's go */
+} product;
+
+static int depth_axis(const tz_data *b, bool transposed) {
+    return b->rank == 1 ? 0 : b->rank - 2 + transposed;
+}
 
 /* The last two axes of B; a vector is one column. */
 static tz_matrix matrix_of(const tz_data *b, bool transposed) {
@@ -32,9 +42,19 @@ static void plan(tz_step *step, tz_arena *arena) {
     static const int64_t one_tap[] = {0};
     const matmul *m = step->state;
     const tz_data *a = step->call.in[0], *b = step->call.in[1];
+    product *p = TZ_NEW(arena, product, 1);
+    tz_data paired[2];
+    if (m->in_pairs) {
+        paired[0] = tz_paired_shape(a, a->rank - 1);
+        paired[1] = tz_paired_shape(b, depth_axis(b, m->transposed));
+        a = &paired[0], b = &paired[1];
+        p->pairs = tz_reserve_floats(step, a->count, 1);
+    }
     const tz_matrix matrix = matrix_of(b, m->transposed);
-    tz_gemm *g = TZ_NEW(arena, tz_gemm, 1);
-    *g = (tz_gemm){.kernels = tz_kernels_fitting(step->host->isa, matrix.columns),
+    tz_gemm *g = &p->gemm;
+    *g = (tz_gemm){.kernels = m->in_pairs ? tz_kernels_of(step)
+                                          : tz_kernels_fitting(step->host->isa, matrix.columns),
+                   .in_pairs = m->in_pairs,
                    .rows = a->rank > 1 ? a->dims[a->rank - 2] : 1,
                    .columns = matrix.columns,
                    .tap_count = 1,
@@ -75,13 +95,38 @@ static void plan(tz_step *step, tz_arena *arena) {
     const tz_data result = tz_tensor_view(TAZZA_FLOAT32, rank, dims, NULL);
     g->epilogue = tz_epilogue_make_plan(arena, &m->epilogue, step, &result, g->columns);
     tz_gemm_plan(g, step);
-    step->sizes = g;
+    step->sizes = p;
+}
+
+static void pair_rows(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const tz_step *step = argument;
+    const product *p = step->sizes;
+    const tz_data *a = step->call.in[0];
+    const int64_t depth = a->dims[a->rank - 1];
+    p->gemm.kernels->pair_along(end - begin, depth, (const float *)a->data + begin * depth,
+                                (float *)step->scratch + p->pairs + begin * p->gemm.depth);
 }
 
 static tazza_status run(const tz_step *step) {
     const matmul *m = step->state;
-    return tz_gemm_run(step->sizes, step, step->call.in[0]->data,
+    const product *p = step->sizes;
+    const tz_data *a = step->call.in[0];
+    if (m->in_pairs)
+        tz_split(step->host, tz_dims_product(a->dims, 0, a->rank - 1), p->gemm.depth / 4, pair_rows,
+                 step);
+    return tz_gemm_run(&p->gemm, step, m->in_pairs ? (float *)step->scratch + p->pairs : a->data,
                        m->packed ? m->packed : step->call.in[1]->data);
+}
+
+static const float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernels *kernels,
+                                 const tz_data *b, bool transposed) {
+    const tz_matrix first = matrix_of(b, transposed);
+    const int64_t size = first.rows * first.columns, count = b->count / size;
+    float *packed =
+        tz_weights_create(arena, count * first.rows * tz_packed_width(kernels, first.columns));
+    tz_pack(host, kernels, &first, 1, count, size, packed);
+    return packed;
 }
 
 tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_node *node) {
@@ -102,12 +147,17 @@ tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_nod
     const tz_matrix first = matrix_of(b, m->transposed);
     if (first.row_step == 1 && tz_prefers_dots(host->isa, 1, first.rows, first.columns))
         return workload;
-    const tz_kernels *kernels = tz_kernels_fitting(host->isa, first.columns);
-    const int64_t size = first.rows * first.columns, count = b->count / size;
-    float *packed =
-        tz_weights_create(arena, count * first.rows * tz_packed_width(kernels, first.columns));
-    tz_pack(host, kernels, &first, 1, count, size, packed);
-    m->packed = packed;
+    m->in_pairs = host->bfloat16;
+    if (m->in_pairs) {
+        tz_arena *scratch = tz_arena_child(arena);
+        const tz_data paired = tz_pair_weights(scratch, host, b, depth_axis(b, m->transposed));
+        m->packed = pack_weights(arena, host, tz_kernels_for(host->isa), &paired, m->transposed);
+        tz_arena_release(scratch);
+        workload.row_inputs &= ~TZ_INPUT(0);
+    } else {
+        m->packed = pack_weights(arena, host, tz_kernels_fitting(host->isa, first.columns), b,
+                                 m->transposed);
+    }
     workload.packed_inputs = TZ_INPUT(1);
     return workload;
 }

@@ -2,5 +2,6 @@
 
 #define ENTRY(name) .name = TZ_ISA(tz_##name),
 
-const tz_kernels TZ_ISA(tz_kernels) = {
-    .lanes = TZ_LANES, .panel = TZ_LANES * TZ_TILE_VECTORS, TZ_KERNEL_NAMES(ENTRY)};
+const tz_kernels TZ_ISA(tz_kernels) = {.lanes = TZ_LANES,
+                                       .panel = TZ_LANES * TZ_TILE_VECTORS,
+                                       TZ_KERNEL_NAMES(ENTRY) TZ_PAIR_KERNEL_NAMES(ENTRY)};

@@ -8,10 +8,16 @@
 #define TZ_KERNEL_NAMES(X) \
     X(tile) X(dots) X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
     X(normalize) X(reduce) X(winograd_filter) X(winograd_input) X(winograd_output)
+#ifdef TZ_TARGET_avx512
+#define TZ_PAIR_KERNEL_NAMES(X) X(tile_of_pairs) X(pair_along) X(pair_across)
+#else
+#define TZ_PAIR_KERNEL_NAMES(X)
+#endif
 // clang-format on
 
 #define TZ_DECLARE_KERNEL(name) __typeof__(*((tz_kernels *)0)->name) TZ_ISA(tz_##name);
 TZ_KERNEL_NAMES(TZ_DECLARE_KERNEL)
+TZ_PAIR_KERNEL_NAMES(TZ_DECLARE_KERNEL)
 
 /* Instructions work on whole chunks of elements. */
 enum { TZ_CHUNK_SIZE = 32 };

@@ -9,7 +9,16 @@
         statement;                                                                              \
     }
 
-TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
+/* On floats, or on pairs of bfloat16. */
+TZ_INLINE tz_vf multiply_add(const float *a, tz_vf b, tz_vf sum, const bool pairs) {
+    if (!pairs) return tz_vfma(tz_vsplat(*a), b, sum);
+#ifdef TZ_TARGET_avx512
+    __asm__("vdpbf16ps %2, %1, %0" : "+v"(sum) : "v"(_mm512_set1_ps(*a)), "v"(b));
+#endif
+    return sum;
+}
+
+TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, const bool pairs) {
     tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
     const int64_t last = t->columns - (vectors - 1) * TZ_LANES;
     EACH_SUM(sums[i][j] = tz_vsplat(0))
@@ -28,7 +37,8 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
              k++, b += b_step, ahead += ahead_step) {
             if (vectors > 1) __builtin_prefetch(ahead, 0, 2);
             if (vectors * TZ_LANES > 32) __builtin_prefetch(ahead + second_line, 0, 2);
-            EACH_SUM(sums[i][j] = tz_vfma(tz_vsplat(t->a[i][k]), tz_vload(b + column), sums[i][j]))
+            EACH_SUM(sums[i][j] =
+                         multiply_add(t->a[i] + k, tz_vload(b + column), sums[i][j], pairs))
         }
     }
     float *c = t->c;
@@ -54,7 +64,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
 #endif
 
 #define DEFINE(rows, vectors) \
-    static void multiply_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors); }
+    static void multiply_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors, false); }
 #define ENTRY(rows, vectors) multiply_##rows##x##vectors,
 
 EACH_SHAPE(DEFINE)
@@ -63,3 +73,16 @@ void TZ_ISA(tz_tile)(const tz_tile *tile) {
     static void (*const shapes[])(const tz_tile *) = {EACH_SHAPE(ENTRY)};
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
 }
+
+#ifdef TZ_TARGET_avx512
+#define DEFINE_PAIRS(rows, vectors) \
+    static void pairs_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors, true); }
+#define PAIRS_ENTRY(rows, vectors) pairs_##rows##x##vectors,
+
+EACH_SHAPE(DEFINE_PAIRS)
+
+void TZ_ISA(tz_tile_of_pairs)(const tz_tile *tile) {
+    static void (*const shapes[])(const tz_tile *) = {EACH_SHAPE(PAIRS_ENTRY)};
+    shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
+}
+#endif
