@@ -11,7 +11,7 @@ typedef struct cli_call cli_call;
 /* Written `--name VALUE`, `--name=VALUE` or `-l VALUE`. */
 typedef struct cli_flag {
     const char *name;  /* with its dashes */
-    const char *value; /* what the help calls the value; NULL for a switch */
+    const char *value; /* as the help calls it, in brackets if optional; NULL for a switch */
     const char *help;
     char letter; /* or 0 */
 } cli_flag;

@@ -72,6 +72,14 @@ static const cli_flag *find_flag(const cli_command *command, cli_guess *guess) {
     return NULL;
 }
 
+/* An optional value is never the only word left for the first operand. */
+static bool may_be_value(const cli_call *call, const cli_flag *flag, int count, char **words) {
+    if (!count || !strncmp(words[0], "--", 2)) return false;
+    bool has_operand = flag->value[0] != '[' || call->operands.count;
+    for (int i = 1; i < count; i++) has_operand |= words[i][0] != '-';
+    return has_operand;
+}
+
 /* Reads the flag at words[*at], and moves `*at` to its last word. */
 static tazza_status parse_flag(cli_call *call, int count, char **words, int *at) {
     const char *word = words[*at];
@@ -82,9 +90,9 @@ static tazza_status parse_flag(cli_call *call, int count, char **words, int *at)
     if (!flag)
         return cli_wrong_usage(call, "unknown flag %s%s", guess.word, cli_show_guess(&guess).text);
     if (!flag->value && value) return cli_wrong_usage(call, "%s takes no value", guess.word);
-    if (flag->value && !value && *at + 1 < count && strncmp(words[*at + 1], "--", 2) != 0)
+    if (flag->value && !value && may_be_value(call, flag, count - *at - 1, words + *at + 1))
         value = words[++*at];
-    if (flag->value && (!value || !*value))
+    if (flag->value && flag->value[0] != '[' && (!value || !*value))
         return cli_wrong_usage(call, "%s needs a value, as in %s %s", guess.word, guess.word,
                                flag->value);
     TZ_PUSH(call->arena, call->settings, (cli_setting){flag, value ? value : ""});

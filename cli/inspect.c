@@ -63,7 +63,13 @@ static tazza_status inspect(cli_call *call) {
     tazza_status status = tazza_model_analyze(model, public_shapes(call->arena, &shapes),
                                               shapes.count, analysis, call->err);
     TZ_TRY(tz_blame(call->err, status, "%s", path));
-    (json ? cli_inspect_json : dot ? cli_inspect_dot : cli_inspect_table)(call->arena, *analysis);
+    cli_runner *runner = NULL;
+    if (call->options.backends) {
+        if (!*call->options.backends) call->options.backends = NULL;
+        TZ_TRY(cli_open_runner(call, call->arena, path, &runner));
+    }
+    cli_inspector *print = json ? cli_inspect_json : dot ? cli_inspect_dot : cli_inspect_table;
+    print(call->arena, *analysis, runner ? runner->session : NULL);
     return TAZZA_OK;
 }
 
@@ -76,9 +82,12 @@ const cli_command cli_inspect_command = {
     .examples = "tazza inspect model.onnx\n"
                 "tazza inspect model.onnx --shape input_ids=1x128\n"
                 "tazza inspect model.onnx --shape pixels=Nx3xHxW --json\n"
+                "tazza inspect model.onnx --backends cpu,ref\n"
                 "tazza inspect model.onnx --dot | dot -Tsvg > model.svg\n",
     .flags = (const cli_flag[]){{"--shape", "NAME=DIMS",
                                  "pin an input's sizes, or replace them with symbols", 0},
+                                {"--backends", "[LIST]",
+                                 "also show where each node runs, and why (default: cpu,ref)", 0},
                                 {"--json", NULL, "print one JSON object", 0},
                                 {"--dot", NULL, "print the graph for Graphviz", 0},
                                 {0}},

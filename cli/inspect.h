@@ -5,9 +5,10 @@
 #include "cli.h"
 #include "tazza/abstract.h"
 
-void cli_inspect_table(tz_arena *arena, const tazza_analysis *analysis);
-void cli_inspect_json(tz_arena *arena, const tazza_analysis *analysis);
-void cli_inspect_dot(tz_arena *arena, const tazza_analysis *analysis);
+/* `session` is NULL unless they are to show where each node runs. */
+typedef void cli_inspector(tz_arena *arena, const tazza_analysis *analysis,
+                           const tazza_session *session);
+cli_inspector cli_inspect_table, cli_inspect_json, cli_inspect_dot;
 
 /* "float32[N,3]", however long. */
 const char *cli_abstract_text(tz_arena *arena, const tazza_abstract *abstract);

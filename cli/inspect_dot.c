@@ -1,4 +1,6 @@
 /* An analysis as a Graphviz graph. Stored tensors are listed inside the nodes that read them. */
+#include <string.h>
+
 #include "base/table.h"
 #include "inspect.h"
 
@@ -39,28 +41,43 @@ static char *print_port(tz_arena *arena, const char *side, size_t index, const c
     return id;
 }
 
-static void print_node(tz_table *sources, const tazza_analysis_node *node, char *id) {
+/* By the name of its first output. A node that was simplified away has none. */
+static const tazza_placement *placement_of(const tz_table *placed,
+                                           const tazza_analysis_node *node) {
+    const char *name = node->output_count && node->outputs[0] ? node->outputs[0]->name : NULL;
+    return name ? tz_table_get(placed, name, strlen(name)) : NULL;
+}
+
+static void print_node(tz_table *sources, const tazza_analysis_node *node,
+                       const tazza_placement *placement, char *id) {
     tz_arena *arena = sources->arena;
     printf("  %s [label=\"%s", id, node->op);
     if (node->name) printf("\\n%s", quoted(arena, node->name));
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->stored)
             printf("\\n%s", quoted(arena, cli_abstract_text(arena, node->inputs[i]->abstract)));
+    if (placement) printf("\\non %s", quoted(arena, placement->backend));
     puts("\"];");
     for (size_t i = 0; i < node->input_count; i++) print_edge(sources, node->inputs[i], id);
     for (size_t i = 0; i < node->output_count; i++)
         if (node->outputs[i]) set_source(sources, node->outputs[i], id);
 }
 
-void cli_inspect_dot(tz_arena *arena, const tazza_analysis *analysis) {
-    tz_table sources = {.arena = arena};
+void cli_inspect_dot(tz_arena *arena, const tazza_analysis *analysis,
+                     const tazza_session *session) {
+    tz_table sources = {.arena = arena}, placed = sources;
+    const tazza_placement *node;
+    for (size_t n = 0; session && (node = tazza_session_node(session, n)); n++)
+        if (node->output && !tz_table_get(&placed, node->output, strlen(node->output)))
+            tz_table_put(&placed, node->output, strlen(node->output), (void *)node);
     puts("digraph model {\n  node [shape=box];");
     for (size_t i = 0; i < analysis->input_count; i++) {
         const tazza_analysis_value *input = analysis->inputs[i];
         set_source(&sources, input, print_port(arena, "input", i, input->name));
     }
     for (size_t n = 0; n < analysis->node_count; n++)
-        print_node(&sources, analysis->nodes[n], tz_format(arena, "node%zu", n));
+        print_node(&sources, analysis->nodes[n], placement_of(&placed, analysis->nodes[n]),
+                   tz_format(arena, "node%zu", n));
     for (size_t i = 0; i < analysis->output_count; i++) {
         const tazza_analysis_value *output = analysis->outputs[i];
         print_edge(&sources, output, print_port(arena, "output", i, output->name));

@@ -61,7 +61,28 @@ static void print_names(tz_arena *arena, const char *key, const tazza_analysis_v
     putchar(']');
 }
 
-void cli_inspect_json(tz_arena *arena, const tazza_analysis *analysis) {
+static void print_placement(tz_arena *arena, const tazza_session *session) {
+    fputs(",\n  \"placement\": [", stdout);
+    const tazza_placement *node;
+    for (size_t n = 0; (node = tazza_session_node(session, n)); n++) {
+        print_string(arena, n ? ",\n    {\"name\": " : "\n    {\"name\": ", node->name);
+        print_string(arena, ", \"op\": ", node->op);
+        print_string(arena, ", \"output\": ", node->output);
+        print_string(arena, ", \"backend\": ", node->backend);
+        print_string(arena, ", \"reason\": ", node->reason);
+        putchar('}');
+    }
+    fputs("\n  ],\n  \"steps\": {", stdout);
+    const char *name;
+    for (size_t i = 0, steps; (name = tazza_session_placement(session, i, &steps)); i++) {
+        print_string(arena, i ? ", " : "", name);
+        printf(": %zu", steps);
+    }
+    putchar('}');
+}
+
+void cli_inspect_json(tz_arena *arena, const tazza_analysis *analysis,
+                      const tazza_session *session) {
     puts("{");
     print_values(arena, "inputs", analysis->inputs, analysis->input_count);
     print_values(arena, "outputs", analysis->outputs, analysis->output_count);
@@ -81,5 +102,6 @@ void cli_inspect_json(tz_arena *arena, const tazza_analysis *analysis) {
            analysis->parameters, analysis->parameter_bytes);
     print_dim(arena, ",\n  \"multiply_adds\": ", analysis->multiply_adds);
     print_dim(arena, ",\n  \"peak_bytes\": ", analysis->peak_bytes);
+    if (session) print_placement(arena, session);
     puts("\n}");
 }

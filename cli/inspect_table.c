@@ -96,7 +96,24 @@ static void add_node(tz_arena *arena, table *rows, const tazza_analysis_node *no
     if (next.cells[0]) TZ_PUSH(arena, *rows, next);
 }
 
-void cli_inspect_table(tz_arena *arena, const tazza_analysis *analysis) {
+static void print_placement(tz_arena *arena, const tazza_session *session) {
+    table nodes = {0}, totals = {0};
+    TZ_PUSH(arena, nodes, (row){{"Operator", "Node", "Back end", "Fell back because"}});
+    const tazza_placement *node;
+    for (size_t n = 0; (node = tazza_session_node(session, n)); n++)
+        TZ_PUSH(arena, nodes,
+                (row){{node->op, printable(arena, node->name ? node->name : node->output),
+                       printable(arena, node->backend),
+                       node->reason ? printable(arena, node->reason) : NULL}});
+    print_table("\nPlacement, after simplification", &nodes);
+    const char *name;
+    for (size_t i = 0, steps; (name = tazza_session_placement(session, i, &steps)); i++)
+        TZ_PUSH(arena, totals, (row){{printable(arena, name), grouped(arena, (int64_t)steps)}});
+    print_table("\nSteps, after fusion", &totals);
+}
+
+void cli_inspect_table(tz_arena *arena, const tazza_analysis *analysis,
+                       const tazza_session *session) {
     table nodes = {0}, totals = {0};
     TZ_PUSH(arena, nodes, (row){{"Operator", "Output", "Type", "Parameters", "Multiply-adds"}});
     for (size_t n = 0; n < analysis->node_count; n++) add_node(arena, &nodes, analysis->nodes[n]);
@@ -112,4 +129,5 @@ void cli_inspect_table(tz_arena *arena, const tazza_analysis *analysis) {
     TZ_PUSH(arena, totals, (row){{"Multiply-adds", show_count(arena, analysis->multiply_adds)}});
     TZ_PUSH(arena, totals, (row){{"Peak memory", show_bytes(arena, analysis->peak_bytes)}});
     print_table("\nTotals", &totals);
+    if (session) print_placement(arena, session);
 }

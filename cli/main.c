@@ -26,8 +26,16 @@ static void print_overview(FILE *stream) {
           stream);
 }
 
-static void print_flags(const cli_flag *flags) {
+static bool has_flag(const cli_flag *flags, const char *name) {
+    for (const cli_flag *flag = flags; flag && flag->name; flag++)
+        if (!strcmp(flag->name, name)) return true;
+    return false;
+}
+
+/* `own` are the command's, which take the place of common ones. */
+static void print_flags(const cli_flag *flags, const cli_flag *own) {
     for (const cli_flag *flag = flags; flag && flag->name; flag++) {
+        if (has_flag(own, flag->name)) continue;
         tz_label label = {0};
         if (flag->letter) tz_label_add(&label, "-%c, ", flag->letter);
         tz_label_add(&label, "%s %s", flag->name, flag->value ? flag->value : "");
@@ -39,9 +47,9 @@ static void print_help(const cli_command *command) {
     printf("Usage: tazza %s %s\n\n%s\n", command->name, command->usage, command->summary);
     if (command->details) printf("\n%s", command->details);
     puts("\nFlags:");
-    print_flags(command->flags);
-    if (command->reads_model) print_flags(cli_model_flags);
-    print_flags(cli_help_flags);
+    print_flags(command->flags, NULL);
+    if (command->reads_model) print_flags(cli_model_flags, command->flags);
+    print_flags(cli_help_flags, NULL);
     puts("\nExamples:");
     for (const char *line = command->examples; *line;) {
         size_t size = strcspn(line, "\n");

@@ -84,6 +84,13 @@ static tazza_status run(cli_call *call) {
     TZ_TRY(cli_recipe_from_flags(call, &recipe));
     TZ_TRY(cli_integer(call, "--top", 1, INT_MAX, &j.view.top));
 
+    cli_names tensors = {0};
+    for (size_t i = 0; i < call->settings.count; i++)
+        if (!strcmp(call->settings.items[i].flag->name, "--tensor"))
+            TZ_PUSH(call->arena, tensors, call->settings.items[i].value);
+    TZ_PUSH(call->arena, tensors, NULL);
+    call->options.extra_outputs = tensors.items;
+
     cli_runner *runner;
     TZ_TRY(cli_open_runner(call, call->arena, model_path, &runner));
     j.feeder.runner = runner;
@@ -102,6 +109,7 @@ static tazza_status run(cli_call *call) {
 
 static const cli_flag flags[] = {
     {"--output", "DIR", "write the outputs as DIR/0.npy, DIR/1.npy, ...", 'o'},
+    {"--tensor", "NAME", "also give this intermediate tensor, or this node's output", 0},
     {"--labels", "FILE", "names of the classes, one a line or JSON (default: config.json)", 0},
     {"--top", "N", "how many classes to print (default: 5)", 0},
     {"--preprocessor", "FILE", "a preprocessor_config.json that is not beside the model", 0},

@@ -20,8 +20,7 @@ static PyObject *borrow(const tazza_abstract *a, PyObject *owner) {
     return capsule;
 }
 
-/* Takes over what a call made, or raises its error. */
-static PyObject *hold(tazza_abstract *a, const tazza_error *err) {
+PyObject *tzpy_hold_abstract(tazza_abstract *a, const tazza_error *err) {
     if (!a) return tzpy_raise(err);
     PyObject *capsule = borrow(a, NULL);
     if (!capsule) tazza_abstract_free(a);
@@ -36,10 +35,10 @@ PyObject *tzpy_copy_abstract(const tazza_abstract *a) {
     tazza_abstract *copy;
     tazza_error err;
     tazza_abstract_clone(a, &copy, &err);
-    return hold(copy, &err);
+    return tzpy_hold_abstract(copy, &err);
 }
 
-static int parse_dtype(PyObject *name, void *dtype) {
+int tzpy_parse_dtype(PyObject *name, void *dtype) {
     Py_ssize_t size;
     const char *text = PyUnicode_AsUTF8AndSize(name, &size);
     if (!text) return 0;
@@ -50,7 +49,7 @@ static int parse_dtype(PyObject *name, void *dtype) {
 
 /* ---- Dimensions ---- */
 
-static int parse_dim(PyObject *object, void *out) {
+int tzpy_parse_dim(PyObject *object, void *out) {
     tazza_dim *dim = out;
     if (object == Py_None)
         dim->expression = "?";
@@ -81,9 +80,9 @@ static PyObject *make_scalar(PyObject *Py_UNUSED(module), PyObject *name) {
     tazza_dtype dtype;
     tazza_abstract *a;
     tazza_error err;
-    if (!parse_dtype(name, &dtype)) return NULL;
+    if (!tzpy_parse_dtype(name, &dtype)) return NULL;
     tazza_abstract_scalar(dtype, NULL, &a, &err);
-    return hold(a, &err);
+    return tzpy_hold_abstract(a, &err);
 }
 
 /* Whether there are as many elements as the library will read. */
@@ -99,10 +98,10 @@ static bool fills(const tazza_dim *dims, Py_ssize_t rank, Py_ssize_t count) {
 static PyObject *make_tensor(PyObject *Py_UNUSED(module), PyObject *args) {
     tazza_dtype dtype;
     PyObject *shape, *given, *result = NULL;
-    if (!PyArg_ParseTuple(args, "O&OO", parse_dtype, &dtype, &shape, &given)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&OO", tzpy_parse_dtype, &dtype, &shape, &given)) return NULL;
     tazza_dim *dims = NULL, *elements = NULL;
-    if ((shape == Py_None || (dims = tzpy_parse_each(shape, sizeof *dims, parse_dim))) &&
-        (given == Py_None || (elements = tzpy_parse_each(given, sizeof *dims, parse_dim)))) {
+    if ((shape == Py_None || (dims = tzpy_parse_each(shape, sizeof *dims, tzpy_parse_dim))) &&
+        (given == Py_None || (elements = tzpy_parse_each(given, sizeof *dims, tzpy_parse_dim)))) {
         int rank = dims ? (int)Py_MIN(PyTuple_Size(shape), INT_MAX) : -1;
         tazza_abstract *a;
         tazza_error err;
@@ -111,7 +110,7 @@ static PyObject *make_tensor(PyObject *Py_UNUSED(module), PyObject *args) {
                       shape);
         } else {
             tazza_abstract_tensor(dtype, rank, dims, elements, &a, &err);
-            result = hold(a, &err);
+            result = tzpy_hold_abstract(a, &err);
         }
     }
     PyMem_Free(dims);
@@ -124,7 +123,8 @@ static PyObject *make_constant(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *object, *owner;
     int scalar;
     if (tzpy_import_numpy()) return NULL;
-    if (!PyArg_ParseTuple(args, "O&Op", parse_dtype, &port.dtype, &object, &scalar)) return NULL;
+    if (!PyArg_ParseTuple(args, "O&Op", tzpy_parse_dtype, &port.dtype, &object, &scalar))
+        return NULL;
     tazza_value *value = tzpy_to_value(object, &port, &owner);
     PyObject *result = NULL;
     tazza_abstract *a;
@@ -137,7 +137,7 @@ static PyObject *make_constant(PyObject *Py_UNUSED(module), PyObject *args) {
             tazza_abstract_scalar(port.dtype, tazza_value_data(value), &a, &err);
         else
             tazza_abstract_constant(value, &a, &err);
-        result = hold(a, &err);
+        result = tzpy_hold_abstract(a, &err);
     }
     tazza_value_free(value);
     Py_XDECREF(owner);
@@ -156,7 +156,7 @@ static PyObject *make_container(PyObject *Py_UNUSED(module), PyObject *args) {
     tazza_error err;
     tazza_abstract_create((tazza_abstract_kind)kind, name, parts, length, &a, &err);
     PyMem_Free((void *)parts);
-    return hold(a, &err);
+    return tzpy_hold_abstract(a, &err);
 }
 
 /* ---- Reading ---- */
@@ -241,7 +241,7 @@ static PyObject *apply(PyObject *Py_UNUSED(module), PyObject *args) {
         tazza_abstract_partial_broaden(a, &result, &err);
     else
         tazza_abstract_clone(a, &result, &err);
-    return hold(result, &err);
+    return tzpy_hold_abstract(result, &err);
 }
 
 static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -257,7 +257,7 @@ static PyObject *call(PyObject *Py_UNUSED(module), PyObject *args) {
     tazza_error err;
     tazza_abstract_call(function, arguments, (size_t)PyTuple_Size(given), outputs, &result, &err);
     PyMem_Free((void *)arguments);
-    return hold(result, &err);
+    return tzpy_hold_abstract(result, &err);
 }
 
 /* ---- Analyses ---- */
@@ -322,7 +322,7 @@ static PyObject *analyze(PyObject *Py_UNUSED(module), PyObject *args) {
         tazza_input_shape *shape = &shapes[done];
         if (!PyArg_ParseTuple(PyTuple_GetItem(given, (Py_ssize_t)done), "sO", &shape->name,
                               &dims) ||
-            !(shape->dims = tzpy_parse_each(dims, sizeof(tazza_dim), parse_dim)))
+            !(shape->dims = tzpy_parse_each(dims, sizeof(tazza_dim), tzpy_parse_dim)))
             break;
         shape->rank = (int)Py_MIN(PyTuple_Size(dims), INT_MAX);
     }

@@ -26,7 +26,7 @@ PyObject *tzpy_text_bytes(PyObject *text);
 /* Appends a new reference, or NULL after a failure, to `*list`, which is cleared on failure. */
 void tzpy_append(PyObject **list, PyObject *item);
 PyObject *tzpy_int_tuple(const int64_t *values, int count);
-/* A tuple's items as a C array, which the caller frees with PyMem_Free. */
+/* A tuple's items as a C array that ends with a zeroed one. The caller frees it with PyMem_Free. */
 void *tzpy_parse_each(PyObject *tuple, size_t size, int (*parse)(PyObject *, void *));
 
 /* Makes a type and adds it to the module, which keeps it alive: the result is borrowed. */
@@ -39,6 +39,7 @@ int tzpy_add_abstract(PyObject *module);
 int tzpy_add_arrays(PyObject *module);
 int tzpy_add_calls(PyObject *module);
 int tzpy_add_expr(PyObject *module);
+int tzpy_add_graph(PyObject *module);
 int tzpy_add_model(PyObject *module);
 int tzpy_add_observers(PyObject *module);
 int tzpy_add_session(PyObject *module);
@@ -48,6 +49,10 @@ int tzpy_add_streams(PyObject *module);
 
 /* A converter for "O&", to a const tazza_abstract * that borrows from the capsule. */
 int tzpy_parse_abstract(PyObject *capsule, void *a);
+int tzpy_parse_dtype(PyObject *name, void *dtype); /* to tazza_dtype */
+int tzpy_parse_dim(PyObject *object, void *out);   /* to tazza_dim */
+/* Takes over what a call made, or raises its error. */
+PyObject *tzpy_hold_abstract(tazza_abstract *a, const tazza_error *err);
 PyObject *tzpy_copy_abstract(const tazza_abstract *a);
 
 /* ---- model.c ---- */
@@ -55,6 +60,9 @@ PyObject *tzpy_copy_abstract(const tazza_abstract *a);
 /* Converters for PyArg_ParseTuple's "O&". The results borrow from the object. */
 int tzpy_parse_options(PyObject *settings, void *options); /* to tazza_options */
 int tzpy_parse_model(PyObject *capsule, void *model);      /* to const tazza_model * */
+
+/* Takes over a model. `bytes`, unless NULL, is what it borrows. */
+PyObject *tzpy_hold_model(tazza_model *model, PyObject *bytes);
 
 /* ---- inputs.c and outputs.c ---- */
 

@@ -30,8 +30,7 @@ static void release(PyObject *capsule) {
     Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
 }
 
-/* `bytes`, unless NULL, is what the model borrows. */
-static PyObject *hold(tazza_model *model, PyObject *bytes) {
+PyObject *tzpy_hold_model(tazza_model *model, PyObject *bytes) {
     PyObject *capsule = PyCapsule_New(model, capsule_name, release);
     if (capsule)
         PyCapsule_SetContext(capsule, Py_XNewRef(bytes));
@@ -49,7 +48,7 @@ static PyObject *load_model(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     tazza_status status = tazza_model_load(path, &options, &model, &err);
     PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : hold(model, NULL);
+    return status ? tzpy_raise(&err) : tzpy_hold_model(model, NULL);
 }
 
 static PyObject *read_model(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -63,7 +62,7 @@ static PyObject *read_model(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     tazza_status status = tazza_model_read(data, size, &options, &model, &err);
     PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : hold(model, bytes);
+    return status ? tzpy_raise(&err) : tzpy_hold_model(model, bytes);
 }
 
 static PyObject *save_model(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -38,11 +38,17 @@ static void clear(tzpy_session *self) {
     Py_XDECREF(self->outputs.positions);
 }
 
+static int parse_bytes(PyObject *bytes, void *text) { return PyArg_Parse(bytes, "y", text); }
+
 static PyObject *session_open(PyObject *object, PyObject *args) {
     const tazza_model *model;
     tazza_options options;
-    if (!PyArg_ParseTuple(args, "O&O&", tzpy_parse_model, &model, tzpy_parse_options, &options) ||
-        tzpy_import_numpy())
+    PyObject *names;
+    if (!PyArg_ParseTuple(args, "O&O&O", tzpy_parse_model, &model, tzpy_parse_options, &options,
+                          &names) ||
+        tzpy_import_numpy() ||
+        !(options.extra_outputs =
+              (const char **)tzpy_parse_each(names, sizeof(char *), parse_bytes)))
         return NULL;
     tzpy_session made = {
         .inputs = {.get = tazza_session_input, .find = tazza_session_find_input},
@@ -52,6 +58,7 @@ static PyObject *session_open(PyObject *object, PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     tazza_status status = tazza_session_create(model, &options, &made.session, &err);
     PyEval_RestoreThread(thread);
+    PyMem_Free((void *)options.extra_outputs);
     if (status) return tzpy_raise(&err);
 
     PyObject *inputs = index_ports(made.session, &made.inputs);
@@ -95,6 +102,16 @@ static PyObject *session_observe(PyObject *object, PyObject *args) {
                                                                : Py_NewRef(Py_True);
 }
 
+static PyObject *session_nodes(PyObject *self, PyObject *Py_UNUSED(args)) {
+    const tazza_session *session = ((tzpy_session *)self)->session;
+    PyObject *rows = PyList_New(0);
+    const tazza_placement *node;
+    for (size_t i = 0; rows && session && (node = tazza_session_node(session, i)); i++)
+        tzpy_append(&rows, Py_BuildValue("(yyyyy)", node->name, node->op, node->output,
+                                         node->backend, node->reason));
+    return rows;
+}
+
 static void session_dealloc(PyObject *self) {
     clear((tzpy_session *)self);
     tzpy_free_object(self);
@@ -110,6 +127,7 @@ int tzpy_add_session(PyObject *module) {
         {"_open", session_open, METH_VARARGS, "Optimises a model, and describes its ports."},
         {"_observe", session_observe, METH_VARARGS, "Attaches or detaches an observer."},
         {"_placement", session_placement, METH_NOARGS, "Pairs of a back end and its step count."},
+        {"_nodes", session_nodes, METH_NOARGS, "Where each node runs, and why."},
         {0},
     };
     static PyType_Slot slots[] = {

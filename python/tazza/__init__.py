@@ -37,8 +37,22 @@ from .options import (
     RunOptions,
     SessionOptions,
 )
-from .session import InferenceSession, ModelMetadata, NodeArg
+from .session import InferenceSession, ModelMetadata, NodeArg, Placement
 from .streams import Event, Stream, Task
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from .graph import Graph
+else:
+
+    def __getattr__(name):
+        """Graph is imported on first use, since it needs NumPy."""
+        if name != "Graph":
+            raise AttributeError(f"module 'tazza' has no attribute {name!r}")
+        from .graph import Graph
+
+        return Graph
+
 
 __all__ = [
     "Cancelled",
@@ -47,6 +61,7 @@ __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "FileError",
+    "Graph",
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
@@ -63,6 +78,7 @@ __all__ = [
     "OrtValue",
     "OutOfBounds",
     "OutOfMemory",
+    "Placement",
     "RunOptions",
     "SessionOptions",
     "Span",

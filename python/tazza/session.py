@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterable, Mapping, Sequence
     from typing import Any
 
+    from .graph import Graph
+
     Path = str | os.PathLike[str]
     Providers = Sequence[str | tuple[str, Mapping[str, Any]]]
 
@@ -49,6 +51,30 @@ class ModelMetadata:
         self.custom_metadata_map = dict(_core.model_metadata(model))
 
 
+class Placement:
+    """Where a node runs. `reason` says why each preferred back end did not take it, or is None."""
+
+    def __init__(self, *fields: bytes | None) -> None:
+        texts = [text and text.decode("utf-8", "surrogateescape") for text in fields]
+        name, op, output, backend, reason = (text or None for text in texts)
+        self.name = name
+        self.op = op or ""
+        self.output = output
+        self.backend = backend or ""
+        self.reason = reason
+
+    def __repr__(self) -> str:
+        return f"Placement({', '.join(f'{key}={value!r}' for key, value in vars(self).items())})"
+
+
+def _encode_name(name: object) -> bytes:
+    if not isinstance(name, str):
+        raise InvalidType(f"found {name!r}; expected a name")
+    if "\0" in name:
+        raise InvalidArgument(f"the name {name!r} holds a NUL character")
+    return name.encode("utf-8", "surrogateescape")
+
+
 def _encode_path(path: Path) -> bytes:
     encoded = os.fsencode(path)
     if b"\0" in encoded:
@@ -61,6 +87,9 @@ def _read_model(source: object, settings: _core.Settings) -> _core.Model:
         return _core.load_model(_encode_path(source), settings)
     if isinstance(source, (bytes, bytearray, memoryview)):
         return _core.read_model(bytes(source), settings)
+    if hasattr(source, "_tazza_model"):  # a Graph, whose module needs NumPy
+        model: _core.Model = source._tazza_model()
+        return model
     hint = ": pass model.SerializeToString()" if hasattr(source, "SerializeToString") else ""
     raise InvalidType(f"found {type(source)}; expected a model's path or bytes{hint}")
 
@@ -79,6 +108,14 @@ def _text(name: str, value: object) -> str | None:
     raise InvalidType(f"{name}: found {value!r}; expected text")
 
 
+def _backend_name(backend: object) -> str:
+    if isinstance(backend, os.PathLike):
+        return os.path.abspath(backend)  # a path is told from a name by its slash
+    if not isinstance(backend, str):
+        raise InvalidType(f"backends: found {backend!r}; expected text")
+    return backend
+
+
 def _warn_of_providers(providers: Providers | None) -> None:
     for provider in [providers] if isinstance(providers, str) else providers or ():
         name = provider if isinstance(provider, str) else provider[0]
@@ -93,6 +130,7 @@ class InferenceSession(_core.Session, Observable):
 
     - `threads` defaults to the CPUs that affinity and the container's quota allow;
     - `backends` are in order of preference, by default `["cpu", "ref"]`;
+    - `extra_outputs` names intermediate tensors, or their nodes, to have after the model's outputs;
     - `precision` is the arithmetic of float32 products, by default `"f32"`;
     - `map_weights` leaves large weights in the file, which must then stay unchanged;
     - `weights_folder` holds the external weights of a model that is given as bytes;
@@ -102,13 +140,14 @@ class InferenceSession(_core.Session, Observable):
 
     def __init__(
         self,
-        path_or_bytes: Path | bytes | bytearray | memoryview,
+        path_or_bytes: Path | bytes | bytearray | memoryview | Graph,
         sess_options: SessionOptions | None = None,
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
         *,
         threads: int | None = None,
-        backends: str | Sequence[str] | None = None,
+        backends: str | Sequence[Path] | None = None,
+        extra_outputs: str | Iterable[str] = (),
         precision: str | None = None,
         map_weights: bool = False,
         weights_folder: Path | None = None,
@@ -127,8 +166,9 @@ class InferenceSession(_core.Session, Observable):
             )
         if threads is None:
             threads = max(options.intra_op_num_threads, 0)
-        if isinstance(backends, (list, tuple)) and all(isinstance(b, str) for b in backends):
-            backends = ",".join(backends)
+        if isinstance(backends, (list, tuple)):
+            backends = ",".join(map(_backend_name, backends))
+        extra = [extra_outputs] if isinstance(extra_outputs, str) else extra_outputs
         level = int(options.graph_optimization_level)
         settings: _core.Settings = {
             "threads": _count("threads", threads),
@@ -147,7 +187,7 @@ class InferenceSession(_core.Session, Observable):
             return NodeArg(name, type, [sizes.get(size, size) for size in shape])
 
         model = _read_model(path_or_bytes, settings)
-        inputs, outputs = self._open(model, settings)
+        inputs, outputs = self._open(model, settings, tuple(map(_encode_name, extra)))
         if options.optimized_model_filepath:
             _core.save_model(model, _encode_path(options.optimized_model_filepath))
         self._options = options
@@ -172,9 +212,9 @@ class InferenceSession(_core.Session, Observable):
     def get_session_options(self) -> SessionOptions:
         return self._options
 
-    def placement(self) -> dict[str, int]:
-        """How many steps each back end runs."""
-        return dict(self._placement())
+    def placement(self, detailed: bool = False) -> Any:
+        """How many steps each back end runs, as a dict; or a Placement for each node."""
+        return [Placement(*row) for row in self._nodes()] if detailed else dict(self._placement())
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

@@ -31,22 +31,26 @@ static tazza_status open_file(loading *l) {
     return TAZZA_OK;
 }
 
-static tazza_status infer(loading *l, tz_graph *graph, tz_symbols symbols) {
-    tz_interpreter *interpreter = tz_interpreter_create(&l->arena, l->err);
+static tazza_status infer(tz_arena *arena, tz_graph *graph, tz_symbols symbols, tazza_error *err) {
+    tz_interpreter *interpreter = tz_interpreter_create(arena, err);
     tz_infer_inputs(interpreter, graph, symbols);
     return tz_infer_graph(interpreter, graph);
 }
 
-static tazza_status read_and_infer(loading *l, tz_document *document) {
-    TZ_TRY(tz_read_model(&l->arena, &l->source, document, l->err));
+tazza_status tz_model_infer(tz_arena *arena, tz_graph *graph, tazza_error *err) {
     tazza_error first = {0};
-    tazza_status status = infer(l, document->graph, TZ_SYMBOLS_DECLARED);
+    tazza_status status = infer(arena, graph, TZ_SYMBOLS_DECLARED, err);
     if (status != TAZZA_BAD_SHAPE) return status;
     /* The clash may only be that the file uses one name for sizes that differ. */
-    if (l->err) first = *l->err;
-    if (!infer(l, document->graph, TZ_SYMBOLS_DISTINCT)) return TAZZA_OK;
-    if (l->err) *l->err = first;
+    if (err) first = *err;
+    if (!infer(arena, graph, TZ_SYMBOLS_DISTINCT, err)) return TAZZA_OK;
+    if (err) *err = first;
     return status;
+}
+
+static tazza_status read_and_infer(loading *l, tz_document *document) {
+    TZ_TRY(tz_read_model(&l->arena, &l->source, document, l->err));
+    return tz_model_infer(&l->arena, document->graph, l->err);
 }
 
 static tazza_status load(void *argument) {

@@ -11,6 +11,9 @@ struct tazza_model {
     const tazza_port *inputs, *outputs;
 };
 
+/* Infers a graph as a model holds it. */
+tazza_status tz_model_infer(tz_arena *arena, tz_graph *graph, tazza_error *err);
+
 /* One for each input or output of an inferred graph. All that they point to is in `arena`. */
 const tazza_port *tz_ports_describe(tz_arena *arena, const tz_graph *graph, bool outputs);
 

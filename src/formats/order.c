@@ -29,10 +29,15 @@ tazza_status tz_order_nodes(tz_arena *scratch, tz_graph *graph, tazza_error *err
             const tz_value *input = v->node->inputs[v->next_input++];
             visit *producer = input ? producers[input->id] : NULL;
             if (!producer || producer->state == PLACED) continue;
+            if (producer->state == OPEN && !input->name)
+                return tz_node_fail(
+                    err, TAZZA_BAD_MODEL, v->node,
+                    "the graph has a cycle: input %d, from %s, depends on this node",
+                    v->next_input - 1, tz_show_node(producer->node).text);
             if (producer->state == OPEN)
                 return tz_node_fail(err, TAZZA_BAD_MODEL, v->node,
                                     "the graph has a cycle: input \"%s\" depends on this node",
-                                    input->name ? input->name : "");
+                                    input->name);
             producer->reader = v;
             v = producer;
         }

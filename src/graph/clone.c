@@ -59,10 +59,13 @@ static tz_node *clone_node(const cloner *c, const tz_node *node) {
     copy->outputs = TZ_NEW(c->arena, tz_value *, node->output_count);
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i]) continue;
-        const char *name = tz_strdup(c->arena, node->outputs[i]->name);
-        copy->outputs[i] = tz_value_create(c->arena, c->graph, name);
-        copy->outputs[i]->producer = copy;
-        c->copies[node->outputs[i]->id] = copy->outputs[i];
+        /* A graph that is being edited may have a reader before the producer. */
+        tz_value **made = &c->copies[node->outputs[i]->id];
+        if (!*made)
+            *made =
+                tz_value_create(c->arena, c->graph, tz_strdup(c->arena, node->outputs[i]->name));
+        (*made)->producer = copy;
+        copy->outputs[i] = *made;
     }
 
     copy->attrs.count = copy->attrs.capacity = node->attrs.count;

@@ -137,6 +137,11 @@ enum { SET_TEXT = 512 }; /* room for every type's name */
 
 /* ---- Checking ---- */
 
+/* A list of inputs may be empty, but may have no gap. */
+static bool is_required(const port *p, bool is_input, bool is_listed) {
+    return !p->optional || (is_input && p->variadic && is_listed);
+}
+
 static tazza_status check_ports(const tz_node *node, const port_list *ports, bool inputs,
                                 tazza_error *err) {
     const char *side = inputs ? "input" : "output";
@@ -149,12 +154,22 @@ static tazza_status check_ports(const tz_node *node, const port_list *ports, boo
             return tz_node_fail(err, TAZZA_BAD_MODEL, node, "has %d %s%s, but takes at most %d",
                                 count, side, count == 1 ? "" : "s", ports->count);
         if (present || !p) continue;
-        bool gap = inputs && p->variadic && i < count;
-        if (!p->optional || gap)
+        if (is_required(p, inputs, i < count))
             return tz_node_fail(err, TAZZA_BAD_MODEL, node, "%s %d (%.*s) is missing", side, i,
                                 TZ_SPAN(p->name));
     }
     return TAZZA_OK;
+}
+
+int tz_node_missing_input(const tz_node *node) {
+    schema s;
+    parse(node->op, &s);
+    const int count = node->input_count - node->capture_count;
+    for (int i = 0; i < count || i < s.inputs.count; i++) {
+        const port *p = port_at(&s.inputs, i);
+        if (p && !(i < count && node->inputs[i]) && is_required(p, true, i < count)) return i;
+    }
+    return -1;
 }
 
 tazza_status tz_node_check(tz_arena *arena, tz_node *node, tazza_error *err) {

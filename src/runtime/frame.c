@@ -171,10 +171,10 @@ static tazza_status bind_memory(tz_frame *frame, const tz_segment *segment, tz_p
     for (size_t i = 0; i < plan->lasting.count; i++) {
         tz_lasting *lasting = plan->lasting.items[i];
         lasting->memory = sink && lasting->output >= 0
-                              ? sink->reserve(sink, lasting->output, lasting->tensor)
+                              ? sink->reserve(sink, lasting->output, &lasting->tensor)
                               : NULL;
         if (!lasting->memory)
-            lasting->memory = tz_arena_take(tz_frame_memory(frame), tz_bytes(lasting->tensor), 1);
+            lasting->memory = tz_arena_take(tz_frame_memory(frame), tz_bytes(&lasting->tensor), 1);
     }
     for (size_t i = 0; i < plan->reservations.count; i++)
         TZ_TRY(tz_device_reserve(plan->reservations.items[i].buffer,

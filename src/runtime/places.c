@@ -232,7 +232,7 @@ static tazza_status wish_exports(const tz_planner_state *p) {
         tz_block *block = TZ_NEW(p->scratch, tz_block, 1);
         if (!target) {
             block->lasting = TZ_NEW(p->plan->arena, tz_lasting, 1);
-            *block->lasting = (tz_lasting){slot->data, export->output, NULL};
+            *block->lasting = (tz_lasting){*slot->data, export->output, NULL};
         }
         block->base = target ? &p->request->targets[export->output].data : &block->lasting->memory;
         slot->wish = locate(p, slot->data, (tz_location){.block = block}, 0,

@@ -20,9 +20,9 @@ typedef struct tz_binding {
 
 /* A tensor that outlives its segment, and so gets memory of its own in each run. */
 typedef struct tz_lasting {
-    const tz_data *tensor;
-    int output;   /* of the graph, or -1 */
-    void *memory; /* set before each run */
+    tz_data tensor; /* its type and shape */
+    int output;     /* of the graph, or -1 */
+    void *memory;   /* set before each run */
 } tz_lasting;
 
 /* Before a run, the buffer is given at least this size. */

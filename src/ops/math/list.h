@@ -10,7 +10,8 @@
     X(is_inf) X(is_nan) X(leaky_relu) X(less) X(less_or_equal) X(log) X(log1p) X(max) X(mean) \
     X(min) X(mish) X(mod) X(mul) X(neg) X(not) X(or) X(pow) X(prelu) X(reciprocal) X(relu) \
     X(round) X(selu) X(shrink) X(sigmoid) X(sign) X(sin) X(sinh) X(softplus) X(softsign) X(sqrt) \
-    X(sub) X(sum) X(swiglu) X(swish) X(tan) X(tanh) X(thresholded_relu) X(where) X(xor)
+    X(sub) X(sum) X(swiglu) X(swish) X(tan) X(tanh) X(thresholded_relu) X(where) X(xor) \
+    X(not_equal)
 // clang-format on
 
 #endif

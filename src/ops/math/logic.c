@@ -1,6 +1,7 @@
 /* Comparisons, and operators on truth values and bits. */
 #include <string.h>
 
+#include "graph/builder.h"
 #include "ops/math/elementwise.h"
 
 /* ---- Comparisons ---- */
@@ -61,6 +62,18 @@ const tz_op tz_op_equal = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK | TZ_OP_COMMUTATIVE,
     .infer = equal_infer,
     .reference = equal_reference,
+};
+
+static void not_equal_expand(tz_builder *b, const tz_node *node) {
+    tz_value *equal = tz_emit(b, TZ_IN(node->inputs[0], node->inputs[1]), "Equal");
+    tz_replace(node->outputs[0], tz_emit(b, TZ_IN(equal), "Not"));
+}
+
+const tz_op tz_op_not_equal = {
+    .name = "tazza.NotEqual",
+    .schema = "(A: T, B: T) -> (C: bool); T: number|bool|string",
+    .doc = "True where A differs from B, with broadcasting. NaN differs from everything.",
+    .expand = not_equal_expand,
 };
 
 /* ---- Truth values and bits ---- */
