@@ -16,6 +16,15 @@ tz_value *tz_other_input(const tz_node *node, const tz_value *known) {
                                       : NULL;
 }
 
+const tz_data *tz_step_back(tz_value **value, const tz_op *op) {
+    const tz_node *node = tz_solely_made_by(*value, op);
+    if (!node || node->input_count != 2) return NULL;
+    const int side = node->inputs[0]->constant && op->flags & TZ_OP_COMMUTATIVE ? 0 : 1;
+    const tz_data *constant = tz_constant_of(node->inputs[side]);
+    if (constant) *value = node->inputs[!side];
+    return constant;
+}
+
 bool tz_uses_later_outputs(const tz_node *node) {
     for (int i = 1; i < node->output_count; i++)
         if (node->outputs[i] && node->outputs[i]->uses) return true;

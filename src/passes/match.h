@@ -12,6 +12,9 @@ tz_node *tz_made_by(const tz_value *value, const tz_op *op);
 tz_node *tz_solely_made_by(const tz_value *value, const tz_op *op);
 /* The input of a binary node that is not `known`; NULL if neither is. */
 tz_value *tz_other_input(const tz_node *node, const tz_value *known);
+/* If `*value` is a binary `op` of a constant, and has one user: moves it to the other input, and
+ * gives the constant. That must come second, unless the operator commutes. */
+const tz_data *tz_step_back(tz_value **value, const tz_op *op);
 /* True if any output after the first is read. */
 bool tz_uses_later_outputs(const tz_node *node);
 

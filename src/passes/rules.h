@@ -39,6 +39,8 @@ tz_rule tz_recognise_softmax;
 tz_rule tz_recognise_gelu;
 tz_rule tz_recognise_norm;
 tz_rule tz_recognise_attention;
+tz_rule tz_recognise_integer_product;
+tz_rule tz_recognise_requantization;
 
 /* Gives the node's subgraphs their own copy of each constant that they capture. */
 void tz_push_constants(tz_arena *arena, const tz_node *node);

@@ -36,7 +36,19 @@ static bool declutter(tz_builder *b, tz_node *node, void *pass) {
 
 static bool recognise(tz_builder *b, tz_node *node, void *pass) {
     return tz_recognise_gelu(b, node, pass) || tz_recognise_norm(b, node, pass) ||
-           tz_recognise_attention(b, node, pass);
+           tz_recognise_attention(b, node, pass) || tz_recognise_requantization(b, node, pass);
+}
+
+/* Comes first, since folding would turn the weights into floats. */
+static bool keep_integers(tz_builder *b, tz_node *node, void *pass) {
+    return (node->op != &tz_op_dequantize_linear && tz_fold(b, node, pass)) ||
+           tz_drop_identity(b, node, pass) || tz_recognise_integer_product(b, node, pass);
+}
+
+static bool dequantizes(const tz_graph *graph) {
+    for (size_t n = 0; n < graph->nodes.count; n++)
+        if (graph->nodes.items[n]->op == &tz_op_dequantize_linear) return true;
+    return false;
 }
 
 static bool keep(tz_builder *b, tz_node *node, void *pass) {
@@ -47,7 +59,7 @@ static bool keep(tz_builder *b, tz_node *node, void *pass) {
 static tazza_status walk(tz_builder *b, tz_rule *rule, tz_pass *pass) {
     tz_arena *scratch = tz_arena_child(b->arena);
     *pass = (tz_pass){pass->budget, scratch, .seen.arena = scratch, .key.arena = scratch};
-    if (rule == declutter) tz_prepare_fold(pass, b->graph);
+    if (rule == declutter || rule == keep_integers) tz_prepare_fold(pass, b->graph);
     tazza_status status = tz_rewrite(b, rule, pass, NULL);
     tz_arena_release(scratch);
     return status;
@@ -58,7 +70,9 @@ static tazza_status simplify(tz_interpreter *interpreter, tz_graph *graph, int64
     tz_builder b = tz_builder_make(interpreter, graph);
     if (graph->failure) return tz_rewrite(&b, keep, NULL, NULL); /* settles its captures */
     TZ_TRY(expand_all(&b));
-    tz_pass pass = {.budget = budget, .inlined = true};
+    tz_pass pass = {.budget = budget};
+    if (budget && dequantizes(graph)) TZ_TRY(walk(&b, keep_integers, &pass));
+    pass.inlined = true;
     for (int level = 0; budget && pass.inlined && level < TZ_MAX_NESTING; level++) {
         TZ_TRY(walk(&b, declutter, &pass));
         if (pass.inlined) TZ_TRY(expand_all(&b));

@@ -196,6 +196,15 @@ static const char *fixed_point_case(dice *d) {
                 PICK(d, "2", "3", "5", "6"));
 }
 
+static const char *quantize_case(dice *d) {
+    const char *type = PICK(d, "int8", "uint8"), *constant = PICK(d, "", ":");
+    return TEXT("x = float32[%d,%d]; k = float32[%s]%s; s = Mul(k,0.01); z = %s[]%s; "
+                "q = QuantizeLinear(x,s,%s); r = DequantizeLinear(q,s,_); c = %s[7]; "
+                "f = DequantizeLinear(c,s,z); a,b,e = DynamicQuantizeLinear(x); > q,r,f,a,b,e",
+                size_up_to(d, 40), size_up_to(d, 900), PICK(d, "", "1"), constant, type, constant,
+                PICK(d, "z", "_"), type);
+}
+
 static const char *pool_case(dice *d) {
     window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
@@ -509,6 +518,7 @@ int main(void) {
         FAMILY(winograd, 40),
         FAMILY(integer, 300),
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
+        {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

@@ -412,6 +412,33 @@ static void test_branches(void **state) {
     }
 }
 
+/* Scales are powers of two, so that both ways give the same codes. */
+static void test_quantization(void **state) {
+    (void)state;
+#define CODES \
+    "x=float32[2,2,5,5]; z=int8[]:3; q=QuantizeLinear(x,0.125,z); d=DequantizeLinear(q,0.125,z);"
+#define FILTERS(axis) \
+    "k=int8[2,2,3,3]:1,-7,5,0,9; s=float32[2]:0.25,0.125; w=DequantizeLinear(k,s) axis=" #axis ";"
+    static const row rows[] = {
+        {"convolution",
+         CODES FILTERS(
+             0) "b=float32[2]:0.5,-2; c=Conv(d,w,b); r=Relu(c); y=QuantizeLinear(r,0.5,z); >y",
+         "QuantizeLinear ConvInteger Add Cast Mul Round Add Clip Cast"},
+        {"float result", CODES FILTERS(0) "y=Conv(d,w); >y", "QuantizeLinear ConvInteger Cast Mul"},
+        {"scales across the depth", CODES FILTERS(1) "y=Conv(d,w); >y",
+         "QuantizeLinear DequantizeLinear Conv"},
+        {"transposed weights",
+         CODES "k=uint8[900,5]:1,200,7; s=float32[900]:0.25,0.5; w=DequantizeLinear(k,s) axis=0; "
+               "t=Transpose(w); y=MatMul(d,t); >y",
+         "QuantizeLinear MatMulInteger Cast Mul"},
+        {"same codes", CODES "p=MaxPool(d) kernel_shape=[2,2]; y=QuantizeLinear(p,0.125,z); >y",
+         "QuantizeLinear MaxPool"},
+        {"other codes", CODES "p=Transpose(d); y=QuantizeLinear(p,0.25,z); >y",
+         "QuantizeLinear DequantizeLinear Transpose QuantizeLinear"},
+    };
+    check_rows(rows, TZ_COUNT(rows), true);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_folding),
@@ -425,6 +452,7 @@ int main(void) {
         cmocka_unit_test(test_gelu),
         cmocka_unit_test(test_norms),
         cmocka_unit_test(test_attention),
+        cmocka_unit_test(test_quantization),
         cmocka_unit_test(test_branches),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -21,6 +21,7 @@ static const struct {
     {&tz_op_less_or_equal, TZ_LESS_OR_EQUAL}, {&tz_op_greater, TZ_GREATER},
     {&tz_op_greater_or_equal, TZ_GREATER_OR_EQUAL}, {&tz_op_and, TZ_AND}, {&tz_op_or, TZ_OR},
     {&tz_op_xor, TZ_XOR}, {&tz_op_not, TZ_NOT}, {&tz_op_is_nan, TZ_IS_NAN},
+    {&tz_cpu_quantize, TZ_QUANTIZE}, {&tz_cpu_dequantize, TZ_DEQUANTIZE},
 };
 // clang-format on
 
@@ -36,7 +37,8 @@ static bool fits_register(const tz_value *value) {
 }
 
 bool tz_is_interpreted(const tz_node *node) {
-    if (!(node->op->flags & TZ_OP_ELEMENTWISE) || !node->op->reference ||
+    if (!(node->op->flags & TZ_OP_ELEMENTWISE) ||
+        (!node->op->reference && opcode_of(node->op) == TZ_REFERENCE) ||
         node->op->flags & (TZ_OP_RANDOM | TZ_OP_EFFECT))
         return false;
     if (node->input_count > TZ_MAX_SOURCES || !fits_register(node->outputs[0])) return false;
@@ -99,6 +101,11 @@ static bool takes_constants(const tz_node *fused, const tz_node *node, tz_instru
         if (isnan(low) || isnan(high)) return false;
         made->opcode = TZ_CLIP_INTEGER, made->low = (int32_t)low, made->high = (int32_t)high;
         return true;
+    }
+    if (made->opcode == TZ_QUANTIZE || made->opcode == TZ_DEQUANTIZE) {
+        made->alpha = (float)number_of(fused, node->inputs[1], NAN);
+        made->beta = (float)number_of(fused, node->inputs[2], NAN);
+        return !isnan(made->alpha) && !isnan(made->beta);
     }
     if (node->op == &tz_op_rescale) {
         const double factor = number_of(fused, node->inputs[1], NAN);

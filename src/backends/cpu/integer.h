@@ -17,6 +17,12 @@ tz_value *tz_lower_integer(tz_lowering *l, const tz_node *node, tz_value *image)
 /* A rule: makes the steps from those sums to bytes or floats the work of the same node. */
 bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering);
 
+/* Whether a QuantizeLinear or DequantizeLinear is between bytes and float32, with one scale. */
+bool tz_is_simple_quantization(const tz_node *node);
+tz_value *tz_lower_quantization(tz_lowering *l, const tz_node *node);
+/* Replaces the node's outputs. */
+void tz_lower_dynamic_quantization(tz_lowering *l, const tz_node *node);
+
 /* A node's constants, as the kernels read them. Each group has `columns` filters. */
 typedef struct tz_integer_weights {
     int64_t groups, columns, channels; /* a depthwise convolution is one group */

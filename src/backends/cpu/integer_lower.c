@@ -39,19 +39,8 @@ tz_value *tz_lower_integer(tz_lowering *l, const tz_node *node, tz_value *image)
 
 /* ---- Looking back from a Cast ---- */
 
-/* Steps back over an `op` that nothing else reads, and gives its other input, a constant. */
-static tz_value *step_back(tz_value **value, const tz_op *op) {
-    const tz_node *node = tz_solely_made_by(*value, op);
-    if (!node || node->input_count != 2) return NULL;
-    const int constant = node->inputs[0]->constant && op->flags & TZ_OP_COMMUTATIVE ? 0 : 1;
-    if (!tz_constant_of(node->inputs[constant])) return NULL;
-    *value = node->inputs[!constant];
-    return node->inputs[constant];
-}
-
 /* NaN unless it is one whole number that a byte can hold. */
-static double byte_of(const tz_value *value) {
-    const tz_data *data = tz_constant_of(value);
+static double byte_of(const tz_data *data) {
     const double x = data && data->count == 1 ? tz_get_f64(data, 0) : NAN;
     return x == floor(x) && x >= INT8_MIN && x <= UINT8_MAX ? x : NAN;
 }
@@ -69,21 +58,21 @@ static int64_t columns_of(const tz_node *product) {
 /* What a node will become. */
 typedef struct chain {
     const tz_node *product;
-    tz_value *bias, *factor;
+    const tz_data *bias, *factor;
     double low, high, zero;
 } chain;
 
 static bool match_sums(chain *c, tz_value *value) {
-    tz_value *bias = step_back(&value, &tz_op_add);
+    const tz_data *bias = tz_step_back(&value, &tz_op_add);
     c->product = product_of(value, TAZZA_INT32);
     if (!c->product) return false;
-    c->bias = bias ? bias : c->product->inputs[TZ_BIAS];
-    return is_per_column(c->bias->constant, columns_of(c->product));
+    c->bias = bias ? bias : c->product->inputs[TZ_BIAS]->constant;
+    return is_per_column(c->bias, columns_of(c->product));
 }
 
 /* The kernels double a sum, and shift it left for a factor of one or more. */
 static bool has_headroom(const chain *c) {
-    const tz_data *factors = c->factor->constant, *bias = c->bias->constant;
+    const tz_data *factors = c->factor, *bias = c->bias;
     const int64_t terms = c->product->inputs[TZ_WEIGHTS]->constant->count / columns_of(c->product);
     double most = 0;
     int exponent = 0;
@@ -97,18 +86,18 @@ static bool match_factor(chain *c, tz_value *value) {
     const tz_node *round = tz_solely_made_by(value, &tz_op_round);
     if (round) {
         value = round->inputs[0];
-        c->factor = step_back(&value, &tz_op_mul);
+        c->factor = tz_step_back(&value, &tz_op_mul);
         c->product = product_of(value, TAZZA_FLOAT32);
         if (!c->factor || !c->product) return false;
-        c->bias = c->product->inputs[TZ_BIAS];
+        c->bias = c->product->inputs[TZ_BIAS]->constant;
     } else {
         const tz_node *rescale = value->producer;
-        c->factor = step_back(&value, &tz_op_rescale);
+        c->factor = tz_step_back(&value, &tz_op_rescale);
         if (!c->factor || !tz_attr_is(rescale, "rounding", "twice") || !match_sums(c, value) ||
             !has_headroom(c))
             return false;
     }
-    const tz_data *factors = c->factor->constant;
+    const tz_data *factors = c->factor;
     for (int64_t i = 0; i < factors->count; i++)
         if (!isfinite(tz_get_f64(factors, i)) || tz_get_f64(factors, i) < 0) return false;
     return is_per_column(factors, columns_of(c->product));
@@ -117,10 +106,10 @@ static bool match_factor(chain *c, tz_value *value) {
 static bool match_bytes(chain *c, tz_value *value, tazza_dtype dtype) {
     const tz_node *clip = tz_solely_made_by(value, &tz_op_clip);
     if (!clip) return false;
-    c->low = byte_of(tz_input(clip, 1));
-    c->high = byte_of(tz_input(clip, 2));
+    c->low = byte_of(tz_constant_of(tz_input(clip, 1)));
+    c->high = byte_of(tz_constant_of(tz_input(clip, 2)));
     value = clip->inputs[0];
-    const tz_value *zero = step_back(&value, &tz_op_add);
+    const tz_data *zero = tz_step_back(&value, &tz_op_add);
     c->zero = zero ? byte_of(zero) : 0;
     return c->low >= tz_dtype_lowest(dtype) && c->low <= c->high &&
            c->high <= tz_dtype_highest(dtype) && !isnan(c->zero) && match_factor(c, value);
@@ -139,7 +128,8 @@ bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering) {
         return false;
     tz_value *const *in = c.product->inputs;
     tz_inputs inputs = TZ_IN(in[TZ_IMAGE], in[TZ_WEIGHTS], in[TZ_IMAGE_ZERO], in[TZ_WEIGHT_ZERO],
-                             c.bias, to_bytes ? c.factor : in[TZ_FACTOR]);
+                             tz_emit_constant(b, c.bias),
+                             to_bytes ? tz_emit_constant(b, c.factor) : in[TZ_FACTOR]);
     const tz_attr to = {.name = "to", .type = TZ_ATTR_INT, .i = result->dtype};
     b->origin = c.product->origin;
     tz_node *whole = tz_emit_like(lowering, c.product->op, c.product, inputs, 1, &to);

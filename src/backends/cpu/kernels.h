@@ -62,6 +62,8 @@ typedef enum tz_opcode {
     TZ_WHERE, TZ_CAST,
     /* On int32, with constants in the instruction. */
     TZ_RESCALE, TZ_CLIP_INTEGER,
+    /* Between float32 and bytes, by one scale and zero: two more sources, or else alpha and beta. */
+    TZ_QUANTIZE, TZ_DEQUANTIZE,
     /* On bool. */
     TZ_AND, TZ_OR, TZ_XOR, TZ_NOT,
     /* On int32, int64, float64 and float32. */
@@ -155,6 +157,8 @@ typedef struct tz_kernels {
     /* Combines a dense block into `totals`, which has the block's shape less the axes that fold. */
     void (*reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
                    bool folds_rows, bool folds_columns, double *totals);
+    /* Makes range[0] and range[1] cover all of x that is not NaN. */
+    void (*widen_range)(int64_t count, const float *x, float *range);
     /* Winograd's transforms; each of the 36 points is a row of channels, `step` apart. A filter is
      * 9 rows of `width`. An input tile starts at a pixel, perhaps outside the image. */
     void (*winograd_filter)(const float *filter, int64_t width, float *points, int64_t step);

@@ -106,6 +106,8 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     if (op == &tz_op_matmul) return product(l, node->inputs[0], node->inputs[1], false);
     if (op == &tz_op_gemm) return lower_gemm(l, node);
     if (op == &tz_op_conv) return lower_window(l, node, &tz_cpu_conv);
+    if (op == &tz_op_quantize_linear || op == &tz_op_dequantize_linear)
+        return tz_lower_quantization(l, node);
     if (op == &tz_op_conv_integer) return lower_integer_conv(l, node);
     if (op == &tz_op_matmul_integer) return tz_lower_integer(l, node, node->inputs[0]);
     if (op == &tz_op_max_pool && node->inputs[0]->fact->dtype != TAZZA_FLOAT32)
@@ -123,6 +125,10 @@ static bool lower_node(tz_builder *b, tz_node *node, void *lowering) {
     (void)b;
     /* A Split or an odd elementwise operator on the fallback need not break the layout either. */
     if (node->backend != &tz_backend_cpu && node->backend != tz_backend_cpu.fallback) return false;
+    if (node->backend == &tz_backend_cpu && node->op == &tz_op_dynamic_quantize_linear) {
+        tz_lower_dynamic_quantization(lowering, node);
+        return true;
+    }
     tz_value *result = node->backend == &tz_backend_cpu ? lowered(lowering, node) : NULL;
     if (result) tz_replace(node->outputs[0], result);
     return result || tz_sink_transposes(lowering, node);

@@ -2,6 +2,7 @@
 #include "backends/cpu/workloads.h"
 #include "ops/linalg/product.h"
 #include "ops/nn/conv.h"
+#include "ops/support.h"
 
 static const tz_fact *move_axis(tz_arena *arena, const tz_fact *fact, int from, int to) {
     if (fact->rank < 2) return fact;
@@ -51,6 +52,15 @@ static tazza_status integer_infer(tz_infer *cx) {
     return TAZZA_OK;
 }
 
+static tazza_status quantize_infer(tz_infer *cx) {
+    return tz_infer_broadcast(cx, (tazza_dtype)tz_attr_int(cx->node, "to"));
+}
+
+static tazza_status choose_scale_infer(tz_infer *cx) {
+    cx->out[0] = cx->out[1] = tz_fact_tensor(cx->arena, TAZZA_FLOAT32, 0, NULL);
+    return TAZZA_OK;
+}
+
 static const char integer[] = "(x: any, w: any, parameters...: any) -> (y: any)";
 static const char binary[] = "(x: T, w: T) -> (y: T); T: float32";
 static const char unary[] = "(x: T) -> (y: T); T: float32";
@@ -66,7 +76,23 @@ const tz_op tz_cpu_conv = {.name = "cpu.Conv",
 const tz_op tz_cpu_max_pool = {.name = "cpu.MaxPool", .schema = unary, .infer = window_infer};
 const tz_op tz_cpu_average_pool = {
     .name = "cpu.AveragePool", .schema = unary, .infer = window_infer};
-const tz_op tz_cpu_integer_conv = {
-    .name = "cpu.IntegerConv", .schema = integer, .infer = integer_infer};
-const tz_op tz_cpu_integer_matmul = {
-    .name = "cpu.IntegerMatMul", .schema = integer, .infer = integer_infer};
+const tz_op tz_cpu_integer_conv = {.name = "cpu.IntegerConv",
+                                   .schema = integer,
+                                   .multiply_adds = tz_conv_multiply_adds,
+                                   .infer = integer_infer};
+const tz_op tz_cpu_integer_matmul = {.name = "cpu.IntegerMatMul",
+                                     .schema = integer,
+                                     .multiply_adds = tz_product_multiply_adds,
+                                     .infer = integer_infer};
+const tz_op tz_cpu_quantize = {.name = "cpu.Quantize",
+                               .schema = integer,
+                               .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
+                               .infer = quantize_infer};
+const tz_op tz_cpu_dequantize = {.name = "cpu.Dequantize",
+                                 .schema = integer,
+                                 .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
+                                 .infer = quantize_infer};
+const tz_op tz_cpu_choose_scale = {.name = "cpu.ChooseScale",
+                                   .schema = "(x: float32) -> (scale: float32, zero: float32)",
+                                   .flags = TZ_OP_ANY_RANK,
+                                   .infer = choose_scale_infer};

@@ -17,6 +17,10 @@ extern const tz_op tz_cpu_conv, tz_cpu_max_pool, tz_cpu_average_pool;
 /* ConvInteger, with channels last, and MatMulInteger, each with what follows it: see integer.h. */
 extern const tz_op tz_cpu_integer_conv, tz_cpu_integer_matmul;
 
+/* Elementwise QuantizeLinear and DequantizeLinear, whose zero is a float32; and the scale and that
+ * zero as DynamicQuantizeLinear chooses them. */
+extern const tz_op tz_cpu_quantize, tz_cpu_dequantize, tz_cpu_choose_scale;
+
 /* Rewrites the back end's nodes into those, and into the few others that have a workload. */
 tazza_status tz_cpu_lower_nodes(tz_builder *b);
 
@@ -24,6 +28,7 @@ typedef tz_workload tz_preparer(tz_arena *arena, const tz_host *host, const tz_n
 /* These take a fused node. */
 tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_prepare_conv;
 tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_attention;
+tz_preparer tz_prepare_choose_scale;
 tz_preparer tz_prepare_integer; /* fused only if it gives floats */
 extern const tz_kernel tz_cpu_copy;
 

@@ -132,6 +132,32 @@ static void on_fixed_point(const tz_instruction *instruction, sources s, int64_t
     }
 }
 
+static float parameter(tz_register source, float constant) {
+    return source.dtype ? *(const float *)source.data : constant;
+}
+
+static void quantize(const tz_instruction *instruction, sources s, int64_t count, char *to) {
+    const float zero = parameter(s.c, instruction->beta),
+                lowest = instruction->type == TAZZA_INT8 ? INT8_MIN : 0;
+    const tz_vf scale = tz_vsplat(parameter(s.b, instruction->alpha));
+    const tz_vf low = tz_vsplat(lowest - zero), high = low + UINT8_MAX;
+    const tz_vlane_bytes offset = (uint8_t)(int)zero - (tz_vlane_bytes){0};
+    for (int64_t i = 0; i < count; i += TZ_LANES) {
+        const tz_vf steps = tz_vmin(tz_vmax(A / scale, low), high); /* NaN becomes the lowest */
+        tz_vstore_bytes(to + i, TZ_LANES, tz_vround_to_bytes(steps) + offset);
+    }
+}
+
+static void dequantize(const tz_instruction *instruction, sources s, int64_t count, float *to) {
+    const int32_t flip = s.a.dtype == TAZZA_INT8 ? 128 : 0,
+                  zero = (int32_t)parameter(s.c, instruction->beta) + flip;
+    const tz_vf scale = tz_vsplat(parameter(s.b, instruction->alpha));
+    for (int64_t i = 0; i < count; i += TZ_LANES) {
+        const tz_vi steps = (tz_vload_bytes((const char *)s.a.data + (i & s.a.mask)) ^ flip) - zero;
+        tz_vstore(to + i, __builtin_convertvector(steps, tz_vf) * scale);
+    }
+}
+
 /* The usual constant exponents are as exact, and much quicker, by other means. */
 static void power(sources s, int64_t count, void *to) {
     const float exponent = s.b.mask ? 0 : *(const float *)s.b.data;
@@ -185,6 +211,10 @@ void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *re
         choose(tazza_dtype_size(instruction->type), s, count, to);
     else if (opcode == TZ_CAST)
         cast(instruction, s, count, to);
+    else if (opcode == TZ_QUANTIZE)
+        quantize(instruction, s, count, to);
+    else if (opcode == TZ_DEQUANTIZE)
+        dequantize(instruction, s, count, to);
     else if (opcode == TZ_RESCALE || opcode == TZ_CLIP_INTEGER)
         on_fixed_point(instruction, s, count, to);
     else if (instruction->source_type == TAZZA_FLOAT32)

@@ -126,8 +126,8 @@ TZ_INLINE void store_bytes(const tz_integer_block *b, const tile *t, char *out, 
             tz_vi v = t->sums[j][i];
             if (outcome == TZ_SCALED) {
                 const tz_vf real = __builtin_convertvector(v, tz_vf) * (tz_vf)factor;
-                /* This sum's last bit is worth one, so it rounds. */
-                v = (tz_vi)(tz_vclamp(real, real_low, real_high) + 0x1.8p23F);
+                tz_vstore_bytes(out + i * step, count,
+                                tz_vround_to_bytes(tz_vclamp(real, real_low, real_high)) + zero);
             } else {
                 v = outcome == TZ_RESCALED_UPPER
                         ? tz_vmul_high(v, factor, 1L << 30, 32)
@@ -135,8 +135,8 @@ TZ_INLINE void store_bytes(const tz_integer_block *b, const tile *t, char *out, 
                               tz_vmul_high((tz_vi)((tz_vu)v << (tz_vu)left), factor, 1L << 31, 32),
                               v >> 31 & ties);
                 v = tz_vclamp_int(tz_vadd_int(v, half) >> right, low, high);
+                tz_vstore_bytes(out + i * step, count, tz_vlow_bytes(v) + zero);
             }
-            tz_vstore_bytes(out + i * step, count, tz_vlow_bytes(v) + zero);
         }
     }
 }

@@ -139,6 +139,12 @@ TZ_INLINE tz_vlane_bytes tz_vlow_bytes(tz_vi v) {
 
 #endif
 
+/* The low byte of the nearest whole number, for one below 2^22. This sum's last bit is worth one.
+ */
+TZ_INLINE tz_vlane_bytes tz_vround_to_bytes(tz_vf v) {
+    return tz_vlow_bytes((tz_vi)(v + 0x1.8p23F));
+}
+
 /* A byte for each lane, or what is `left` of a row. */
 TZ_INLINE void tz_vstore_bytes(char *to, int64_t left, tz_vlane_bytes v) {
     if (left >= TZ_LANES) {

@@ -143,3 +143,14 @@ void TZ_ISA(tz_reduce)(tz_reduction reduction, int64_t rows, int64_t columns, co
         REDUCE(TZ_REDUCE_MIN, tz_vminimum, INFINITY);
     }
 }
+
+void TZ_ISA(tz_widen_range)(int64_t count, const float *x, float *range) {
+    tz_vf low = tz_vsplat(range[0]), high = tz_vsplat(range[1]);
+    for (int64_t i = 0; i < count; i += TZ_LANES) {
+        const tz_vf v = tz_vpad(tz_vload_upto(x + i, count - i), count - i, low);
+        low = tz_vmin(v, low);
+        high = tz_vmax(v, high);
+    }
+    range[0] = tz_vfold(low, tz_vmin)[0];
+    range[1] = tz_vfold(high, tz_vmax)[0];
+}

@@ -7,7 +7,8 @@
 // clang-format off
 #define TZ_KERNEL_NAMES(X) \
     X(tile) X(dots) X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
-    X(normalize) X(reduce) X(winograd_filter) X(winograd_input) X(winograd_output)
+    X(normalize) X(reduce) X(widen_range) \
+    X(winograd_filter) X(winograd_input) X(winograd_output)
 #ifdef TZ_TARGET_avx512
 #define TZ_PAIR_KERNEL_NAMES(X) X(tile_of_pairs) X(pair_along) X(pair_across)
 #else
