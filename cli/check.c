@@ -1,4 +1,4 @@
-/* tazza check: cases in ONNX's test-data layout. */
+/* tazza check: cases in ONNX's test-data layout, or in folders of arrays. */
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -27,28 +27,43 @@ static tazza_status find_model(tz_arena *arena, const char *folder, const char *
                                tazza_error *err) {
     *out = cli_join(arena, folder, "model.onnx");
     if (cli_exists(*out)) return TAZZA_OK;
+    *out = cli_join(arena, folder, "model.tflite");
+    if (cli_exists(*out)) return TAZZA_OK;
     cli_names models;
     TZ_TRY(cli_list(arena, folder, "*.onnx", &models, err));
     if (models.count != 1)
-        return tz_fail(err, TAZZA_BAD_FILE, "%s holds no model.onnx, and %zu other .onnx files",
-                       folder, models.count);
+        return tz_fail(err, TAZZA_BAD_FILE,
+                       "%s holds no model.onnx or model.tflite, and %zu other .onnx files", folder,
+                       models.count);
     *out = cli_join(arena, folder, models.items[0]);
     return TAZZA_OK;
 }
 
-/* Reads ROLE_0.pb, ROLE_1.pb and so on, into `count` values that stay NULL where there is none. */
-static tazza_status read_values(tz_arena *arena, const char *folder, const cli_runner *runner,
-                                bool inputs, tz_data **values, tazza_error *err) {
+/* Where a data set keeps its outputs and its inputs: FOLDER/PREFIX, a number, and the suffix. */
+typedef struct layout {
+    const char *folders[2], *prefixes[2], *suffix;
+} layout;
+
+static const layout protobufs = {{"", ""}, {"output_", "input_"}, ".pb"};
+static const layout arrays = {{"out/", "in/"}, {"", ""}, ".npy"};
+
+/* Reads into `count` values, which stay NULL where there is no file. */
+static tazza_status read_values(tz_arena *arena, const char *folder, const layout *form,
+                                const cli_runner *runner, bool inputs, tz_data **values,
+                                tazza_error *err) {
+    const char *prefix = form->prefixes[inputs];
     const char *role = inputs ? "input" : "output";
     size_t count = inputs ? runner->input_count : runner->output_count;
-    cli_names names;
-    TZ_TRY(cli_list(arena, folder, tz_format(arena, "%s_[0-9]*.pb", role), &names, err));
+    cli_names names = {0};
+    if (form == &arrays) folder = cli_join(arena, folder, form->folders[inputs]);
+    if (count || cli_exists(folder))
+        TZ_TRY(cli_list(arena, folder, tz_format(arena, "%s[0-9]*", prefix), &names, err));
     for (size_t i = 0; i < count; i++) values[i] = NULL;
     for (size_t i = 0; i < names.count; i++) {
         const char *path = cli_join(arena, folder, names.items[i]);
         char *end;
-        size_t index = strtoul(names.items[i] + strlen(role) + 1, &end, 10);
-        if (strcmp(end, ".pb") != 0) continue;
+        size_t index = strtoul(names.items[i] + strlen(prefix), &end, 10);
+        if (strcmp(end, form->suffix) != 0) continue;
         if (index >= count)
             return tz_fail(err, TAZZA_BAD_DATA, "%s: the model has only %zu %s%s", path, count,
                            role, cli_plural(count));
@@ -57,25 +72,29 @@ static tazza_status read_values(tz_arena *arena, const char *folder, const cli_r
         tz_storage *file;
         TZ_TRY(tz_storage_open(arena, path, &file, err));
         values[index] = TZ_NEW(arena, tz_data, 1);
-        tazza_status status = tz_read_onnx_value(arena, file->data, file->size, port->kind,
-                                                 port->optional, values[index], NULL, err);
+        tazza_status status = form == &arrays
+                                  ? tz_read_npy(arena, file->data, file->size, values[index], err)
+                                  : tz_read_onnx_value(arena, file->data, file->size, port->kind,
+                                                       port->optional, values[index], NULL, err);
         TZ_TRY(tz_blame(err, status, "%s", path));
     }
     return TAZZA_OK;
 }
 
-static tazza_status check_data_set(tz_arena *arena, const char *folder, const cli_runner *runner,
-                                   cli_comparison *comparison, tazza_error *err) {
+static tazza_status check_data_set(tz_arena *arena, const char *folder, const layout *form,
+                                   const cli_runner *runner, cli_comparison *comparison,
+                                   tazza_error *err) {
     tz_data **expected = TZ_NEW(arena, tz_data *, runner->output_count);
-    TZ_TRY(read_values(arena, folder, runner, true, runner->inputs, err));
-    TZ_TRY(read_values(arena, folder, runner, false, expected, err));
+    TZ_TRY(read_values(arena, folder, form, runner, true, runner->inputs, err));
+    TZ_TRY(read_values(arena, folder, form, runner, false, expected, err));
     if (runner->output_count == 0)
         return tz_fail(err, TAZZA_BAD_DATA, "%s: the model has no output to compare", folder);
     for (size_t i = 0; i < runner->output_count; i++)
         if (!expected[i])
             return tz_fail(err, TAZZA_BAD_FILE,
-                           "%s: nothing to compare output \"%s\" with: output_%zu.pb is missing",
-                           folder, tazza_session_output(runner->session, i)->name, i);
+                           "%s: nothing to compare output \"%s\" with: %s%s%zu%s is missing",
+                           folder, tazza_session_output(runner->session, i)->name, form->folders[0],
+                           form->prefixes[0], i, form->suffix);
     TZ_TRY(tz_blame(err, cli_run(runner, err), "%s", folder));
     for (size_t i = 0; i < runner->output_count; i++)
         TZ_TRY(tz_blame(err, cli_compare(comparison, runner->outputs[i], expected[i], err),
@@ -91,8 +110,12 @@ static tazza_status check_case(cli_call *call, tz_arena *arena, const char *fold
     cli_comparison comparison = {0};
     TZ_TRY(find_model(arena, folder, &model, err));
     TZ_TRY(cli_list(arena, folder, "test_data_set_*", &sets, err));
+    const bool has_arrays = !sets.count && cli_exists(cli_join(arena, folder, "out"));
+    if (has_arrays) TZ_PUSH(arena, sets, NULL);
+    comparison.loose_integers = has_arrays && cli_exists(cli_join(arena, folder, "tolerance"));
     if (sets.count == 0)
-        return tz_fail(err, TAZZA_BAD_FILE, "%s: nothing to compare: there is no test_data_set_0",
+        return tz_fail(err, TAZZA_BAD_FILE,
+                       "%s: nothing to compare: there is no test_data_set_0, and no folder out",
                        folder);
     TZ_TRY(read_tolerance(arena, folder, &comparison.tolerance, err));
 
@@ -101,8 +124,8 @@ static tazza_status check_case(cli_call *call, tz_arena *arena, const char *fold
     tz_arena *data = tz_arena_child(arena);
     for (size_t i = 0; i < sets.count; i++) {
         tz_arena_reset(data);
-        TZ_TRY(
-            check_data_set(data, cli_join(data, folder, sets.items[i]), runner, &comparison, err));
+        TZ_TRY(check_data_set(data, has_arrays ? folder : cli_join(data, folder, sets.items[i]),
+                              has_arrays ? &arrays : &protobufs, runner, &comparison, err));
     }
     printf("ok    %s  (%zu data set%s, largest error %.2g, tolerance %g)\n", folder, sets.count,
            cli_plural(sets.count), comparison.worst, comparison.tolerance);
@@ -135,7 +158,8 @@ const cli_command cli_check_command = {
         "A case holds model.onnx and folders test_data_set_N, each with input_N.pb and\n"
         "output_N.pb. Types, shapes, integers and strings must match exactly. A float may be off\n"
         "by 1e-4 of its output's largest finite value, or by the number in the case's file\n"
-        "`tolerance`.\n",
+        "`tolerance`. Or a case holds model.tflite, in/N.npy and out/N.npy; its `tolerance` then\n"
+        "covers integers too.\n",
     .examples = "tazza check cases/mnist\n"
                 "tazza check cases/* --backends ref\n",
     .min_operands = 1,

@@ -15,10 +15,10 @@ static tz_label show_position(const tz_data *tensor, int64_t index) {
     return label;
 }
 
-/* The real numbers in a tensor of floats or of complex numbers. */
+/* The real numbers in a tensor of real or of complex numbers. */
 static tz_data reals_of(const tz_data *tensor) {
     tz_data reals = *tensor;
-    if (tz_is_float(tensor->dtype)) return reals;
+    if (tz_dtype(tensor->dtype)->class_ != TZ_CLASS_COMPLEX) return reals;
     reals.dtype = tensor->dtype == TAZZA_COMPLEX64 ? TAZZA_FLOAT32 : TAZZA_FLOAT64;
     reals.count *= 2;
     return reals;
@@ -85,7 +85,9 @@ static tazza_status compare_forms(const tz_data *found, const tz_data *expected,
 static tazza_status compare_elements(cli_comparison *comparison, const tz_data *found,
                                      const tz_data *expected, const tz_data *const *keys,
                                      tazza_error *err) {
-    double scale = is_inexact(expected->dtype) ? largest_finite(expected) : 0;
+    const bool loose = is_inexact(expected->dtype) ||
+                       (comparison->loose_integers && tz_is_integer(expected->dtype));
+    double scale = loose ? largest_finite(expected) : 0;
     double allowed = comparison->tolerance * scale, worst = 0;
     int64_t wrong = 0, worst_found = 0, worst_expected = 0;
     for (int64_t i = 0; i < expected->count; i++) {
@@ -108,8 +110,7 @@ static tazza_status compare_elements(cli_comparison *comparison, const tz_data *
             "%" PRId64 " of %" PRId64 " elements differ; the worst is at %s: found %s, expected %s",
             wrong, expected->count, place.text, cli_show_element(found, worst_found).text,
             cli_show_element(expected, worst_expected).text);
-    if (is_inexact(expected->dtype) && isfinite(worst))
-        tz_explain(err, " (error %.3g, allowed %.3g)", worst, allowed);
+    if (loose && isfinite(worst)) tz_explain(err, " (error %.3g, allowed %.3g)", worst, allowed);
     return TAZZA_BAD_DATA;
 }
 

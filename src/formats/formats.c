@@ -4,6 +4,7 @@
 
 #include "formats/identify.h"
 #include "formats/onnx/onnx.h"
+#include "formats/tflite/tflite.h"
 
 const char *tz_document_property(const tz_document *document, const char *key) {
     for (size_t i = 0; i < document->properties.count; i++)
@@ -17,6 +18,7 @@ tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document
     tazza_string file = {source->bytes, source->size};
     *out = (tz_document){0};
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
+    if (tz_is_tflite_model(file)) return tz_read_tflite(arena, source, out, err);
     if (tz_is_onnx_model(file)) return tz_read_onnx(arena, source, out, err);
 
     TZ_TRY(tz_refuse_lfs_pointer(file, err));

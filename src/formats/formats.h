@@ -21,9 +21,10 @@ const char *tz_document_property(const tz_document *document, const char *key);
 typedef struct tz_source {
     const void *bytes; /* large constants point into these */
     size_t size;
-    tz_storage *storage; /* that holds them, or NULL if the caller does */
-    const char *folder;  /* of external weights, or NULL if there is none */
-    const char *path;    /* of the file itself, or NULL */
+    tz_storage *storage;   /* that holds them, or NULL if the caller does */
+    const char *folder;    /* of external weights, or NULL if there is none */
+    const char *path;      /* of the file itself, or NULL */
+    const char *signature; /* which of the file's entry points to read, or NULL for the main one */
 } tz_source;
 
 /* Finds the format from the content. The caller adds the file's name to an error. */

@@ -91,6 +91,7 @@ tz_graph *tz_graph_clone(tz_arena *arena, const tz_graph *graph) {
         TZ_PUSH(arena, copy->nodes, clone_node(&c, graph->nodes.items[n]));
     for (size_t i = 0; i < graph->outputs.count; i++)
         TZ_PUSH(arena, copy->outputs, clone_port(&c, graph->outputs.items[i]));
+    copy->variable_count = graph->variable_count;
     tz_graph_count_uses(copy);
     return copy;
 }

@@ -78,6 +78,9 @@ typedef struct tz_port {
      */
     const tz_fact *declared;
     const tz_data *fallback; /* an input's default, or NULL */
+    /* Of a quantised tensor, whose code q stands for scale * (q - zero_point); else zero. */
+    float scale;
+    int32_t zero_point;
 } tz_port;
 
 struct tz_graph {
@@ -86,6 +89,9 @@ struct tz_graph {
     TZ_LIST(tz_port) outputs;
     TZ_LIST(tz_node *) nodes;
     int value_count;
+    /* So many of the last inputs of a main graph are variables. Each starts as its default, and a
+     * run leaves its next value in the output at the same distance from the end. */
+    size_t variable_count;
     /* Set by inference on a subgraph that cannot succeed, which matters only if it is ever run. Its
      * values then have no facts to rely on, and passes leave it alone. */
     const tazza_error *failure;

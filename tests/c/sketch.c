@@ -65,7 +65,7 @@ static tz_value *tensor(parser *p, const char *name, tazza_dtype dtype) {
     }
     if (!take(p, ':')) {
         tz_port port = {name, tz_value_create(p->arena, p->graph, name),
-                        tz_fact_tensor(p->arena, dtype, rank, dims), NULL};
+                        .declared = tz_fact_tensor(p->arena, dtype, rank, dims)};
         TZ_PUSH(p->arena, p->graph->inputs, port);
         return port.value;
     }

@@ -81,7 +81,7 @@ static void add_input(tz_c2_scope *scope, const tz_c2_port *port) {
     const tz_data *constant = port->fact ? port->fact->value : NULL;
     tz_value *value = constant ? tz_constant_create(arena, graph, port->name, constant)
                                : tz_value_create(arena, graph, port->name);
-    if (!constant) TZ_PUSH(arena, graph->inputs, (tz_port){port->name, value, port->fact, NULL});
+    if (!constant) TZ_PUSH(arena, graph->inputs, (tz_port){port->name, value, .declared = port->fact});
     tz_c2_blob_set(scope, port->name, (tz_c2_blob){value, port->int8});
 }
 
