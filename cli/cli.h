@@ -38,6 +38,7 @@ typedef struct cli_command {
     X(check)            \
     X(bench)            \
     X(convert)          \
+    X(needs)            \
     X(ops)
 // clang-format on
 

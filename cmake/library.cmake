@@ -1,7 +1,4 @@
 # libtazza.a and libtazza.so, from one set of objects.
-find_package(Threads REQUIRED)
-find_library(NANOPB_LIBRARY libprotobuf-nanopb.a REQUIRED)
-
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/backends/cpu/kernels/")
 
@@ -9,6 +6,7 @@ add_library(tazza_objects OBJECT ${sources})
 target_include_directories(tazza_objects PRIVATE include src)
 set(objects $<TARGET_OBJECTS:tazza_objects>)
 
+include(cmake/isas.cmake)
 include(cmake/kernels.cmake)
 
 # The archive holds nanopb too, so that its users need nothing else installed.

@@ -107,6 +107,9 @@ typedef struct saving {
 
 static tazza_status save(void *argument) {
     saving *s = argument;
+    if (!TZ_WITH(format_onnx))
+        return tz_fail(s->err, TAZZA_UNSUPPORTED,
+                       "this small build leaves out ONNX, so cannot save");
     return tz_write_onnx(&s->arena, &s->model->document, s->path, s->err);
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define NAME_OF(NAME, name, floats) #name,
+#define IS_KEPT(NAME, name, floats) TZ_WITH(isa_##name),
 #define LISTED(NAME, name, floats) " " #name
 static const char *const isa_names[] = {TZ_ISAS(NAME_OF)};
 
@@ -29,13 +30,12 @@ static tz_isa best_isa(void) {
 #endif
 }
 
-tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
-    *out = best_isa();
+static tazza_status apply_cap(tz_isa *isa, tazza_error *err) {
     const char *cap = getenv("TAZZA_ISA");
     if (!cap || !*cap) return TAZZA_OK;
-    for (tz_isa isa = 0; isa < TZ_COUNT(isa_names); isa++) {
-        if (strcasecmp(cap, isa_names[isa]) != 0) continue;
-        if (isa < *out) *out = isa;
+    for (tz_isa named = 0; named < TZ_ISA_COUNT; named++) {
+        if (strcasecmp(cap, isa_names[named]) != 0) continue;
+        if (named < *isa) *isa = named;
         return TAZZA_OK;
     }
     return tz_fail(err, TAZZA_BAD_ARGUMENT, "TAZZA_ISA is \"%s\"; expected one of:%s", cap,
@@ -49,6 +49,17 @@ bool tz_has_bfloat16(tz_isa isa) {
     (void)isa;
     return false;
 #endif
+}
+
+tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
+    static const bool kept[] = {TZ_ISAS(IS_KEPT)};
+    tz_isa usable = best_isa();
+    TZ_TRY(apply_cap(&usable, err));
+    for (*out = usable; *out > TZ_ISA_PLAIN && !kept[*out];) --*out;
+    if (kept[*out]) return TAZZA_OK;
+    return tz_fail(err, TAZZA_UNSUPPORTED,
+                   "this small build leaves out the instruction set %s and all below it",
+                   isa_names[usable]);
 }
 
 int64_t tz_l2_size(void) {

@@ -2,6 +2,7 @@
 #ifndef TZ_BASE_STATUS_H
 #define TZ_BASE_STATUS_H
 
+#include "base/selection.h"
 #include "tazza/tazza.h"
 
 #define TZ_PRINTF(text, first) __attribute__((format(printf, text, first)))

@@ -18,10 +18,16 @@ tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document
     tazza_string file = {source->bytes, source->size};
     *out = (tz_document){0};
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
-    if (tz_is_tflite_model(file)) return tz_read_tflite(arena, source, out, err);
-    if (tz_is_onnx_model(file)) return tz_read_onnx(arena, source, out, err);
+    if (TZ_WITH(format_tflite) && tz_is_tflite_model(file))
+        return tz_read_tflite(arena, source, out, err);
+    if (TZ_WITH(format_onnx) && tz_is_onnx_model(file))
+        return tz_read_onnx(arena, source, out, err);
 
     TZ_TRY(tz_refuse_lfs_pointer(file, err));
+    if (*TZ_LEFT_OUT_FORMATS)
+        return tz_fail(err, TAZZA_UNSUPPORTED,
+                       "not in a format that this small build reads; it leaves out %s",
+                       TZ_LEFT_OUT_FORMATS);
     const char *kind = tz_identify(file);
     if (!kind && tz_is_onnx_tensor(file)) kind = "an ONNX tensor (a TensorProto)";
     if (kind) return tz_fail(err, TAZZA_BAD_MODEL, "not an ONNX model: it looks like %s", kind);

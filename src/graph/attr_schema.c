@@ -232,6 +232,7 @@ tazza_status tz_check_attrs(tz_arena *arena, tz_node *node, tazza_error *err) {
 
 tazza_status tz_node_parse_attrs(tz_arena *arena, tz_node *node, const char *text,
                                  tazza_error *err) {
+    if (!node->op || !node->op->schema) return tz_refuse_left_out(node, err);
     for (tz_scan_spaces(&text); *text; tz_scan_spaces(&text)) {
         tz_span name = tz_scan_word(&text);
         if (!tz_scan_mark(&text, '='))

@@ -63,7 +63,9 @@ static tz_value **emit(tz_builder *b, int output_count, tz_inputs inputs, const 
     char *attributes = text + strcspn(text, " ");
     if (*attributes) *attributes++ = 0;
     const tz_op *op = b->find_op(text);
-    if (!op) tz_builder_fail(b, TAZZA_UNSUPPORTED, "it needs the unknown operator %s", text);
+    if (!op)
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "it needs the unknown operator %s" TZ_IF_LEFT_OUT,
+                        text);
 
     tz_node *node =
         tz_node_create(b->arena, b->graph, op, inputs.items, inputs.count, output_count);

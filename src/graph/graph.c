@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "graph/census.h"
+
 tz_graph *tz_graph_create(tz_arena *arena, const char *name) {
     tz_graph *graph = TZ_NEW(arena, tz_graph, 1);
     graph->name = name;
@@ -27,6 +29,7 @@ tz_value *tz_constant_create(tz_arena *arena, tz_graph *graph, const char *name,
 tz_node *tz_node_create(tz_arena *arena, tz_graph *graph, const tz_op *op, tz_value *const *inputs,
                         int input_count, int output_count) {
     tz_node *node = TZ_NEW(arena, tz_node, 1);
+    tz_census_note(op);
     node->op = op;
     node->origin.op = op ? op->name : NULL;
     node->input_count = input_count;

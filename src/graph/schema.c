@@ -172,7 +172,13 @@ int tz_node_missing_input(const tz_node *node) {
     return -1;
 }
 
+tazza_status tz_refuse_left_out(const tz_node *node, tazza_error *err) {
+    return tz_node_fail(err, TAZZA_UNSUPPORTED, node,
+                        "it needs an operator that is missing" TZ_IF_LEFT_OUT);
+}
+
 tazza_status tz_node_check(tz_arena *arena, tz_node *node, tazza_error *err) {
+    if (!node->op || !node->op->schema) return tz_refuse_left_out(node, err);
     schema s;
     parse(node->op, &s);
     TZ_TRY(check_ports(node, &s.inputs, true, err));

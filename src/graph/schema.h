@@ -10,6 +10,9 @@ tazza_status tz_node_check(tz_arena *arena, tz_node *node, tazza_error *err);
 /* The position of the first input that the node needs and lacks; or -1. */
 int tz_node_missing_input(const tz_node *node);
 
+/* For a node that has no operator, or the stand-in of a small build, which has no schema. */
+tazza_status tz_refuse_left_out(const tz_node *node, tazza_error *err);
+
 /* Checks the kinds and element types of `in`, which has an entry for each input. `out` gets the
  * element type of each output where the schema settles it, else TAZZA_UNDEFINED. */
 tazza_status tz_node_check_types(const tz_node *node, const tz_fact *const *in, tazza_dtype *out,

@@ -28,15 +28,19 @@ static tazza_status expand_all(tz_builder *b) {
 
 /* Softmax is recognised this early because attention is recognised by it. */
 static bool declutter(tz_builder *b, tz_node *node, void *pass) {
-    return tz_fold(b, node, pass) || tz_inline_if(b, node, pass) ||
+    return tz_fold(b, node, pass) || (TZ_WITH(if) && tz_inline_if(b, node, pass)) ||
            tz_drop_identity(b, node, pass) || tz_simplify_reshape(b, node, pass) ||
-           tz_absorb_pad(b, node, pass) || tz_recognise_softmax(b, node, pass) ||
+           (TZ_WITH(pad) && tz_absorb_pad(b, node, pass)) ||
+           (TZ_WITH(exp) && tz_recognise_softmax(b, node, pass)) ||
            tz_merge_duplicate(b, node, pass);
 }
 
 static bool recognise(tz_builder *b, tz_node *node, void *pass) {
-    return tz_recognise_gelu(b, node, pass) || tz_recognise_norm(b, node, pass) ||
-           tz_recognise_attention(b, node, pass) || tz_recognise_requantization(b, node, pass);
+    const bool has_norms = TZ_WITH(layer_normalization) || TZ_WITH(rms_normalization);
+    return (TZ_WITH(gelu) && tz_recognise_gelu(b, node, pass)) ||
+           (has_norms && tz_recognise_norm(b, node, pass)) ||
+           (TZ_WITH(attend) && tz_recognise_attention(b, node, pass)) ||
+           (TZ_WITH(quantize_linear) && tz_recognise_requantization(b, node, pass));
 }
 
 /* Comes first, since folding would turn the weights into floats. */
@@ -46,7 +50,7 @@ static bool keep_integers(tz_builder *b, tz_node *node, void *pass) {
 }
 
 static bool dequantizes(const tz_graph *graph) {
-    for (size_t n = 0; n < graph->nodes.count; n++)
+    for (size_t n = 0; TZ_WITH(dequantize_linear) && n < graph->nodes.count; n++)
         if (graph->nodes.items[n]->op == &tz_op_dequantize_linear) return true;
     return false;
 }

@@ -179,7 +179,7 @@ typedef struct tz_kernels {
 static inline const tz_kernels *tz_kernels_for(tz_isa isa) {
 #define TZ_IF_CHOSEN(NAME, name, floats)         \
     extern const tz_kernels tz_kernels_##floats; \
-    if (isa == TZ_ISA_##NAME) return &tz_kernels_##floats;
+    if (TZ_WITH(isa_##name) && isa == TZ_ISA_##NAME) return &tz_kernels_##floats;
     TZ_ISAS(TZ_IF_CHOSEN)
 #undef TZ_IF_CHOSEN
     __builtin_unreachable();

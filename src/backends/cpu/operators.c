@@ -1,5 +1,6 @@
 /* This back end's own operators. Each borrows the inference of the one that it stands for. */
 #include "backends/cpu/workloads.h"
+#include "graph/census.h"
 #include "ops/linalg/product.h"
 #include "ops/nn/conv.h"
 #include "ops/support.h"
@@ -21,6 +22,7 @@ static tazza_status infer_as(tz_infer *cx, const tz_op *op, const tz_fact *first
     const tz_fact *in[TZ_MIN_SLOTS] = {first, second};
     tz_node node = *cx->node;
     node.op = op;
+    tz_census_note(op);
     tz_infer inner = *cx;
     inner.node = &node;
     inner.in = in;

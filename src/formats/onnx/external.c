@@ -53,9 +53,8 @@ static tazza_status resolve(tz_onnx_file *file, const char *location, char *real
     if (!realpath(path, real) || stat(real, &info)) {
         if (errno == ENOENT)
             return tz_fail(file->err, TAZZA_BAD_FILE, "the weights file \"%s\" is missing", path);
-        char reason[128];
         return tz_fail(file->err, TAZZA_BAD_FILE, "cannot open the weights file \"%s\": %s", path,
-                       strerror_r(errno, reason, sizeof reason));
+                       strerror(errno));
     }
     if (!is_inside(file, real) && !shares_blobs(file, real))
         return tz_fail(file->err, TAZZA_BAD_MODEL,

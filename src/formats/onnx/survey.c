@@ -112,5 +112,6 @@ tazza_status tz_onnx_survey(tz_onnx_file *file, tz_onnx_model *model) {
                    *kind->domain ? "" : "ai.onnx.", kind->name, kind->unsupported,
                    kind->unsupported > 1 ? "s" : "");
     }
+    tz_explain(file->err, "%s", TZ_IF_LEFT_OUT);
     return TAZZA_UNSUPPORTED;
 }

@@ -91,6 +91,7 @@ void tz_emit_upgraded(tz_builder *b, tz_node *node, const tz_upgrade *rows, int 
     if (opset < 6) tz_attr_remove(node, "consumed_inputs");
     for (u.row = rows; rows && u.row->op && !strcmp(u.row->op, rows->op); u.row++)
         if (opset < u.row->until && u.node && !b->status) u.row->apply(&u);
-    if (u.node && !node->op) tz_builder_fail(b, TAZZA_UNSUPPORTED, "the operator is not supported");
+    if (u.node && !node->op)
+        tz_builder_fail(b, TAZZA_UNSUPPORTED, "the operator is not supported" TZ_IF_LEFT_OUT);
     if (u.node && !b->status) tz_emit_node(b, node);
 }

@@ -124,8 +124,8 @@ static tazza_status cast_from_strings(const tz_call *call) {
         char *text = tz_strndup(call->scratch, s.size ? s.data : "", s.size), *end;
         if (tz_is_integer(y->dtype)) {
             errno = 0;
-            int64_t whole = y->dtype == TAZZA_UINT64 ? (int64_t)strtoull_l(text, &end, 10, locale)
-                                                     : strtoll_l(text, &end, 10, locale);
+            int64_t whole = y->dtype == TAZZA_UINT64 ? (int64_t)strtoull(text, &end, 10)
+                                                     : strtoll(text, &end, 10);
             if (!errno && was_all_read(text, s.size, end)) {
                 tz_set_i64(y, i, whole);
                 continue;

@@ -1,0 +1,17 @@
+# The instruction sets of src/base/machine.h, and how to compile for each.
+set(isas plain)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  list(APPEND isas avx2 avx512 vnni)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  list(APPEND isas neon neondot)
+endif()
+set(flags_avx2 -mavx2 -mfma)
+set(flags_avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma)
+set(flags_vnni ${flags_avx512} -mavx512vnni)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  # Otherwise it hoists a tile's loads, and then keeps some of the sums in memory.
+  set(flags_neon -fsched-pressure --param=sched-pressure-algorithm=1)
+endif()
+set(flags_neondot ${flags_neon} -march=armv8.2-a+dotprod)
+set(extended_by_vnni avx512)
+set(extended_by_neondot neon)
