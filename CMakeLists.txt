@@ -9,6 +9,7 @@ set(TAZZA_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 set(TAZZA_FORMATS "" CACHE STRING "The formats to keep, such as tflite,onnx")
 set(TAZZA_OPERATORS "" CACHE STRING "The operators to keep, as `tazza needs` prints them")
 set(TAZZA_ISAS "" CACHE STRING "The instruction sets to keep, such as neon,neondot")
+option(TAZZA_PLUGINS "Keep tazza/backend.h and outside back ends in a small build" OFF)
 string(COMPARE NOTEQUAL "${TAZZA_FORMATS}${TAZZA_OPERATORS}${TAZZA_ISAS}" "" small)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -81,7 +81,13 @@ foreach(isa ${kept})
 endforeach()
 list(REMOVE_DUPLICATES isas)
 
-file(CONFIGURE OUTPUT selection/selected.h CONTENT "${selected}")
+set(headers ${PROJECT_SOURCE_DIR}/include/tazza/tazza.h)
+if(TAZZA_PLUGINS)
+  list(APPEND headers ${PROJECT_SOURCE_DIR}/include/tazza/backend.h)
+endif()
+string(APPEND selected "#define TZ_WITH_plugins $<BOOL:${TAZZA_PLUGINS}>\n")
+
+file(GENERATE OUTPUT selection/selected.h CONTENT "${selected}")
 include_directories(${PROJECT_BINARY_DIR}/selection)
 add_compile_definitions(TZ_SMALL)
 add_compile_options(-fno-asynchronous-unwind-tables -fno-unwind-tables)
@@ -100,7 +106,7 @@ set(objects $<TARGET_OBJECTS:tazza_stand_ins> $<TARGET_OBJECTS:tazza_objects>)
 include(cmake/kernels.cmake)
 
 # One object with all that the public functions can reach. Of two definitions, the first counts.
-scan("(tazza_[a-z_]+)\\(" ${PROJECT_SOURCE_DIR}/include/tazza/tazza.h)
+scan("(tazza_[a-z_]+)\\(" ${headers})
 list(TRANSFORM names PREPEND --undefined=)
 add_custom_command(OUTPUT tazza.o DEPENDS ${objects} COMMAND_EXPAND_LISTS VERBATIM
                    COMMAND ${CMAKE_LINKER} -r -o tazza.o --gc-sections --allow-multiple-definition
@@ -116,11 +122,11 @@ foreach(target tazza_stand_ins tazza_objects ${isas})
 endforeach()
 set_target_properties(tazza_static PROPERTIES OUTPUT_NAME tazza LINKER_LANGUAGE C)
 target_include_directories(tazza_static INTERFACE include)
-target_link_libraries(tazza_static PUBLIC Threads::Threads m)
+target_link_libraries(tazza_static PUBLIC Threads::Threads m ${CMAKE_DL_LIBS})
 
 add_executable(small examples/small.c)
 target_link_libraries(small PRIVATE tazza_static)
 target_link_options(small PRIVATE -static -s -Wl,-z,noseparate-code)
 
 install(TARGETS tazza_static)
-install(FILES include/tazza/tazza.h DESTINATION include/tazza)
+install(FILES ${headers} DESTINATION include/tazza)

@@ -67,6 +67,8 @@ static tazza_status add_named(const chooser *c, char *item) {
     for (size_t i = 0; i < TZ_COUNT(built_in); i++)
         if (!strcasecmp(item, built_in[i]->name))
             return tz_fail(c->err, TAZZA_BAD_ARGUMENT, "the back end %s takes no argument", item);
+    if (!TZ_WITH(plugins))
+        return tz_fail(c->err, TAZZA_UNSUPPORTED, "this small build has no back end \"%s\"", item);
     const tazza_backend *table = NULL;
     const tz_backend *backend = NULL;
     TZ_TRY(find_table(c, item, &table));
@@ -90,7 +92,7 @@ static size_t item_size(const char *at) {
 tazza_status tz_choose_backends(tz_arena *arena, const tazza_options *options, const tz_host *host,
                                 tz_backends *out, tazza_error *err) {
     const chooser c = {arena, tz_arena_child(arena), options, host, out, err};
-    for (size_t i = 0; linked(&c, i); i++)
+    for (size_t i = 0; TZ_WITH(plugins) && linked(&c, i); i++)
         TZ_TRY(tz_blame(err, tz_plugin_check(linked(&c, i), err), "linked back end %zu", i));
     for (size_t i = 0; !options->backends && i < TZ_COUNT(built_in); i++)
         TZ_TRY(add(&c, built_in[i]));

@@ -3,8 +3,9 @@
 #define TZ_BASE_SELECTION_H
 
 /* TZ_WITH(part) is the constant 1 or 0, so the linker drops what a false condition guards. A part
- * is an operator as its list.h names it (`max_pool`), a folder of src/formats (`format_onnx`) or an
- * instruction set (`isa_avx2`). TZ_IF_LEFT_OUT ends the message about a name that was not found. */
+ * is an operator as its list.h names it (`max_pool`), a folder of src/formats (`format_onnx`), an
+ * instruction set (`isa_avx2`) or `plugins`.
+ * TZ_IF_LEFT_OUT ends the message about a name that was not found. */
 #ifdef TZ_SMALL
 #include "selected.h"
 #define TZ_WITH(part) TZ_WITH_##part

@@ -15,11 +15,15 @@ unsigned tz_process(void) {
 }
 
 bool tz_thread_start(pthread_t *thread, void *(*body)(void *argument), void *argument) {
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, 8 << 20); /* glibc's usual size; musl's is 128 KB */
     sigset_t all, old;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &old);
-    int refused = pthread_create(thread, NULL, body, argument);
+    int refused = pthread_create(thread, &attributes, body, argument);
     pthread_sigmask(SIG_SETMASK, &old, NULL);
+    pthread_attr_destroy(&attributes);
     return !refused;
 }
 

@@ -72,6 +72,7 @@ bool tz_clamp_bounds(const tz_node *fused, const tz_node *node, float *low, floa
 static bool has_code(const tz_instruction *i, const tz_node *node) {
 #define IS_CAST(source, S, target, T) \
     (i->source_type == TAZZA_##source && i->type == TAZZA_##target) ||
+    if (!tz_keeps_opcode(i->opcode)) return false;
 #define IS_TRUNCATION(target, T) IS_CAST(FLOAT32, float, target, T)
     if (i->opcode == TZ_CAST) return TZ_CASTS(IS_CAST) TZ_TRUNCATIONS(IS_TRUNCATION) false;
     if (i->opcode < TZ_ADD) return true;

@@ -79,12 +79,13 @@ static bool is_integer(const tz_op *op) {
 }
 
 static tz_workload prepare_fused(tz_arena *arena, const tz_host *host, const tz_node *node) {
-    if (tz_is_reduction(tz_last_member(node)->op)) return tz_prepare_reduce(arena, host, node);
+    if (TZ_KEEPS_REDUCTIONS && tz_is_reduction(tz_last_member(node)->op))
+        return tz_prepare_reduce(arena, host, node);
     const tz_op *first = tz_anchor(node)->op;
-    return (first == &tz_cpu_matmul ? tz_prepare_matmul
-            : first == &tz_cpu_conv ? tz_prepare_conv
-            : is_integer(first)     ? tz_prepare_integer
-                                    : tz_prepare_elementwise)(arena, host, node);
+    return (TZ_WITH(matmul) && first == &tz_cpu_matmul ? tz_prepare_matmul
+            : TZ_WITH(conv) && first == &tz_cpu_conv   ? tz_prepare_conv
+            : TZ_KEEPS_INTEGERS && is_integer(first)   ? tz_prepare_integer
+                                                       : tz_prepare_elementwise)(arena, host, node);
 }
 
 typedef struct entry {
@@ -100,23 +101,24 @@ static const entry entries[] = {
     {&tz_op_conv, is_conv, NULL},
     {&tz_op_conv_integer, tz_has_integer_kernel, NULL},
     {&tz_op_matmul_integer, tz_has_integer_kernel, NULL},
-    {&tz_cpu_integer_conv, is_any, tz_prepare_integer},
-    {&tz_cpu_integer_matmul, is_any, tz_prepare_integer},
+    {&tz_cpu_integer_conv, is_any, TZ_WHEN(TZ_KEEPS_INTEGERS, tz_prepare_integer)},
+    {&tz_cpu_integer_matmul, is_any, TZ_WHEN(TZ_KEEPS_INTEGERS, tz_prepare_integer)},
     {&tz_op_quantize_linear, tz_is_simple_quantization, NULL},
     {&tz_op_dequantize_linear, tz_is_simple_quantization, NULL},
     {&tz_op_dynamic_quantize_linear, is_float, NULL},
-    {&tz_cpu_choose_scale, is_any, tz_prepare_choose_scale},
+    {&tz_cpu_choose_scale, is_any,
+     TZ_WHEN(TZ_WITH(dynamic_quantize_linear), tz_prepare_choose_scale)},
     {&tz_op_max_pool, is_max_pool, NULL},
     {&tz_op_average_pool, is_pool, NULL},
     {&tz_op_global_average_pool, is_image, NULL},
     {&tz_op_global_max_pool, is_image, NULL},
-    {&tz_cpu_max_pool, is_any, tz_prepare_pool},
-    {&tz_cpu_average_pool, is_any, tz_prepare_pool},
-    {&tz_op_softmax, is_softmax, tz_prepare_softmax},
-    {&tz_op_log_softmax, is_softmax, tz_prepare_softmax},
-    {&tz_op_layer_normalization, is_normalization, tz_prepare_normalize},
-    {&tz_op_rms_normalization, is_normalization, tz_prepare_normalize},
-    {&tz_op_attend, is_ranked, tz_prepare_attention},
+    {&tz_cpu_max_pool, is_any, TZ_WHEN(TZ_KEEPS_POOLS, tz_prepare_pool)},
+    {&tz_cpu_average_pool, is_any, TZ_WHEN(TZ_KEEPS_POOLS, tz_prepare_pool)},
+    {&tz_op_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
+    {&tz_op_log_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
+    {&tz_op_layer_normalization, is_normalization, TZ_WHEN(TZ_KEEPS_NORMS, tz_prepare_normalize)},
+    {&tz_op_rms_normalization, is_normalization, TZ_WHEN(TZ_KEEPS_NORMS, tz_prepare_normalize)},
+    {&tz_op_attend, is_ranked, TZ_WHEN(TZ_WITH(attend), tz_prepare_attention)},
 };
 
 static const entry *entry_of(const tz_op *op) {

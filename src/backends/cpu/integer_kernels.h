@@ -56,7 +56,7 @@ typedef struct tz_integer_kernels {
 static inline const tz_integer_kernels *tz_integer_kernels_for(tz_isa isa) {
 #define TZ_IF_CHOSEN(NAME, name, floats)                       \
     extern const tz_integer_kernels tz_integer_kernels_##name; \
-    if (isa == TZ_ISA_##NAME) return &tz_integer_kernels_##name;
+    if (TZ_WITH(isa_##name) && isa == TZ_ISA_##NAME) return &tz_integer_kernels_##name;
     TZ_ISAS(TZ_IF_CHOSEN)
 #undef TZ_IF_CHOSEN
     __builtin_unreachable();

@@ -3,7 +3,7 @@
 #define TZ_BACKENDS_CPU_WORKLOADS_H
 
 #include "backends/cpu/cpu.h"
-#include "backends/cpu/kernels.h"
+#include "backends/cpu/kept.h"
 #include "ops/nn/window.h"
 #include "ops/ops.h"
 #include "passes/fuse.h"

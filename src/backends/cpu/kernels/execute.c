@@ -9,16 +9,16 @@ typedef struct sources {
 
 /* A loop of fixed length over elements that do not depend on each other, which the compiler
  * vectorises in any type. `result` reads a[j], b[j] and c[j]. */
-#define CHUNKS(first_type, other_type, result_type, result)                       \
-    for (int64_t i = 0; i < count; i += TZ_CHUNK_SIZE) {                          \
-        const first_type *a = (const first_type *)s.a.data + (i & s.a.mask);      \
-        const other_type *b = (const other_type *)s.b.data + (i & s.b.mask);      \
-        const other_type *c = (const other_type *)s.c.data + (i & s.c.mask);      \
-        result_type chunk[TZ_CHUNK_SIZE];                                         \
-        (void)b, (void)c;                                                         \
-        for (int j = 0; j < TZ_CHUNK_SIZE; j++) chunk[j] = (result_type)(result); \
-        memcpy((result_type *)to + i, chunk, sizeof chunk);                       \
-    }                                                                             \
+#define CHUNKS(first_type, other_type, result_type, result)                         \
+    for (int64_t i = 0; tz_keeps_opcode(opcode) && i < count; i += TZ_CHUNK_SIZE) { \
+        const first_type *a = (const first_type *)s.a.data + (i & s.a.mask);        \
+        const other_type *b = (const other_type *)s.b.data + (i & s.b.mask);        \
+        const other_type *c = (const other_type *)s.c.data + (i & s.c.mask);        \
+        result_type chunk[TZ_CHUNK_SIZE];                                           \
+        (void)b, (void)c;                                                           \
+        for (int j = 0; j < TZ_CHUNK_SIZE; j++) chunk[j] = (result_type)(result);   \
+        memcpy((result_type *)to + i, chunk, sizeof chunk);                         \
+    }                                                                               \
     break
 
 /* Integers wrap, so their arithmetic is done in the unsigned type. */
@@ -74,6 +74,7 @@ static void on_bool(tz_opcode opcode, sources s, int64_t count, void *to) {
 }
 
 static void choose(size_t size, sources s, int64_t count, void *to) {
+    const tz_opcode opcode = TZ_WHERE;
 #define BLEND(T) CHUNKS(uint8_t, T, T, c[j] ^ ((b[j] ^ c[j]) & -(T)(a[j] != 0)))
     switch (size) {
     case 1: BLEND(uint8_t);
@@ -85,6 +86,7 @@ static void choose(size_t size, sources s, int64_t count, void *to) {
 
 /* Vector code truncates only what fits in int32. */
 static void truncate_floats(tazza_dtype dtype, sources s, int64_t count, void *to) {
+    const tz_opcode opcode = TZ_CAST;
     const float *x = s.a.data;
     int32_t fits = 1;
     for (int64_t i = 0; i < count; i += TZ_CHUNK_SIZE)
@@ -99,6 +101,7 @@ static void truncate_floats(tazza_dtype dtype, sources s, int64_t count, void *t
 }
 
 static void cast(const tz_instruction *instruction, sources s, int64_t count, void *to) {
+    const tz_opcode opcode = TZ_CAST;
 #define CAST(source, S, target, T)                        \
     case TAZZA_##source *TZ_DTYPE_COUNT + TAZZA_##target: \
         CHUNKS(S, S, T, TAZZA_##source == TAZZA_BOOL ? (S)(a[j] != 0) : a[j]);
@@ -110,8 +113,9 @@ static void cast(const tz_instruction *instruction, sources s, int64_t count, vo
 
 #define A tz_vload((const float *)s.a.data + (i & s.a.mask))
 #define B tz_vload((const float *)s.b.data + (i & s.b.mask))
-#define VECTORS(result)                                                               \
-    for (int64_t i = 0; i < count; i += TZ_LANES) tz_vstore((float *)to + i, result); \
+#define VECTORS(result)                                                      \
+    for (int64_t i = 0; tz_keeps_opcode(opcode) && i < count; i += TZ_LANES) \
+        tz_vstore((float *)to + i, result);                                  \
     break
 
 TZ_INLINE tz_vi rescale(tz_vi x, tz_fixed factor) {
@@ -126,7 +130,8 @@ TZ_INLINE tz_vi rescale(tz_vi x, tz_fixed factor) {
 static void on_fixed_point(const tz_instruction *instruction, sources s, int64_t count, void *to) {
     const tz_vi low = tz_vsplat_int(instruction->low), high = tz_vsplat_int(instruction->high);
     const tz_fixed factor = instruction->factor;
-    switch (instruction->opcode) {
+    const tz_opcode opcode = instruction->opcode;
+    switch (opcode) {
     case TZ_RESCALE: VECTORS((tz_vf)rescale((tz_vi)A, factor));
     default: VECTORS((tz_vf)tz_vclamp_int((tz_vi)A, low, high));
     }
@@ -160,6 +165,7 @@ static void dequantize(const tz_instruction *instruction, sources s, int64_t cou
 
 /* The usual constant exponents are as exact, and much quicker, by other means. */
 static void power(sources s, int64_t count, void *to) {
+    const tz_opcode opcode = TZ_POW;
     const float exponent = s.b.mask ? 0 : *(const float *)s.b.data;
     switch (exponent == 2 ? 2 : exponent == 3 ? 3 : 0) {
     case 2: VECTORS((A) * (A));
@@ -171,7 +177,8 @@ static void power(sources s, int64_t count, void *to) {
 static void on_float32(const tz_instruction *instruction, sources s, int64_t count, void *to) {
     const tz_vf alpha = tz_vsplat(instruction->alpha), beta = tz_vsplat(instruction->beta);
     const tz_vf zero = tz_vsplat(0), one = tz_vsplat(1);
-    switch ((tz_opcode)instruction->opcode) {
+    const tz_opcode opcode = instruction->opcode;
+    switch (opcode) {
         COMMON_CASES(float, float);
     case TZ_IS_NAN: CHUNKS(float, float, uint8_t, isnan(a[j]) != 0);
     case TZ_DIV: VECTORS(A / B);
@@ -209,7 +216,7 @@ void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *re
     const tz_opcode opcode = instruction->opcode;
     if (opcode == TZ_WHERE)
         choose(tazza_dtype_size(instruction->type), s, count, to);
-    else if (opcode == TZ_CAST)
+    else if (TZ_WITH(cast) && opcode == TZ_CAST)
         cast(instruction, s, count, to);
     else if (opcode == TZ_QUANTIZE)
         quantize(instruction, s, count, to);

@@ -45,12 +45,6 @@ typedef struct tile {
         statement;                                                                         \
     }
 
-TZ_INLINE tz_vi splat_word(const char *from) {
-    int32_t word = 0;
-    memcpy(&word, from, sizeof word);
-    return tz_vsplat_int(word);
-}
-
 TZ_INLINE void sum(const tz_integer_block *b, tile *t, int64_t row, const bool depthwise,
                    const int rows, const int vectors) {
     tz_vi sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
@@ -65,7 +59,7 @@ TZ_INLINE void sum(const tz_integer_block *b, tile *t, int64_t row, const bool d
                          depthwise
                              ? tz_vdot_low(sums[i][j], tz_vload_bytes(a[i] + k + lane),
                                            tz_vload_int(w + lane))
-                             : tz_vdot(sums[i][j], splat_word(a[i] + k), tz_vload_int(w + lane)))
+                             : tz_vdot(sums[i][j], tz_vload_word(a[i] + k), tz_vload_int(w + lane)))
             w += (int64_t)vectors * TZ_LANES;
         } while ((k += WORD) != end);
         if (tap == last) break;

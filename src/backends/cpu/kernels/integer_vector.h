@@ -1,8 +1,9 @@
 /* What differs between instruction sets in integer arithmetic.
  *
  * tz_vdot adds to each lane the products of the TZ_WORD elements that it holds of `a` and of `b`.
- * tz_vdot_low does so for the low 16 bits alone, where the high ones are zero in `b`.
- * tz_vmul_high gives (a * b + addend) >> shift from 64 bits, for a shift of 31 or 32. */
+ * `a` is from tz_vload_word. tz_vdot_low multiplies what tz_vload_bytes gives by the low 16 bits of
+ * `b`, whose high ones are zero. tz_vmul_high gives (a * b + addend) >> shift from 64 bits, for a
+ * shift of 31 or 32. */
 #ifndef TZ_BACKENDS_CPU_KERNELS_INTEGER_VECTOR_H
 #define TZ_BACKENDS_CPU_KERNELS_INTEGER_VECTOR_H
 
@@ -14,11 +15,26 @@
 #define TZ_WORD 2
 #endif
 
+#ifdef TZ_TARGET_neon
+typedef uint8x8_t tz_vlane_bytes; /* its shortest register */
+#else
 typedef uint8_t tz_vlane_bytes __attribute__((vector_size(TZ_LANES)));
+#endif
 
 TZ_INLINE tz_vi tz_vsplat_int(int32_t x) { return x - (tz_vi){0}; }
 TZ_INLINE tz_vi tz_vload_int(const void *from) { return (tz_vi)tz_vload(from); }
 TZ_INLINE tz_vi tz_vadd_int(tz_vi a, tz_vi b) { return (tz_vi)((tz_vu)a + (tz_vu)b); }
+
+TZ_INLINE tz_vi tz_vload_word(const char *from) {
+    typedef int32_t __attribute__((aligned(1), may_alias)) word;
+#ifdef TZ_TARGET_neon
+    tz_vi v; /* It multiplies by one lane. GCC 12 would spend instructions on the others. */
+    __asm__("ldr %s0, %1" : "=w"(v) : "m"(*(const word *)from));
+    return v;
+#else
+    return tz_vsplat_int(*(const word *)from);
+#endif
+}
 
 #if defined(TZ_TARGET_avx512)
 
@@ -92,17 +108,22 @@ TZ_INLINE tz_vi tz_vlow_half(tz_vi v) { return (tz_vi)((tz_vu)v << 16) >> 16; }
 
 TZ_INLINE tz_vi tz_vdot(tz_vi sums, tz_vi a, tz_vi b) {
 #if defined(TZ_TARGET_neondot)
-    return vdotq_s32(sums, (int8x16_t)a, (int8x16_t)b);
+    return vdotq_laneq_s32(sums, (int8x16_t)b, (int8x16_t)a, 0);
 #elif defined(TZ_TARGET_neon)
-    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
-    return vaddq_s32(sums,
-                     vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+    /* The rows of a tile share this sorting of the halves of `b`. */
+    const uint8x16_t order = {0, 1, 4, 5, 8, 9, 12, 13, 2, 3, 6, 7, 10, 11, 14, 15};
+    const int16x8_t x = (int16x8_t)a, y = (int16x8_t)vqtbl1q_s8((int8x16_t)b, order);
+    return vmlal_high_laneq_s16(vmlal_laneq_s16(sums, vget_low_s16(y), x, 0), y, x, 1);
 #else
     return tz_vadd_int(sums, tz_vlow_half(a) * tz_vlow_half(b) + (a >> 16) * (b >> 16));
 #endif
 }
 TZ_INLINE tz_vi tz_vdot_low(tz_vi sums, tz_vi a, tz_vi b) {
+#ifdef TZ_TARGET_neon
+    return vmlal_s16(sums, vget_low_s16((int16x8_t)a), vmovn_s32(b));
+#else
     return tz_vadd_int(sums, a * tz_vlow_half(b));
+#endif
 }
 TZ_INLINE tz_vi tz_vmul_high(tz_vi a, tz_vi b, int64_t addend, const int shift) {
 #ifdef TZ_TARGET_neon
@@ -128,13 +149,17 @@ TZ_INLINE tz_vi tz_vload_bytes(const char *from) {
 #ifdef TZ_TARGET_neon
     uint32_t word = 0;
     memcpy(&word, from, sizeof word);
-    return (tz_vi)vmovl_u16(vget_low_u16(vmovl_u8(vcreate_u8(word))));
+    return (tz_vi)vmovl_u8(vcreate_u8(word)); /* only as far as tz_vdot_low needs: 16 bits */
 #else
     return (tz_vi){(uint8_t)from[0], (uint8_t)from[1], (uint8_t)from[2], (uint8_t)from[3]};
 #endif
 }
 TZ_INLINE tz_vlane_bytes tz_vlow_bytes(tz_vi v) {
+#ifdef TZ_TARGET_neon
+    return vqtbl1_u8((uint8x16_t)v, (uint8x8_t){0, 4, 8, 12});
+#else
     return __builtin_convertvector(v, tz_vlane_bytes);
+#endif
 }
 
 #endif
@@ -148,11 +173,13 @@ TZ_INLINE tz_vlane_bytes tz_vround_to_bytes(tz_vf v) {
 /* A byte for each lane, or what is `left` of a row. */
 TZ_INLINE void tz_vstore_bytes(char *to, int64_t left, tz_vlane_bytes v) {
     if (left >= TZ_LANES) {
-        memcpy(to, &v, sizeof v);
+        memcpy(to, &v, TZ_LANES);
         return;
     }
 #ifdef TZ_TARGET_avx512
     _mm_mask_storeu_epi8(to, (__mmask16)((1U << left) - 1), (__m128i)v);
+#elif defined(TZ_TARGET_neon)
+    TZ_UNROLL for (int i = 0; i < TZ_LANES - 1; i++) if (i < left) to[i] = (char)v[i];
 #else
     for (int i = 0; i < left; i++) to[i] = (char)v[i];
 #endif

@@ -2,21 +2,28 @@
 #ifndef TZ_BACKENDS_CPU_KERNELS_TABLE_H
 #define TZ_BACKENDS_CPU_KERNELS_TABLE_H
 
+#include "backends/cpu/kept.h"
 #include "backends/cpu/kernels/vector_math.h"
 
+/* X(name, whether a small build keeps it) */
 // clang-format off
 #define TZ_KERNEL_NAMES(X) \
-    X(tile) X(dots) X(transpose) X(pack_rows) X(depthwise) X(pool) X(evaluate) X(softmax) X(log_softmax) \
-    X(normalize) X(reduce) X(widen_range) \
-    X(winograd_filter) X(winograd_input) X(winograd_output)
+    X(tile, TZ_KEEPS_PRODUCTS) X(dots, TZ_KEEPS_PRODUCTS) X(pack_rows, TZ_KEEPS_PRODUCTS) \
+    X(depthwise, TZ_WITH(conv)) X(pool, TZ_KEEPS_POOLS) X(evaluate, true) X(transpose, true) \
+    X(softmax, TZ_KEEPS_SOFTMAX) X(log_softmax, TZ_WITH(log_softmax)) X(normalize, TZ_KEEPS_NORMS) \
+    X(reduce, TZ_KEEPS_REDUCTIONS) X(winograd_filter, TZ_WITH(conv)) \
+    X(winograd_input, TZ_WITH(conv)) X(winograd_output, TZ_WITH(conv)) \
+    X(widen_range, TZ_WITH(dynamic_quantize_linear))
 #ifdef TZ_TARGET_avx512
-#define TZ_PAIR_KERNEL_NAMES(X) X(tile_of_pairs) X(pair_along) X(pair_across)
+#define TZ_PAIR_KERNEL_NAMES(X) \
+    X(tile_of_pairs, TZ_KEEPS_PRODUCTS) X(pair_along, TZ_KEEPS_PRODUCTS) \
+    X(pair_across, TZ_KEEPS_PRODUCTS)
 #else
 #define TZ_PAIR_KERNEL_NAMES(X)
 #endif
 // clang-format on
 
-#define TZ_DECLARE_KERNEL(name) __typeof__(*((tz_kernels *)0)->name) TZ_ISA(tz_##name);
+#define TZ_DECLARE_KERNEL(name, kept) __typeof__(*((tz_kernels *)0)->name) TZ_ISA(tz_##name);
 TZ_KERNEL_NAMES(TZ_DECLARE_KERNEL)
 TZ_PAIR_KERNEL_NAMES(TZ_DECLARE_KERNEL)
 

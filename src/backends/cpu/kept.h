@@ -1,0 +1,39 @@
+/* The parts of this back end that the operators of a small build call for. In any other build,
+ * all of these are true. */
+#ifndef TZ_BACKENDS_CPU_KEPT_H
+#define TZ_BACKENDS_CPU_KEPT_H
+
+#include "backends/cpu/kernels.h"
+
+enum {
+    TZ_KEEPS_PRODUCTS = TZ_WITH(matmul) | TZ_WITH(conv) | TZ_WITH(attend),
+    TZ_KEEPS_INTEGERS = TZ_WITH(matmul_integer) | TZ_WITH(conv_integer),
+    TZ_KEEPS_POOLS = TZ_WITH(max_pool) | TZ_WITH(average_pool),
+    TZ_KEEPS_SOFTMAX = TZ_WITH(softmax) | TZ_WITH(log_softmax) | TZ_WITH(attend),
+    TZ_KEEPS_NORMS = TZ_WITH(layer_normalization) | TZ_WITH(rms_normalization),
+    TZ_KEEPS_REDUCTIONS = TZ_WITH(reduce_sum) | TZ_WITH(reduce_mean) | TZ_WITH(reduce_max) |
+                          TZ_WITH(reduce_min) | TZ_WITH(reduce_prod),
+};
+
+/* Instructions that go when an operator does: X(opcode, operator). Others always stay. */
+// clang-format off
+#define TZ_OPTIONAL_OPCODES(X) \
+    X(WHERE, where) X(CAST, cast) X(AND, and) X(OR, or) X(XOR, xor) X(NOT, not) X(ADD, add) \
+    X(SUB, sub) X(MUL, mul) X(MIN, min) X(MAX, max) X(NEG, neg) X(ABS, abs) X(EQUAL, equal) \
+    X(LESS, less) X(LESS_OR_EQUAL, less_or_equal) X(GREATER, greater) \
+    X(GREATER_OR_EQUAL, greater_or_equal) X(DIV, div) X(SQRT, sqrt) X(POW, pow) \
+    X(RECIPROCAL, reciprocal) X(EXP, exp) X(LOG, log) X(TANH, tanh) X(ERF, erf) \
+    X(SIGMOID, sigmoid) X(LEAKY_RELU, leaky_relu) X(PRELU, prelu) X(HARD_SIGMOID, hard_sigmoid) \
+    X(HARD_SWISH, hard_swish) X(GELU, gelu) X(GELU_TANH, gelu) X(FLOOR, floor) X(CEIL, ceil) \
+    X(ROUND, round) X(SIN, sin) X(COS, cos) X(IS_NAN, is_nan)
+// clang-format on
+
+/* Under a `case`, the compiler knows the answer. */
+static inline __attribute__((always_inline)) bool tz_keeps_opcode(tz_opcode opcode) {
+#define TZ_IF_DROPPED(OPCODE, op) | (uint64_t)!TZ_WITH(op) << TZ_##OPCODE
+    const uint64_t dropped = 0 TZ_OPTIONAL_OPCODES(TZ_IF_DROPPED);
+#undef TZ_IF_DROPPED
+    return opcode >= 64 || !(dropped >> opcode & 1);
+}
+
+#endif
