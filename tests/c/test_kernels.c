@@ -205,6 +205,15 @@ static const char *quantize_case(dice *d) {
                 PICK(d, "z", "_"), type);
 }
 
+static const char *winograd_rows_case(dice *d) {
+    const int rank = roll(d, 1, 2), taps = roll(d, 3 + rank, rank == 1 ? 14 : 6);
+    window w =
+        draw_window(d, rank, rank == 1 ? 100 : 14, rank == 1 ? 400 : 24, taps, 1, roll(d, 0, 1));
+    if (rank == 1 && roll(d, 0, 3) == 0) w = (window){"90,1", "86,1", "5,1", "1,1", ""};
+    return convolution(d, w, 1, roll(d, 3 - rank, 5 - 2 * rank) * 16 + roll(d, 0, 9),
+                       roll(d, 24, 70), ":");
+}
+
 static const char *pool_case(dice *d) {
     window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
@@ -519,6 +528,7 @@ int main(void) {
         FAMILY(integer, 300),
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},
+        FAMILY(winograd_rows, 40),
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

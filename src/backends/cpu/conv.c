@@ -26,6 +26,12 @@ bool tz_is_all_ones(const tz_node *conv, const char *name) {
     return count == 0;
 }
 
+bool tz_is_whole(const tz_data *filters) {
+    for (int64_t i = 0; i < filters->count; i++)
+        if (tz_get_f64(filters, i) != (double)tz_get_i64(filters, i)) return false;
+    return true;
+}
+
 typedef struct direct {
     tz_gemm gemm;
     /* A padded copy of the image spares the tiles all checks of bounds. Negative if not needed. */
@@ -196,6 +202,7 @@ tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node 
     conv->groups = tz_attr_int(tz_anchor(node), "group");
     const tz_kernel *kernel = tz_choose_depthwise(arena, host, node, conv);
     if (!kernel) kernel = tz_choose_winograd(arena, host, node, conv);
+    if (!kernel) kernel = tz_choose_winograd_rows(arena, host, node, conv);
     if (!kernel) kernel = choose_direct(arena, host, node, conv);
     return (tz_workload){.kernel = kernel,
                          .state = conv,

@@ -7,7 +7,7 @@
 typedef struct tz_conv {
     tz_epilogue epilogue;
     int64_t groups;
-    bool by_dots, in_pairs;
+    bool by_dots, in_pairs, is_column;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
 } tz_conv;
 
@@ -17,9 +17,12 @@ tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogu
 /* Of a list of strides or dilations, which may be absent. */
 bool tz_is_all_ones(const tz_node *conv, const char *name);
 
+/* Whole numbers give exact sums by the direct method, which quantised models may rely on. */
+bool tz_is_whole(const tz_data *filters);
+
 /* Fills conv->weights and returns the kernel, or returns NULL if the algorithm does not suit. */
 typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,
                                     tz_conv *conv);
-tz_chooser tz_choose_depthwise, tz_choose_winograd;
+tz_chooser tz_choose_depthwise, tz_choose_winograd, tz_choose_winograd_rows;
 
 #endif

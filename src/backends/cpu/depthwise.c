@@ -11,12 +11,9 @@ static void plan(tz_step *step, tz_arena *arena) {
     depthwise *d = TZ_NEW(arena, depthwise, 1);
     const tz_window window = tz_conv_plan(step, arena, &d->epilogue);
     d->sweep = tz_sweep_of(&window, step->call.in[1]->dims[0]);
-    tz_sweep *s = &d->sweep;
-    if (s->input[1] == 1 && s->output[1] == 1 && s->kernel[1] == 1 &&
-        !s->pad_begin[1]) /* a column lies as a row does */
-        *s = (tz_sweep){s->channels,          {1, s->input[0]},  {1, s->output[0]},
-                        {1, s->kernel[0]},    {1, s->stride[0]}, {1, s->dilation[0]},
-                        {0, s->pad_begin[0]}, {0, s->pad_end[0]}};
+    const tz_sweep *s = &d->sweep;
+    if (s->input[1] == 1 && s->output[1] == 1 && s->kernel[1] == 1 && !s->pad_begin[1])
+        d->sweep = tz_sweep_turned(s);
     /* The quick kernel needs one whole vector. */
     const tz_isa isa = step->host->isa;
     d->kernels =

@@ -10,6 +10,7 @@
 enum {
     TZ_TILE_ROWS = 6,
     TZ_MAX_ADDENDS = 3,
+    TZ_ROW_POINTS = 8,
     TZ_BLOCK = 512,    /* the most elements that an expression evaluates at once */
     TZ_REGISTERS = 20, /* blocks that it may hold */
 };
@@ -169,6 +170,12 @@ typedef struct tz_kernels {
     void (*winograd_output)(const float *points, int64_t step, int64_t channels,
                             const int64_t pixels[2], int64_t width, int64_t pitch, float *out,
                             const tz_finish *finish);
+    /* The same along one axis, from TZ_ROW_POINTS pixels, each NULL if it is outside the image. Of
+     * a tile's `outputs` the first `written` are stored, `dilation` pixels apart. */
+    void (*row_input)(int64_t channels, const float *const *pixels, float *points, int64_t step);
+    void (*row_output)(const float *points, int64_t step, int64_t channels, int outputs,
+                       int written, int64_t dilation, int64_t pitch, float *out,
+                       const tz_finish *finish);
     /* Only where tz_has_bfloat16. A tile whose A and B are pairs; making pairs of neighbours in
      * dense rows; and of the elements of two rows, the second of which may be NULL for zeros. */
     void (*tile_of_pairs)(const tz_tile *tile);

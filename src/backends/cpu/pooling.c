@@ -15,6 +15,12 @@ tz_sweep tz_sweep_of(const tz_window *w, int64_t channels) {
     return s;
 }
 
+tz_sweep tz_sweep_turned(const tz_sweep *s) {
+    return (tz_sweep){s->channels,          {1, s->input[0]},  {1, s->output[0]},
+                      {1, s->kernel[0]},    {1, s->stride[0]}, {1, s->dilation[0]},
+                      {0, s->pad_begin[0]}, {0, s->pad_end[0]}};
+}
+
 static void plan(tz_step *step, tz_arena *arena) {
     const tz_data *x = step->call.in[0];
     const tz_window window = tz_window_resolve(step->call.node, x->rank - 2, x->dims + 1, NULL);

@@ -164,13 +164,6 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
     }
 }
 
-/* Whole numbers give exact sums by the direct method, which quantised models may rely on. */
-static bool is_whole(const tz_data *filters) {
-    for (int64_t i = 0; i < filters->count; i++)
-        if (tz_get_f64(filters, i) != (double)tz_get_i64(filters, i)) return false;
-    return true;
-}
-
 /* On a few tiles, reading the larger weights takes longer than the multiplications that are saved.
  * If the image's size is open, wide layers are taken to be the deep ones, whose images are small.
  */
@@ -194,7 +187,7 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
     if (tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS ||
         !tz_is_all_ones(anchor, "strides") || !tz_is_all_ones(anchor, "dilations"))
         return NULL;
-    if (!pays(anchor->outputs[0]->fact, filters) || is_whole(filters)) return NULL;
+    if (!pays(anchor->outputs[0]->fact, filters) || tz_is_whole(filters)) return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);
     float *packed = tz_weights_create(arena, POINTS * filters->dims[1] *
                                                  tz_packed_width(kernels, filters->dims[0]));

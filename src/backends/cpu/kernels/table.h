@@ -13,7 +13,8 @@
     X(softmax, TZ_KEEPS_SOFTMAX) X(log_softmax, TZ_WITH(log_softmax)) X(normalize, TZ_KEEPS_NORMS) \
     X(reduce, TZ_KEEPS_REDUCTIONS) X(winograd_filter, TZ_WITH(conv)) \
     X(winograd_input, TZ_WITH(conv)) X(winograd_output, TZ_WITH(conv)) \
-    X(widen_range, TZ_WITH(dynamic_quantize_linear))
+    X(widen_range, TZ_WITH(dynamic_quantize_linear)) X(row_input, TZ_WITH(conv)) \
+    X(row_output, TZ_WITH(conv))
 #ifdef TZ_TARGET_avx512
 #define TZ_PAIR_KERNEL_NAMES(X) \
     X(tile_of_pairs, TZ_KEEPS_PRODUCTS) X(pair_along, TZ_KEEPS_PRODUCTS) \
