@@ -6,6 +6,7 @@
 #   make test [ARGS="-k conv"]    the C and Python tests
 #   make bench [ARGS=--help]      compare with ONNX Runtime and OpenVINO
 #   make bench-expr               compare expressions with NumPy, numexpr and plain C
+#   make bench-tflite             compare TFLite models with LiteRT
 #   make python                   the package, to import with PYTHONPATH=build/python
 #   make lint, make format, make sanitize, make clean
 #   make install [PREFIX=/usr/local] [DESTDIR=]
@@ -21,7 +22,7 @@ CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 export PYTHON
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo classify test bench bench-expr python lint format sanitize install clean
+.PHONY: all demo classify test bench bench-expr bench-tflite python lint format sanitize install clean
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -50,6 +51,9 @@ test: packages-build packages-test .venv/test.txt
 
 bench: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/versus.py $(ARGS)
+
+bench-tflite: python .venv/bench.txt
+	$(WITH_TAZZA) .venv/bin/python bench/tflite.py $(ARGS)
 
 bench-expr: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/expressions.py $(ARGS)
