@@ -147,7 +147,7 @@ static const char *requantization(dice *d, const char *column, int terms) {
     const int low = roll(d, 0, 1) ? lowest : zero, high = roll(d, 0, 2) ? lowest + 255 : zero;
     const char *factors = TEXT("[%s]:%.9g,%.9g,%s", PICK(d, column, column, ""), unit, unit * 2.7,
                                PICK(d, "0.0078125", "0.0078125", "0.3", "0.5", "1.7", "0", "1e-9"));
-    const char *biased = TEXT("B = int32[%s]:-900,17,4000,-1,0; s = %s;", column,
+    const char *biased = TEXT("B = int32[%s]:-900,17,4000,-1,0,-1073741824,12; s = %s;", column,
                               PICK(d, "Add(h,B)", "Add(B,h)", "Identity(h)"));
     const char *type = PICK(d, "int32", "int32", "float32");
     const char *scaled =
@@ -185,15 +185,19 @@ static const char *integer_case(dice *d) {
 
 /* The steps of integer sums and products, and of quantising floats. */
 static const char *fixed_point_case(dice *d) {
-    return TEXT("x = %s[%d]; a = Cast(x) to=6; M = int32[]:%s; b = Mul(a,M); F = float64[]:%s; "
-                "c = tazza.Rescale(b,F); L = int32[]:-70; v = Clip(c,L); y = Cast(v) to=%s; "
-                "r = float32[40]; s = Mul(r,%s); t = Cast(s) to=%s; "
+    const char *sum =
+        TEXT("x = %s[%d]; a = Cast(x) to=6; Z = int32[]:-7; e = Sub(a,Z); M = int32[]:%s; b = "
+             "Mul(e,M); F = float64[]:%s; "
+             "c = tazza.Rescale(b,F); u = Add(c,a); G = float64[]:%s; g = tazza.Rescale(u,G); h = "
+             "Add(g,Z); "
+             "L = int32[]:%s; H = int32[]:120; v = Clip(h,L,H); y = Cast(v) to=%s;",
+             PICK(d, "int8", "uint8", "int16"), size_up_to(d, 600),
+             PICK(d, "1", "1048576", "16777215", "-16777216"),
+             PICK(d, "0.5", "0.25", "-0.125", "0.99999", "3.3", "1e-7", "0.0123", "0"),
+             PICK(d, "0.5", "0.3", "2e-6"), PICK(d, "0", "-70"), PICK(d, "2", "3", "5"));
+    return TEXT("%s r = float32[40]; s = Mul(r,%s); t = Cast(s) to=%s; "
                 "i = int8[1,3,5,4]; o = MaxPool(i) kernel_shape=[2,2] pads=[1,0,0,1]; > c,y,t,o",
-                PICK(d, "int8", "uint8", "int16"), size_up_to(d, 600),
-                PICK(d, "1", "1048576", "16777215", "-16777216"),
-                PICK(d, "0.5", "0.25", "-0.125", "0.99999", "3.3", "1e-7", "0.0123", "0"),
-                PICK(d, "2", "3", "5"), PICK(d, "100.0", "70000.0", "1e10"),
-                PICK(d, "2", "3", "5", "6"));
+                sum, PICK(d, "100.0", "70000.0", "1e10"), PICK(d, "2", "3", "5", "6"));
 }
 
 static const char *quantize_case(dice *d) {

@@ -22,6 +22,7 @@ static const struct {
     {&tz_op_greater_or_equal, TZ_GREATER_OR_EQUAL}, {&tz_op_and, TZ_AND}, {&tz_op_or, TZ_OR},
     {&tz_op_xor, TZ_XOR}, {&tz_op_not, TZ_NOT}, {&tz_op_is_nan, TZ_IS_NAN},
     {&tz_cpu_quantize, TZ_QUANTIZE}, {&tz_cpu_dequantize, TZ_DEQUANTIZE},
+    {&tz_cpu_rescale, TZ_RESCALE},
 };
 // clang-format on
 
@@ -108,12 +109,11 @@ static bool takes_constants(const tz_node *fused, const tz_node *node, tz_instru
         made->beta = (float)number_of(fused, node->inputs[2], NAN);
         return !isnan(made->alpha) && !isnan(made->beta);
     }
-    if (node->op == &tz_op_rescale) {
-        const double factor = number_of(fused, node->inputs[1], NAN);
-        if (isnan(factor) || node->inputs[0]->fact->dtype != TAZZA_INT32 ||
-            !tz_attr_is(node, "rounding", "twice"))
-            return false;
-        made->opcode = TZ_RESCALE, made->factor = tz_fixed_of(factor);
+    if (made->opcode == TZ_RESCALE) {
+#define FIELD(name) (int32_t) tz_attr_int(node, #name)
+        made->rescaling =
+            (tz_rescaling){FIELD(less), FIELD(times), {FIELD(mantissa), FIELD(exponent)},
+                           FIELD(zero), FIELD(low),   FIELD(high)};
         return true;
     }
     return tz_clamp_bounds(fused, node, &made->alpha, &made->beta);

@@ -17,6 +17,9 @@ tz_value *tz_lower_integer(tz_lowering *l, const tz_node *node, tz_value *image)
 /* A rule: makes the steps from those sums to bytes or floats the work of the same node. */
 bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering);
 
+/* A later rule: makes tz_cpu_rescale of each Rescale by one factor, with its neighbours. */
+bool tz_absorb_rescaling(tz_builder *b, tz_node *node, void *lowering);
+
 /* Whether a QuantizeLinear or DequantizeLinear is between bytes and float32, with one scale. */
 bool tz_is_simple_quantization(const tz_node *node);
 tz_value *tz_lower_quantization(tz_lowering *l, const tz_node *node);

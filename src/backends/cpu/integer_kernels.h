@@ -17,7 +17,7 @@ typedef enum tz_outcome {
 } tz_outcome;
 
 /* The numbers that each column has. A sum starts at its offset, and loses its row's sum times its
- * weights' zero. It is rescaled as (((sum << left) * factor >> 32, rounded) + half) >> right, less
+ * weights' zero. It is rescaled as (((sum << left) * factor >> 31, rounded) + half) >> right, less
  * one before that last shift if it is negative and `ties` is all ones. */
 typedef struct tz_terms {
     int32_t *offset, *weight_zero, *factor, *left, *half, *ties, *right;

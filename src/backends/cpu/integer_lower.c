@@ -5,6 +5,8 @@
 #include "ops/quant/rescale.h"
 #include "passes/match.h"
 
+static bool is_byte(tazza_dtype dtype) { return dtype == TAZZA_INT8 || dtype == TAZZA_UINT8; }
+
 static bool is_per_column(const tz_data *parameter, int64_t columns) {
     return parameter &&
            (parameter->count == 1 ||
@@ -70,16 +72,21 @@ static bool match_sums(chain *c, tz_value *value) {
     return is_per_column(c->bias, columns_of(c->product));
 }
 
-/* The kernels double a sum, and shift it left for a factor of one or more. */
+/* Whether the kernels can add the half that rounds a sum, without overflow. */
 static bool has_headroom(const chain *c) {
-    const tz_data *factors = c->factor, *bias = c->bias;
-    const int64_t terms = c->product->inputs[TZ_WEIGHTS]->constant->count / columns_of(c->product);
-    double most = 0;
-    int exponent = 0;
-    for (int64_t i = 0; i < bias->count; i++) most = fmax(most, fabs(tz_get_f64(bias, i)));
-    for (int64_t i = 0; i < factors->count; i++)
-        exponent = (int)tz_max(exponent, tz_fixed_of(tz_get_f64(factors, i)).exponent);
-    return ldexp(most + (double)terms * UINT8_MAX * UINT8_MAX, exponent) < 0x1p30;
+    const int64_t columns = columns_of(c->product);
+    const int64_t terms = c->product->inputs[TZ_WEIGHTS]->constant->count / columns;
+    for (int64_t j = 0; j < columns; j++) {
+        const tz_fixed factor = tz_fixed_of(tz_get_f64(c->factor, j % c->factor->count));
+        const double most =
+            fabs(tz_get_f64(c->bias, j % c->bias->count)) + (double)terms * UINT8_MAX * UINT8_MAX;
+        if (factor.exponent < 0 &&
+            ldexp(fmin(most, 0x1p31) * factor.mantissa, -31) + ldexp(1, -factor.exponent - 1) >=
+                INT32_MAX)
+            return false;
+        if (factor.exponent > 0 && ldexp(most, factor.exponent) >= INT32_MAX) return false;
+    }
+    return true;
 }
 
 static bool match_factor(chain *c, tz_value *value) {
@@ -91,28 +98,35 @@ static bool match_factor(chain *c, tz_value *value) {
         if (!c->factor || !c->product) return false;
         c->bias = c->product->inputs[TZ_BIAS]->constant;
     } else {
-        const tz_node *rescale = value->producer;
+        const tz_node *rescale = tz_made_by(value, &tz_op_rescale);
         c->factor = tz_step_back(&value, &tz_op_rescale);
-        if (!c->factor || !tz_attr_is(rescale, "rounding", "twice") || !match_sums(c, value) ||
-            !has_headroom(c))
+        if (!c->factor || !tz_attr_is(rescale, "rounding", "twice") || !match_sums(c, value))
             return false;
     }
     const tz_data *factors = c->factor;
     for (int64_t i = 0; i < factors->count; i++)
         if (!isfinite(tz_get_f64(factors, i)) || tz_get_f64(factors, i) < 0) return false;
-    return is_per_column(factors, columns_of(c->product));
+    return is_per_column(factors, columns_of(c->product)) && (round || has_headroom(c));
 }
 
-static bool match_bytes(chain *c, tz_value *value, tazza_dtype dtype) {
+/* Steps back over adding a zero and clamping to bytes; NULL unless that is what gave `value`. */
+static tz_value *match_clamp(chain *c, tz_value *value, tazza_dtype dtype) {
     const tz_node *clip = tz_solely_made_by(value, &tz_op_clip);
-    if (!clip) return false;
+    if (!clip || !is_byte(dtype)) return NULL;
     c->low = byte_of(tz_constant_of(tz_input(clip, 1)));
     c->high = byte_of(tz_constant_of(tz_input(clip, 2)));
     value = clip->inputs[0];
     const tz_data *zero = tz_step_back(&value, &tz_op_add);
     c->zero = zero ? byte_of(zero) : 0;
-    return c->low >= tz_dtype_lowest(dtype) && c->low <= c->high &&
-           c->high <= tz_dtype_highest(dtype) && !isnan(c->zero) && match_factor(c, value);
+    const bool fits =
+        c->low >= tz_dtype_lowest(dtype) && c->low <= c->high && c->high <= tz_dtype_highest(dtype);
+    return fits && !isnan(c->zero) ? value : NULL;
+}
+
+static void set_clamp(tz_arena *arena, tz_node *node, const chain *c) {
+    set_int(arena, node, "low", (int64_t)c->low);
+    set_int(arena, node, "high", (int64_t)c->high);
+    set_int(arena, node, "zero", (int64_t)c->zero);
 }
 
 bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering) {
@@ -120,8 +134,8 @@ bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering) {
         return false;
     const tz_fact *result = node->outputs[0]->fact;
     chain c = {0};
-    const bool to_bytes = result->dtype == TAZZA_INT8 || result->dtype == TAZZA_UINT8;
-    if (to_bytes ? !match_bytes(&c, node->inputs[0], result->dtype)
+    const bool to_bytes = is_byte(result->dtype);
+    if (to_bytes ? !match_factor(&c, match_clamp(&c, node->inputs[0], result->dtype))
                  : result->dtype != TAZZA_FLOAT32 || !match_sums(&c, node->inputs[0]))
         return false;
     if (result->rank == TZ_UNKNOWN || result->rank != c.product->outputs[0]->fact->rank)
@@ -133,8 +147,54 @@ bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering) {
     const tz_attr to = {.name = "to", .type = TZ_ATTR_INT, .i = result->dtype};
     b->origin = c.product->origin;
     tz_node *whole = tz_emit_like(lowering, c.product->op, c.product, inputs, 1, &to);
-    set_int(b->arena, whole, "low", (int64_t)c.low);
-    set_int(b->arena, whole, "high", (int64_t)c.high);
-    set_int(b->arena, whole, "zero", (int64_t)c.zero);
+    set_clamp(b->arena, whole, &c);
+    return tz_become(node, whole->outputs[0]);
+}
+
+/* ---- Rescaling apart from products ---- */
+
+/* Steps back over an operator with one constant number, which it gives. */
+static int64_t number_before(tz_value **value, const tz_op *op, int64_t otherwise) {
+    tz_value *before = *value;
+    const tz_data *number = tz_step_back(&before, op);
+    if (!number || number->rank) return otherwise;
+    *value = before;
+    return tz_get_i64(number, 0);
+}
+
+static bool absorb_inputs(tz_lowering *l, const tz_node *node) {
+    tz_value *x = node->inputs[0];
+    const tz_data *factor = tz_constant_of(node->inputs[1]);
+    if (!factor || factor->rank || x->fact->dtype != TAZZA_INT32 ||
+        !tz_attr_is(node, "rounding", "twice"))
+        return false;
+    const int64_t times = number_before(&x, &tz_op_mul, 1), less = number_before(&x, &tz_op_sub, 0);
+    const tz_node *cast = tz_made_by(x, &tz_op_cast);
+    if (cast && is_byte(cast->inputs[0]->fact->dtype)) x = cast->inputs[0];
+    const tz_attr to = {.name = "to", .type = TZ_ATTR_INT, .i = TAZZA_INT32};
+    tz_node *whole = tz_emit_like(l, &tz_cpu_rescale, NULL, TZ_IN(x), 1, &to);
+    const tz_fixed fixed = tz_fixed_of(tz_get_f64(factor, 0));
+    set_int(l->b->arena, whole, "less", less);
+    set_int(l->b->arena, whole, "times", times);
+    set_int(l->b->arena, whole, "mantissa", fixed.mantissa);
+    set_int(l->b->arena, whole, "exponent", fixed.exponent);
+    return tz_become(node, whole->outputs[0]);
+}
+
+bool tz_absorb_rescaling(tz_builder *b, tz_node *node, void *lowering) {
+    if (node->backend && node->backend != &tz_backend_cpu) return false;
+    if (node->op == &tz_op_rescale) return absorb_inputs(lowering, node);
+    if (node->op != &tz_op_cast) return false;
+    const tz_fact *result = node->outputs[0]->fact;
+    chain c = {0};
+    const tz_node *rescale =
+        tz_solely_made_by(match_clamp(&c, node->inputs[0], result->dtype), &tz_cpu_rescale);
+    if (!rescale || rescale->outputs[0]->fact->dtype != TAZZA_INT32 || result->rank == TZ_UNKNOWN ||
+        result->rank != rescale->outputs[0]->fact->rank)
+        return false;
+    const tz_attr to = {.name = "to", .type = TZ_ATTR_INT, .i = result->dtype};
+    tz_node *whole =
+        tz_emit_like(lowering, rescale->op, rescale, TZ_IN(rescale->inputs[0]), 1, &to);
+    set_clamp(b->arena, whole, &c);
     return tz_become(node, whole->outputs[0]);
 }

@@ -113,7 +113,7 @@ static void set_factors(tz_integer_weights *w, const tz_data *factors) {
     for (int64_t j = 0; j < count; j++) {
         const tz_fixed factor = tz_fixed_of(tz_get_f64(factors, j * step));
         t->factor[j] = factor.mantissa;
-        t->left[j] = (int32_t)tz_max(factor.exponent, 0) + 1;
+        t->left[j] = (int32_t)tz_max(factor.exponent, 0);
         t->right[j] = (int32_t)tz_max(-factor.exponent - upper, 0);
         t->half[j] = (int32_t)(1U << t->right[j] >> 1);
         t->ties[j] = -(t->right[j] > 0);

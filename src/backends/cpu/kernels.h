@@ -61,7 +61,7 @@ typedef enum tz_opcode {
     TZ_LOAD,      /* its first source is an operand, not a register */
     TZ_REFERENCE, /* the node's reference kernel, for all that has no code of its own */
     TZ_WHERE, TZ_CAST,
-    /* On int32, with constants in the instruction. */
+    /* On integers, with constants in the instruction. */
     TZ_RESCALE, TZ_CLIP_INTEGER,
     /* Between float32 and bytes, by one scale and zero: two more sources, or else alpha and beta. */
     TZ_QUANTIZE, TZ_DEQUANTIZE,
@@ -93,6 +93,14 @@ typedef enum tz_opcode {
 
 enum { TZ_MAX_SOURCES = 3, TZ_NO_REGISTER = TZ_REGISTERS };
 
+/* From bytes or int32: (x - less) * times, by the factor. A result in bytes then gets its zero, and
+ * is clamped. */
+typedef struct tz_rescaling {
+    int32_t less, times;
+    tz_fixed factor;
+    int32_t zero, low, high;
+} tz_rescaling;
+
 /* A register holds a block of elements, in their own type. */
 typedef struct tz_instruction {
     uint8_t opcode, to, from[TZ_MAX_SOURCES];
@@ -104,7 +112,7 @@ typedef struct tz_instruction {
         struct {
             int32_t low, high;
         };
-        tz_fixed factor;
+        tz_rescaling rescaling;
     };
     const tz_node *node; /* for TZ_REFERENCE */
 } tz_instruction;

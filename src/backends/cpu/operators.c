@@ -98,3 +98,7 @@ const tz_op tz_cpu_choose_scale = {.name = "cpu.ChooseScale",
                                    .schema = "(x: float32) -> (scale: float32, zero: float32)",
                                    .flags = TZ_OP_ANY_RANK,
                                    .infer = choose_scale_infer};
+const tz_op tz_cpu_rescale = {.name = "cpu.Rescale",
+                              .schema = "(x: any) -> (y: any)",
+                              .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
+                              .infer = quantize_infer};

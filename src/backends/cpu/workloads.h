@@ -21,6 +21,9 @@ extern const tz_op tz_cpu_integer_conv, tz_cpu_integer_matmul;
  * zero as DynamicQuantizeLinear chooses them. */
 extern const tz_op tz_cpu_quantize, tz_cpu_dequantize, tz_cpu_choose_scale;
 
+/* tazza.Rescale with the steps around it: its attributes are the fields of tz_rescaling. */
+extern const tz_op tz_cpu_rescale;
+
 /* Rewrites the back end's nodes into those, and into the few others that have a workload. */
 tazza_status tz_cpu_lower_nodes(tz_builder *b);
 

@@ -118,23 +118,45 @@ static void cast(const tz_instruction *instruction, sources s, int64_t count, vo
         tz_vstore((float *)to + i, result);                                  \
     break
 
-TZ_INLINE tz_vi rescale(tz_vi x, tz_fixed factor) {
-    const int right = (int)tz_max(-factor.exponent, 0);
-    x = (tz_vi)((tz_vu)x << (int)tz_max(factor.exponent, 0));
-    x = tz_vmul_high(x, tz_vsplat_int(factor.mantissa), 1 << 30, 31);
-    /* Adding a half could overflow, so compare what is shifted out with it instead. */
+TZ_INLINE void rescale_all(const tz_rescaling *r, tz_register x, int64_t count, char *to,
+                           const bool from_bytes, const bool to_bytes) {
+    const tz_fixed factor = r->factor;
+    const int32_t flip = x.dtype == TAZZA_INT8 ? 128 : 0,
+                  right = (int32_t)tz_max(-factor.exponent, 0);
+    const uint32_t less = (uint32_t)r->less + (uint32_t)flip,
+                   times = (uint32_t)r->times << tz_max(factor.exponent, 0);
     const int32_t dropped = (int32_t)((1U << right) - 1);
-    return (x >> right) - ((x & dropped) > (dropped >> 1) - (x >> 31));
+    const tz_vi zero = tz_vsplat_int(r->zero), low = tz_vsplat_int(r->low),
+                high = tz_vsplat_int(r->high);
+    for (int64_t i = 0; i < count; i += TZ_LANES) {
+        tz_vi v = from_bytes ? tz_vload_bytes((const char *)x.data + (i & x.mask)) ^ flip
+                             : tz_vload_int((const int32_t *)x.data + (i & x.mask));
+        if (from_bytes || less || times != 1) v = (tz_vi)(((tz_vu)v - less) * times);
+        v = factor.mantissa == 1 << 30
+                ? (v >> 1) + (v & 1)
+                : tz_vmul_high(v, tz_vsplat_int(factor.mantissa), 1 << 30, 31);
+        /* Adding a half could overflow, so what is shifted out is compared with it instead. */
+        if (right) v = (v >> right) - ((v & dropped) > (dropped >> 1) - (v >> 31));
+        if (to_bytes)
+            tz_vstore_bytes(to + i, TZ_LANES,
+                            tz_vlow_bytes(tz_vclamp_int(tz_vadd_int(v, zero), low, high)));
+        else
+            tz_vstore((float *)to + i, (tz_vf)v);
+    }
 }
 
-static void on_fixed_point(const tz_instruction *instruction, sources s, int64_t count, void *to) {
+static void rescale(const tz_instruction *instruction, tz_register x, int64_t count, char *to) {
+    const bool to_bytes = instruction->type != TAZZA_INT32;
+    if (x.dtype == TAZZA_INT32)
+        rescale_all(&instruction->rescaling, x, count, to, false, to_bytes);
+    else
+        rescale_all(&instruction->rescaling, x, count, to, true, to_bytes);
+}
+
+static void clip_integers(const tz_instruction *instruction, sources s, int64_t count, float *to) {
     const tz_vi low = tz_vsplat_int(instruction->low), high = tz_vsplat_int(instruction->high);
-    const tz_fixed factor = instruction->factor;
-    const tz_opcode opcode = instruction->opcode;
-    switch (opcode) {
-    case TZ_RESCALE: VECTORS((tz_vf)rescale((tz_vi)A, factor));
-    default: VECTORS((tz_vf)tz_vclamp_int((tz_vi)A, low, high));
-    }
+    for (int64_t i = 0; i < count; i += TZ_LANES)
+        tz_vstore(to + i, (tz_vf)tz_vclamp_int((tz_vi)A, low, high));
 }
 
 static float parameter(tz_register source, float constant) {
@@ -222,8 +244,10 @@ void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *re
         quantize(instruction, s, count, to);
     else if (opcode == TZ_DEQUANTIZE)
         dequantize(instruction, s, count, to);
-    else if (opcode == TZ_RESCALE || opcode == TZ_CLIP_INTEGER)
-        on_fixed_point(instruction, s, count, to);
+    else if (TZ_WITH(rescale) && opcode == TZ_RESCALE)
+        rescale(instruction, s.a, count, to);
+    else if (opcode == TZ_CLIP_INTEGER)
+        clip_integers(instruction, s, count, to);
     else if (instruction->source_type == TAZZA_FLOAT32)
         on_float32(instruction, s, count, to);
     else if (instruction->source_type == TAZZA_FLOAT64)

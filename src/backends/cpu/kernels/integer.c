@@ -126,7 +126,7 @@ TZ_INLINE void store_bytes(const tz_integer_block *b, const tile *t, char *out, 
                 v = outcome == TZ_RESCALED_UPPER
                         ? tz_vmul_high(v, factor, 1L << 30, 32)
                         : tz_vadd_int(
-                              tz_vmul_high((tz_vi)((tz_vu)v << (tz_vu)left), factor, 1L << 31, 32),
+                              tz_vmul_high((tz_vi)((tz_vu)v << (tz_vu)left), factor, 1L << 30, 31),
                               v >> 31 & ties);
                 v = tz_vclamp_int(tz_vadd_int(v, half) >> right, low, high);
                 tz_vstore_bytes(out + i * step, count, tz_vlow_bytes(v) + zero);
