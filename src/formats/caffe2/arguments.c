@@ -81,3 +81,25 @@ bool tz_c2_is_nhwc(tz_c2_context *c) {
                  order);
     return nhwc;
 }
+
+const int64_t *tz_c2_nonnegative_ints(tz_c2_context *c, const char *name, int64_t *count) {
+    const int64_t *list = tz_c2_ints(c, name, count);
+    for (int64_t i = 0; i < *count; i++)
+        tz_c2_expect(c, list[i] >= 0, "%s holds %lld; expected 0 or more", name,
+                     (long long)list[i]);
+    return list;
+}
+
+tazza_dtype tz_c2_named_type(tz_c2_context *c, const char *name) {
+    const tz_c2_arg *arg = find(c, name);
+    if (!arg) return TAZZA_FLOAT32;
+    tazza_dtype dtype =
+        tz_c2_dtype(arg->s.data ? tz_c2_dtype_named(arg->s.data) : tz_c2_int(c, name, 0));
+    tz_c2_expect(c, dtype, "argument \"%s\" names no element type", name);
+    return dtype ? dtype : TAZZA_FLOAT32;
+}
+
+const char *tz_c2_seed(tz_c2_context *c) {
+    if (!c->device || !c->device->has_random_seed) return "";
+    return tz_format(c->b->arena, " seed=%u", c->device->random_seed);
+}

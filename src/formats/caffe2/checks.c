@@ -21,9 +21,17 @@ static const char *name_input(tz_c2_context *c, int input) {
     return tz_format(c->b->arena, "input %d (\"%s\")", input, c->op->inputs.items[input]);
 }
 
+bool tz_c2_refuse_unknown_rank(tz_c2_context *c, int input) {
+    tz_builder_fail(c->b, TAZZA_UNSUPPORTED,
+                    "the rank of %s is not known before the run; a workspace can run such a net",
+                    name_input(c, input));
+    return false;
+}
+
 bool tz_c2_expect_rank(tz_c2_context *c, int input, int least, int most) {
     const tz_value *x = c->in[input];
     if (!x || (tz_c2_rank(x) >= least && tz_c2_rank(x) <= most)) return !tz_c2_failed(c);
+    if (tz_c2_rank(x) == TZ_UNKNOWN) return tz_c2_refuse_unknown_rank(c, input);
     tz_label range = {0};
     if (most >= TZ_MAX_RANK)
         tz_label_add(&range, " or more");
@@ -64,12 +72,21 @@ bool tz_c2_expect_equal(tz_c2_context *c, tz_value *found, tz_value *expected, c
            emit_check(c, &tz_op_assert_equal, TZ_IN(found, expected), what);
 }
 
-bool tz_c2_expect_true(tz_c2_context *c, tz_value *condition, const char *message) {
+static bool expect_all(tz_c2_context *c, const tz_op *op, tz_value *condition,
+                       const char *message) {
     if (tz_c2_failed(c)) return false;
     const tz_data *known = condition->fact->value;
     bool holds = known != NULL;
     for (int64_t i = 0; holds && i < known->count; i++) holds = tz_get_i64(known, i);
-    return holds || emit_check(c, &tz_op_assert, TZ_IN(condition), message);
+    return holds || emit_check(c, op, TZ_IN(condition), message);
+}
+
+bool tz_c2_expect_true(tz_c2_context *c, tz_value *condition, const char *message) {
+    return expect_all(c, &tz_op_assert, condition, message);
+}
+
+bool tz_c2_expect_sizes(tz_c2_context *c, tz_value *condition, const char *message) {
+    return expect_all(c, &tz_op_assert_sizes, condition, message);
 }
 
 bool tz_c2_expect_same_shape(tz_c2_context *c, int input, int other) {

@@ -21,6 +21,7 @@ struct tz_c2_context {
     tz_value **in, **out;
     const tz_c2_int8 *in_int8;
     tz_c2_int8 *out_int8;
+    bool aliases; /* set by a translation whose output is the very memory of input 0 */
     struct tz_c2_scope *scope;
 };
 
@@ -41,6 +42,11 @@ const char *tz_c2_string(tz_c2_context *c, const char *name, const char *fallbac
 /* A list that is absent, or of another kind, is empty. */
 const int64_t *tz_c2_ints(const tz_c2_context *c, const char *name, int64_t *count);
 const float *tz_c2_floats(const tz_c2_context *c, const char *name, int64_t *count);
+const int64_t *tz_c2_nonnegative_ints(tz_c2_context *c, const char *name, int64_t *count);
+/* A type, by its number or its name; float32 if the argument is absent. */
+tazza_dtype tz_c2_named_type(tz_c2_context *c, const char *name);
+/* " seed=7" for a random operator in tz_emit, or "" if the device option has no seed. */
+const char *tz_c2_seed(tz_c2_context *c);
 /* Refuses an operator that lacks the argument, and tells whether it has it. */
 bool tz_c2_needs(tz_c2_context *c, const char *name);
 /* Whether `order` is NHWC, and not NCHW, which is the default. */
@@ -52,6 +58,7 @@ bool tz_c2_is_nhwc(tz_c2_context *c);
 
 /* `tz_c2_expect(c, group > 0, "group is %d; expected 1 or more", group)` */
 bool tz_c2_expect(tz_c2_context *c, bool condition, const char *format, ...) TZ_PRINTF(3, 4);
+bool tz_c2_refuse_unknown_rank(tz_c2_context *c, int input);
 /* An absent input passes. */
 bool tz_c2_expect_rank(tz_c2_context *c, int input, int least, int most);
 bool tz_c2_expect_int8(tz_c2_context *c, int input);
@@ -62,11 +69,28 @@ bool tz_c2_expect_same_size(tz_c2_context *c, int input, int axis, int other, in
 bool tz_c2_expect_equal(tz_c2_context *c, tz_value *found, tz_value *expected, const char *what);
 /* Every element of a bool value must be true. */
 bool tz_c2_expect_true(tz_c2_context *c, tz_value *condition, const char *message);
+/* The same for a value that follows from sizes, which is checked once for each plan. */
+bool tz_c2_expect_sizes(tz_c2_context *c, tz_value *condition, const char *message);
 /* Counts a negative axis from the end. One outside [-rank, rank) is an error, and gives 0. */
 int tz_c2_axis(tz_c2_context *c, int64_t axis, int rank);
 
 /* ---- Common pieces ---- */
 
+/* A whole `translate`: the inputs go to the operator that the schema's detail, or else its name,
+ * names. */
+void tz_c2_plain(tz_c2_context *c);
+/* The one element of an input, as a scalar. */
+tz_value *tz_c2_only_element(tz_c2_context *c, int input);
+tz_value *tz_c2_vector(tz_c2_context *c, tz_value *x);
+/* Adds axes of size 1 at the end, until `x` has `rank`. */
+tz_value *tz_c2_pad_rank(tz_c2_context *c, tz_value *x, int rank);
+tz_value *tz_c2_slice(tz_c2_context *c, tz_value *x, int axis, int64_t begin, int64_t end);
+/* The constant begin, ..., end - 1; and 0, ..., count - 1 for a scalar count. Both are int64. */
+tz_value *tz_c2_axes(tz_c2_context *c, int begin, int end);
+tz_value *tz_c2_count_up(tz_c2_context *c, tz_value *count);
+/* The size of an axis over `parts`, as 1-D int64. A remainder is refused with the message. */
+tz_value *tz_c2_divide_size(tz_c2_context *c, tz_value *x, int axis, int64_t parts,
+                            const char *message);
 /* A scalar of the type of `like`. */
 tz_value *tz_c2_scalar(tz_c2_context *c, const tz_value *like, double number);
 /* `x` itself if it has that type. */

@@ -37,6 +37,8 @@ typedef struct tz_c2_schema {
     const char *detail;
     /* `translate` copes with inputs of unknown rank. Otherwise they are refused before it. */
     bool any_rank;
+    /* Its arguments hold nets, so `translate` reads and writes blobs by name, and has no `in`. */
+    bool runs_nets;
 } tz_c2_schema;
 
 /* One file of ops/ defines one, with TZ_C2_FAMILY, and is named in ops/list.h. */

@@ -2,7 +2,7 @@
 #ifndef TZ_FORMATS_CAFFE2_TRANSLATE_H
 #define TZ_FORMATS_CAFFE2_TRANSLATE_H
 
-#include "formats/caffe2/net.h"
+#include "formats/caffe2/schema.h"
 #include "graph/graph.h"
 
 /* What makes a tensor of codes an Int8 blob: each stands for scale * (code - zero_point). Both
@@ -35,6 +35,10 @@ typedef struct tz_c2_request {
     size_t output_count;
     size_t done; /* set by the translation: how many operators it got through */
 } tz_c2_request;
+
+/* Refuses an operator that has no translation, or does not fit its schema. */
+tazza_status tz_c2_check_op(const tz_c2_op *op, int position, const tz_c2_schema **out,
+                            tazza_error *err);
 
 /* Checks each operator against its schema, and makes a graph whose ports are the request's, in
  * order. It borrows names and constants from the operators. An error starts with the operator's

@@ -36,36 +36,54 @@ static tz_label show_sizes(const tz_fact *sizes) {
     return label;
 }
 
-static tazza_status compare_sizes(tz_arena *arena, const tz_node *node, const tz_fact *found,
-                                  const tz_fact *expected, tazza_error *err) {
+static tazza_status assert_equal_infer(tz_infer *cx) {
+    const tz_fact *found = cx->in[0], *expected = cx->in[1];
     int64_t count = tz_fact_count(found), other = tz_fact_count(expected);
     if (count == TZ_UNKNOWN || other == TZ_UNKNOWN) return TAZZA_OK;
     bool differ = count != other;
     for (int64_t i = 0; i < count && !differ && (found->value || found->elements); i++)
-        differ = tz_dim_conflicts(arena, tz_fact_element(found, i), tz_fact_element(expected, i));
+        differ =
+            tz_dim_conflicts(cx->arena, tz_fact_element(found, i), tz_fact_element(expected, i));
     if (!differ) return TAZZA_OK;
-    return tz_node_fail(err, TAZZA_BAD_SHAPE, node, "%s is [%s]; expected [%s]",
-                        tz_attr_string(node, "message"), show_sizes(found).text,
-                        show_sizes(expected).text);
+    return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "%s is [%s]; expected [%s]",
+                         tz_attr_string(cx->node, "message"), show_sizes(found).text,
+                         show_sizes(expected).text);
 }
 
-static tazza_status assert_equal_infer(tz_infer *cx) {
-    return compare_sizes(cx->arena, cx->node, cx->in[0], cx->in[1], cx->err);
-}
-
-static tazza_status assert_equal_reference(const tz_call *call) {
-    if (tz_data_equal(call->in[0], call->in[1])) return TAZZA_OK;
-    return compare_sizes(call->scratch, call->node, tz_fact_of(call->scratch, call->in[0], true),
-                         tz_fact_of(call->scratch, call->in[1], true), call->err);
+/* The plan has made the check. */
+static tazza_status planned_reference(const tz_call *call) {
+    (void)call;
+    return TAZZA_OK;
 }
 
 const tz_op tz_op_assert_equal = {
     .name = "tazza.AssertEqual",
     .schema = "(found: int64, expected: int64) -> ()",
     .attributes = "message: string",
-    .doc = "Ends the run unless two lists of sizes are equal; the message says what they are. It "
-           "is left out of a model that is saved as ONNX.",
-    .flags = TZ_OP_EFFECT | TZ_OP_DYNAMIC,
+    .doc = "Refuses two lists of sizes that differ; the message says what they are. It is left out "
+           "of a model that is saved as ONNX.",
+    .flags = TZ_OP_EFFECT,
+    .shape_inputs = TZ_ALL_INPUTS,
     .infer = assert_equal_infer,
-    .reference = assert_equal_reference,
+    .reference = planned_reference,
+};
+
+static tazza_status assert_sizes_infer(tz_infer *cx) {
+    const tz_data *condition = cx->in[0]->value;
+    for (int64_t i = 0; condition && i < condition->count; i++)
+        if (!tz_get_i64(condition, i))
+            return tz_infer_fail(cx, TAZZA_BAD_SHAPE, "%s", tz_attr_string(cx->node, "message"));
+    return TAZZA_OK;
+}
+
+const tz_op tz_op_assert_sizes = {
+    .name = "tazza.AssertSizes",
+    .schema = "(condition: bool) -> ()",
+    .attributes = "message: string",
+    .doc = "tazza.Assert for a condition that follows from sizes, and so is checked once for each "
+           "plan and not in every run.",
+    .flags = TZ_OP_EFFECT,
+    .shape_inputs = TZ_ALL_INPUTS,
+    .infer = assert_sizes_infer,
+    .reference = planned_reference,
 };

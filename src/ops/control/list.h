@@ -5,6 +5,7 @@
 #define TZ_CONTROL_OPS(X) \
     X(assert) \
     X(assert_equal) \
+    X(assert_sizes) \
     X(if) \
     X(loop) \
     X(scan) \

@@ -4,8 +4,18 @@
 
 // clang-format off
 #define TZ_C2_FAMILIES(X) \
+    X(fillers) \
     X(utility) \
+    X(elementwise) \
+    X(comparisons) \
     X(activations) \
+    X(convolution) \
+    X(images) \
+    X(products) \
+    X(reductions) \
+    X(shapes) \
+    X(indexing) \
+    X(control) \
     /* the end */
 // clang-format on
 
