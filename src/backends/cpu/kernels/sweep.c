@@ -24,39 +24,78 @@ static inline const float *input_row(const tz_sweep *s, const float *image, int6
     return image + (origin(s, 0, row) + tap * s->dilation[0]) * s->input[1] * s->channels;
 }
 
-/* Several pixels at once, so that each input is loaded once for all the taps that read it. */
-TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const float *weights,
-                                int64_t row, float *out, int64_t pitch, const tz_finish *given,
-                                const int width, const int stride) {
-    const int64_t channels = s->channels;
+/* Up to PIXELS outputs of a row, and the input columns that they read. */
+typedef struct group {
+    const float *line, *weights; /* for the first row of taps that is on the image */
+    int64_t first;               /* the offset in a line of the first column, which may be off it */
+    int64_t lines, line_step, channels;
+    unsigned inside; /* a bit for each column */
+    int64_t pixel, pixels, pitch;
+    float *out;
+} group;
+
+/* Each input is loaded once for all the taps that read it. `whole` spares the checks of bounds. */
+TZ_INLINE void depthwise_group(const group g, const tz_finish *finish, const int width,
+                               const int stride, const bool whole) {
     const int span = (PIXELS - 1) * stride + width;
-    const tz_interval rows = taps_inside(s, 0, row);
-    const tz_finish finish = *given;
-    for (int64_t x = 0; x < s->output[1]; x += PIXELS) {
-        const int64_t first = origin(s, 1, x), pixels = s->output[1] - x;
-        unsigned inside = 0;
-        for (int j = 0; j < span; j++)
-            inside |= (unsigned)(first + j >= 0 && first + j < s->input[1]) << j;
-        for (int64_t next = 0; next < channels; next += TZ_LANES) {
-            const int64_t c = tz_min(next, channels - TZ_LANES); /* the last vector steps back */
-            tz_vf sums[PIXELS], w[7];
-            TZ_UNROLL for (int p = 0; p < PIXELS; p++) sums[p] = tz_vsplat(0);
-            for (int64_t y = rows.begin; y < rows.end; y++) {
-                const float *line = input_row(s, image, row, y);
-                TZ_UNROLL for (int k = 0; k < width; k++) w[k] =
-                    tz_vload(weights + (y * width + k) * channels + c);
-                int64_t at = first * channels + c;
-                TZ_UNROLL for (int j = 0; j < span; j++, at += channels) {
-                    if (__builtin_expect(!(inside >> j & 1), 0)) continue;
-                    tz_vf v = tz_vload(line + at);
-                    TZ_UNROLL for (int p = 0; p < PIXELS;
-                                   p++) if (j - p * stride >= 0 && j - p * stride < width) sums[p] =
-                        tz_vfma(v, w[j - p * stride], sums[p]);
+    const bool has_bias = finish->addend_count && !finish->addend_steps[0];
+    const float *bias = has_bias ? finish->addends[0] : NULL;
+    const bool is_usual = finish->addend_count == has_bias;
+    const tz_vf low = tz_vsplat(finish->clamps ? finish->low : -INFINITY);
+    const tz_vf high = tz_vsplat(finish->clamps ? finish->high : INFINITY);
+    for (int64_t next = 0; next < g.channels; next += TZ_LANES) {
+        const int64_t c = tz_min(next, g.channels - TZ_LANES); /* the last vector steps back */
+        tz_vf sums[PIXELS], w[7];
+        const tz_vf start = bias && is_usual ? tz_vload(bias + c) : tz_vsplat(0);
+        TZ_UNROLL for (int p = 0; p < PIXELS; p++) sums[p] = start;
+        const float *weights = g.weights + c;
+        for (int64_t y = 0; y < g.lines; y++) {
+            TZ_UNROLL for (int k = 0; k < width; k++, weights += g.channels) w[k] =
+                tz_vload(weights);
+            int64_t at = y * g.line_step + g.first + c;
+            TZ_UNROLL for (int j = 0; j < span; j++, at += g.channels) {
+                if (!whole && !(g.inside >> j & 1)) continue;
+                __asm__("" : "+r"(at)); /* or GCC keeps every column's offset, on the stack */
+                const tz_vf v = tz_vload(g.line + at);
+                TZ_UNROLL for (int p = 0; p < PIXELS; p++) {
+                    const int k = j - p * stride;
+                    if (k >= 0 && k < width) sums[p] = tz_vfma(v, w[k], sums[p]);
                 }
             }
-            TZ_UNROLL for (int p = 0; p < PIXELS; p++) if (p < pixels) tz_vstore(
-                out + (x + p) * pitch + c, tz_vfinish(&finish, sums[p], x + p, c, TZ_LANES));
         }
+        float *out = g.out + c;
+        TZ_UNROLL for (int p = 0; p < PIXELS; p++, out += g.pitch) {
+            if (!whole && p >= g.pixels) break;
+            tz_vstore(out, is_usual ? tz_vclamp(sums[p], low, high) : sums[p]);
+        }
+        for (int64_t p = 0; !is_usual && p < g.pixels; p++) {
+            out = g.out + p * g.pitch + c;
+            tz_vstore(out, tz_vfinish(finish, tz_vload(out), g.pixel + p, c, TZ_LANES));
+        }
+    }
+}
+
+TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const float *weights,
+                                int64_t row, float *out, int64_t pitch, const tz_finish *finish,
+                                const int width, const int stride) {
+    const int span = (PIXELS - 1) * stride + width;
+    const tz_interval rows = taps_inside(s, 0, row);
+    group g = {.lines = rows.end - rows.begin, .channels = s->channels, .pitch = pitch};
+    g.line = g.lines ? input_row(s, image, row, rows.begin) : image;
+    g.weights = weights + (g.lines ? rows.begin * width * s->channels : 0);
+    g.line_step = g.lines > 1 ? s->dilation[0] * s->input[1] * s->channels : 0;
+    for (; g.pixel < s->output[1]; g.pixel += PIXELS) {
+        const int64_t first = origin(s, 1, g.pixel);
+        const int64_t begin = tz_min(tz_max(-first, 0), span),
+                      end = tz_max(tz_min(s->input[1] - first, span), begin);
+        g.inside = (1U << end) - (1U << begin);
+        g.first = first * s->channels;
+        g.pixels = tz_min(s->output[1] - g.pixel, PIXELS);
+        g.out = out + g.pixel * pitch;
+        if (end - begin == span && g.pixels == PIXELS)
+            depthwise_group(g, finish, width, stride, true);
+        else
+            depthwise_group(g, finish, width, stride, false);
     }
 }
 
