@@ -84,7 +84,7 @@ typedef struct tz_place {
 } tz_place;
 
 /* An operator has `infer` and `reference`, or is a composition of others and has `expand` (and may
- * have `infer` too). */
+ * have `infer` too). One with all three runs its kernel, and `expand` only spells it in ONNX. */
 struct tz_op {
     /* ONNX's name, after its domain and a dot unless that is the default: "Conv",
      * "com.microsoft.FusedConv". Our own start with "tazza.". */

@@ -34,7 +34,7 @@ static tz_dim subgraph_work(tz_interpreter *it, const tz_node *node) {
 tz_dim tz_multiply_adds(tz_interpreter *it, const tz_node *node) {
     const tz_op *op = node->op;
     if (tz_node_subgraph(node, 0)) return subgraph_work(it, node);
-    if (!op->multiply_adds && !op->expand) return tz_dim_of(0);
+    if (!op->multiply_adds && (!op->expand || op->reference)) return tz_dim_of(0);
     bool ranked = all_ranked(node->inputs, node->input_count) &&
                   all_ranked(node->outputs, node->output_count);
     if (op->multiply_adds) return ranked ? op->multiply_adds(it->arena, node) : tz_dim_unknown();

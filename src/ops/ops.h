@@ -12,6 +12,7 @@ const tz_op *tz_op_at(size_t index);
 /* A family lists its operators once, in its list.h, as `#define TZ_MATH_OPS(X) X(abs) X(add)`. That
  * declares tz_op_abs and tz_op_add, and registers them. */
 #include "ops/control/list.h"
+#include "ops/detection/list.h"
 #include "ops/fused/list.h"
 #include "ops/image/list.h"
 #include "ops/legacy/list.h"
@@ -23,6 +24,7 @@ const tz_op *tz_op_at(size_t index);
 #include "ops/quant/list.h"
 #include "ops/random/list.h"
 #include "ops/reduce/list.h"
+#include "ops/segment/list.h"
 #include "ops/sequence/list.h"
 #include "ops/shape/list.h"
 #include "ops/signal/list.h"
@@ -31,6 +33,7 @@ const tz_op *tz_op_at(size_t index);
 
 #define TZ_ALL_OPS(X)   \
     TZ_CONTROL_OPS(X)   \
+    TZ_DETECTION_OPS(X) \
     TZ_FUSED_OPS(X)     \
     TZ_IMAGE_OPS(X)     \
     TZ_LEGACY_OPS(X)    \
@@ -42,6 +45,7 @@ const tz_op *tz_op_at(size_t index);
     TZ_QUANT_OPS(X)     \
     TZ_RANDOM_OPS(X)    \
     TZ_REDUCE_OPS(X)    \
+    TZ_SEGMENT_OPS(X)   \
     TZ_SEQUENCE_OPS(X)  \
     TZ_SHAPE_OPS(X)     \
     TZ_SIGNAL_OPS(X)    \

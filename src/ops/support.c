@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "graph/schema.h"
+
 /* ---- Inference ---- */
 
 enum { MAX_ORIGINS = 6 };
@@ -211,6 +213,22 @@ tz_data *tz_call_output(const tz_call *call, int output, tazza_dtype dtype, int 
     *tensor = tz_tensor_view(dtype, rank, dims, NULL);
     tensor->data = tz_arena_zeros(wanted ? call->results : call->scratch, tz_bytes(tensor), 1);
     return tensor;
+}
+
+tazza_status tz_call_check(const tz_call *call) {
+    const tz_fact **in = TZ_NEW(call->scratch, const tz_fact *, call->in_count + TZ_MIN_SLOTS);
+    for (int i = 0; i < call->in_count; i++)
+        if (call->in[i]) in[i] = tz_fact_of(call->scratch, call->in[i], false);
+    tazza_dtype *dtypes = TZ_NEW(call->scratch, tazza_dtype, call->out_count);
+    TZ_TRY(tz_node_check_types(call->node, in, dtypes, call->err));
+    tz_infer cx = {.arena = call->scratch,
+                   .node = call->node,
+                   .in_count = call->in_count,
+                   .out_count = call->out_count,
+                   .in = in,
+                   .out = TZ_NEW(call->scratch, const tz_fact *, call->out_count + TZ_MIN_SLOTS),
+                   .err = call->err};
+    return call->node->op->infer(&cx);
 }
 
 tazza_status tz_reference_copy(const tz_call *call) {

@@ -45,6 +45,8 @@ tazza_status tz_call_fail(const tz_call *call, tazza_status status, const char *
  * does not have, the result is a tensor that nothing reads. */
 tz_data *tz_call_output(const tz_call *call, int output, tazza_dtype dtype, int rank,
                         const int64_t *dims);
+/* Runs the operator's `infer` on the inputs as they are, for a dynamic one to check them with. */
+tazza_status tz_call_check(const tz_call *call);
 /* A whole `reference`, for views: copies the bytes of input 0. */
 tazza_status tz_reference_copy(const tz_call *call);
 

@@ -3,16 +3,18 @@
 
 #include "passes/rules.h"
 
+static bool is_composition(const tz_op *op) { return op->expand && !op->reference; }
+
 static bool expand(tz_builder *b, tz_node *node, void *argument) {
     (void)argument;
-    if (!node->op->expand) return false;
+    if (!is_composition(node->op)) return false;
     node->op->expand(b, node);
     return true;
 }
 
 static bool has_composition(const tz_graph *graph) {
     for (size_t n = 0; n < graph->nodes.count; n++)
-        if (graph->nodes.items[n]->op->expand) return true;
+        if (is_composition(graph->nodes.items[n]->op)) return true;
     return false;
 }
 

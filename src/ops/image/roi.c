@@ -104,6 +104,24 @@ static double pool_bin(const double *plane, int64_t width, const side *rows, int
     return inside < count ? fmax(most, 0) : most;
 }
 
+/* Each corner's weight is a whole number of 255ths. */
+static double pool_bin_coarsely(const double *plane, int64_t width, const side *rows, int64_t row,
+                                const side *columns, int64_t column) {
+    const float steps = UINT8_MAX;
+    double sum = 0;
+    for (int64_t i = rows->first[row]; i < rows->first[row + 1]; i++)
+        for (int64_t j = columns->first[column]; j < columns->first[column + 1]; j++)
+            for (int corner = 0; corner < 4; corner++) {
+                const sample v = rows->samples.items[i], h = columns->samples.items[j];
+                const bool below = corner / 2, right = corner % 2;
+                const float weight = (float)(below ? v.fraction : 1 - v.fraction) *
+                                     (float)(right ? h.fraction : 1 - h.fraction);
+                sum += rintf(weight * steps) *
+                       plane[(below ? v.high : v.low) * width + (right ? h.high : h.low)];
+            }
+    return sum / steps / (double)tz_max(rows->per_bin * columns->per_bin, 1);
+}
+
 static tazza_status roi_align_infer(tz_infer *cx) {
     return regions_infer(cx, 4, tz_attr_int(cx->node, "output_height"),
                          tz_attr_int(cx->node, "output_width"));
@@ -113,6 +131,7 @@ static tazza_status roi_align_reference(const tz_call *call) {
     const tz_data *x = call->in[X], *y = call->out[0];
     const double *images = tz_widen_f64(call->scratch, x);
     const bool maximum = tz_attr_is(call->node, "mode", "max");
+    const bool coarse = call->node->op == &tz_op_coarse_roi_align;
     side rows = make_side(call->scratch, y->dims[2]),
          columns = make_side(call->scratch, y->dims[3]);
     for (int64_t region = 0, next = 0; region < y->dims[0]; region++) {
@@ -127,23 +146,46 @@ static tazza_status roi_align_reference(const tz_call *call) {
             for (int64_t i = 0; i < y->dims[2]; i++)
                 for (int64_t j = 0; j < y->dims[3]; j++)
                     tz_set_f64(y, next++,
-                               pool_bin(plane, x->dims[3], &rows, i, &columns, j, maximum));
+                               coarse
+                                   ? pool_bin_coarsely(plane, x->dims[3], &rows, i, &columns, j)
+                                   : pool_bin(plane, x->dims[3], &rows, i, &columns, j, maximum));
         }
     }
     return TAZZA_OK;
 }
 
+#define ALIGN_ATTRIBUTES                                                                   \
+    "coordinate_transformation_mode: string = half_pixel (half_pixel|output_half_pixel), " \
+    "output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0, "             \
+    "spatial_scale: float = 1"
+
 const tz_op tz_op_roi_align = {
     .name = "RoiAlign",
     .schema = "(X: T, rois: T, batch_indices: int64) -> (Y: T); T: float",
-    .attributes = "coordinate_transformation_mode: string = half_pixel "
-                  "(half_pixel|output_half_pixel), mode: string = avg (avg|max), "
-                  "output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0, "
-                  "spatial_scale: float = 1",
+    .attributes = ALIGN_ATTRIBUTES ", mode: string = avg (avg|max)",
     .doc = "Cuts each region [x1,y1,x2,y2] of a batch of images into bins, and pools bilinear "
            "samples in each: sampling_ratio along each side or, if that is 0, about one a pixel.",
     .infer = roi_align_infer,
     .reference = roi_align_reference,
+};
+
+static void coarse_expand(tz_builder *b, const tz_node *node) {
+    tz_node *fine = tz_node_create(b->arena, b->graph, &tz_op_roi_align, node->inputs, 3, 1);
+    for (size_t i = 0; i < node->attrs.count; i++)
+        tz_attr_set(b->arena, fine, node->attrs.items[i]);
+    tz_emit_node(b, fine);
+    tz_replace(node->outputs[0], fine->outputs[0]);
+}
+
+const tz_op tz_op_coarse_roi_align = {
+    .name = "tazza.CoarseRoiAlign",
+    .schema = "(X: T, rois: T, batch_indices: int64) -> (Y: T); T: float",
+    .attributes = ALIGN_ATTRIBUTES,
+    .doc = "RoiAlign with its bilinear weights rounded to 255ths, as 8-bit kernels have them. An "
+           "ONNX file gets RoiAlign itself, which differs by up to 2 / 255 of the largest input.",
+    .infer = roi_align_infer,
+    .reference = roi_align_reference,
+    .expand = coarse_expand,
 };
 
 /* ---- MaxRoiPool ---- */

@@ -1,6 +1,7 @@
 /* NonMaxSuppression. Overlaps are worked out in float32, since they decide what is kept. */
 #include <math.h>
 
+#include "ops/image/candidates.h"
 #include "ops/shape/common.h"
 
 enum { BOXES, SCORES, MAX_BOXES, IOU_THRESHOLD, SCORE_THRESHOLD };
@@ -28,33 +29,6 @@ static bool overlaps(box a, box b, float threshold) {
         if (both.high[i] <= both.low[i]) return false;
     }
     return area(both) / (area(a) + area(b) - area(both)) > threshold;
-}
-
-/* A heap of boxes, best first, since few of them are usually needed. */
-typedef struct candidates {
-    const float *scores;
-    int64_t count, *heap;
-} candidates;
-
-static bool is_better(const candidates *c, int64_t a, int64_t b) {
-    return c->scores[a] > c->scores[b] || (c->scores[a] == c->scores[b] && a < b);
-}
-
-static void sift_down(const candidates *c, int64_t at) {
-    const int64_t moving = c->heap[at];
-    for (int64_t child = 2 * at + 1; child < c->count; at = child, child = 2 * at + 1) {
-        child += child + 1 < c->count && is_better(c, c->heap[child + 1], c->heap[child]);
-        if (!is_better(c, c->heap[child], moving)) break;
-        c->heap[at] = c->heap[child];
-    }
-    c->heap[at] = moving;
-}
-
-static int64_t take_best(candidates *c) {
-    const int64_t best = c->heap[0];
-    c->heap[0] = c->heap[--c->count];
-    sift_down(c, 0);
-    return best;
 }
 
 static tazza_status suppression_infer(tz_infer *cx) {
@@ -100,7 +74,7 @@ static tazza_status suppression_reference(const tz_call *call) {
     if (!(threshold >= 0 && threshold <= 1))
         return tz_call_fail(call, TAZZA_BAD_DATA, "iou_threshold must be between 0 and 1");
     const bool centred = tz_attr_int(call->node, "center_point_box");
-    candidates c = {.heap = TZ_NEW(call->scratch, int64_t, count)};
+    tz_candidates c = {.heap = TZ_NEW(call->scratch, int64_t, count)};
     box *kept = TZ_NEW(call->scratch, box, count);
     TZ_LIST(int64_t) chosen = {0};
 
@@ -110,9 +84,9 @@ static tazza_status suppression_reference(const tz_call *call) {
         c.count = 0;
         for (int64_t i = 0; i < count; i++)
             if (isnan(least_score) || c.scores[i] > least_score) c.heap[c.count++] = i;
-        for (int64_t i = c.count / 2 - 1; i >= 0; i--) sift_down(&c, i);
+        tz_candidates_order(&c);
         for (int64_t kept_count = 0; c.count && (double)kept_count < most;) {
-            const int64_t best = take_best(&c);
+            const int64_t best = tz_candidates_take(&c);
             const box b = read_box(boxes + 4 * best, centred);
             int64_t rival = 0;
             while (rival < kept_count && !overlaps(b, kept[rival], threshold)) rival++;

@@ -1,0 +1,6 @@
+#ifndef TZ_OPS_SEGMENT_LIST_H
+#define TZ_OPS_SEGMENT_LIST_H
+
+#define TZ_SEGMENT_OPS(X) X(check_range) X(reduce_segments) X(segment_ids) X(sparse_adagrad)
+
+#endif
