@@ -47,6 +47,10 @@ static bool is_max_pool(const tz_node *node) {
                              x->rank <= 4 && has_one_output(node));
 }
 
+static bool is_roi_average(const tz_node *node) {
+    return is_float(node) && rank_of(node, 0) == 4 && tz_attr_is(node, "mode", "avg");
+}
+
 static bool is_closing(const tz_node *node) {
     if (!tz_is_reduction(node->op) || !is_any(node)) return false;
     const tazza_dtype dtype = node->inputs[0]->fact->dtype;
@@ -114,6 +118,8 @@ static const entry entries[] = {
     {&tz_op_global_max_pool, is_image, NULL},
     {&tz_cpu_max_pool, is_any, TZ_WHEN(TZ_KEEPS_POOLS, tz_prepare_pool)},
     {&tz_cpu_average_pool, is_any, TZ_WHEN(TZ_KEEPS_POOLS, tz_prepare_pool)},
+    {&tz_op_roi_align, is_roi_average, NULL},
+    {&tz_cpu_roi_align, is_any, TZ_WHEN(TZ_WITH(roi_align), tz_prepare_roi_align)},
     {&tz_op_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_log_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_layer_normalization, is_normalization, TZ_WHEN(TZ_KEEPS_NORMS, tz_prepare_normalize)},

@@ -48,6 +48,15 @@ typedef struct tz_sweep {
     int64_t input[2], output[2], kernel[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
 } tz_sweep;
 
+/* A weighted sum of a rectangle of channels-last pixels; axis 0 is the height. A pixel's weight is
+ * that of its row times that of its column. */
+typedef struct tz_blend {
+    const float *pixels;
+    int64_t channels, pitch; /* floats in a pixel, and from row to row */
+    int64_t size[2];
+    const float *weights[2];
+} tz_blend;
+
 typedef enum tz_pooling { TZ_POOL_MAX, TZ_POOL_MEAN, TZ_POOL_MEAN_WITH_PADDING } tz_pooling;
 typedef enum tz_reduction {
     TZ_REDUCE_SUM,
@@ -154,6 +163,7 @@ typedef struct tz_kernels {
                       float *out, int64_t pitch, const tz_finish *finish);
     void (*pool)(const tz_sweep *sweep, tz_pooling pooling, const float *image, int64_t row,
                  float *out);
+    void (*blend)(const tz_blend *blend, float *out);
     /* The result may be an operand, but may not overlap one otherwise. */
     void (*evaluate)(const tz_expression *expression, const tz_operand *operands,
                      const tz_operand *result, int64_t rows, int64_t columns, tz_fault *fault);

@@ -59,6 +59,13 @@ static tz_value *lower_byte_pool(tz_lowering *l, const tz_node *node) {
     return tz_permute(l, tz_emit_as(l->b, y, x->dtype), tz_order_moving(x->rank, x->rank - 1, 1));
 }
 
+static tz_value *lower_roi_align(tz_lowering *l, const tz_node *node) {
+    tz_inputs inputs = TZ_IN(tz_permute(l, node->inputs[0], tz_order_moving(4, 1, 3)),
+                             node->inputs[1], node->inputs[2]);
+    tz_value *y = tz_emit_like(l, &tz_cpu_roi_align, node, inputs, 1, NULL)->outputs[0];
+    return tz_permute(l, y, tz_order_moving(4, 3, 1));
+}
+
 static tz_value *lower_global_pool(tz_lowering *l, const tz_node *node) {
     int64_t axes[TZ_MAX_RANK];
     const int spatial = node->inputs[0]->fact->rank - 2;
@@ -117,6 +124,7 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     if (op == &tz_op_global_average_pool || op == &tz_op_global_max_pool)
         return lower_global_pool(l, node);
     if (op == &tz_op_softmax || op == &tz_op_log_softmax) return lower_softmax(l, node);
+    if (op == &tz_op_roi_align) return lower_roi_align(l, node);
     if (op == &tz_op_attend) return lower_attention(l, node);
     return op == &tz_op_transpose ? lower_transpose(l, node) : NULL;
 }

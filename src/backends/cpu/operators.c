@@ -19,7 +19,7 @@ static const tz_fact *move_axis(tz_arena *arena, const tz_fact *fact, int from, 
 
 static tazza_status infer_as(tz_infer *cx, const tz_op *op, const tz_fact *first,
                              const tz_fact *second) {
-    const tz_fact *in[TZ_MIN_SLOTS] = {first, second};
+    const tz_fact *in[TZ_MIN_SLOTS] = {first, second, cx->in[2]};
     tz_node node = *cx->node;
     node.op = op;
     tz_census_note(op);
@@ -36,9 +36,10 @@ static tazza_status matmul_infer(tz_infer *cx) {
 }
 
 static tazza_status window_infer(tz_infer *cx) {
-    const tz_op *op = cx->node->op == &tz_cpu_conv       ? &tz_op_conv
-                      : cx->node->op == &tz_cpu_max_pool ? &tz_op_max_pool
-                                                         : &tz_op_average_pool;
+    const tz_op *op = cx->node->op == &tz_cpu_conv        ? &tz_op_conv
+                      : cx->node->op == &tz_cpu_max_pool  ? &tz_op_max_pool
+                      : cx->node->op == &tz_cpu_roi_align ? &tz_op_roi_align
+                                                          : &tz_op_average_pool;
     TZ_TRY(infer_as(cx, op, move_axis(cx->arena, cx->in[0], -1, 1), cx->in[1]));
     cx->out[0] = move_axis(cx->arena, cx->out[0], 1, -1);
     return TAZZA_OK;
@@ -102,3 +103,6 @@ const tz_op tz_cpu_rescale = {.name = "cpu.Rescale",
                               .schema = "(x: any) -> (y: any)",
                               .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
                               .infer = quantize_infer};
+const tz_op tz_cpu_roi_align = {.name = "cpu.RoiAlign",
+                                .schema = "(x: T, rois: T, images: int64) -> (y: T); T: float32",
+                                .infer = window_infer};

@@ -16,6 +16,8 @@ extern const tz_op tz_cpu_conv, tz_cpu_max_pool, tz_cpu_average_pool;
 
 /* ConvInteger, with channels last, and MatMulInteger, each with what follows it: see integer.h. */
 extern const tz_op tz_cpu_integer_conv, tz_cpu_integer_matmul;
+/* RoiAlign by averages, likewise. */
+extern const tz_op tz_cpu_roi_align;
 
 /* Elementwise QuantizeLinear and DequantizeLinear, whose zero is a float32; and the scale and that
  * zero as DynamicQuantizeLinear chooses them. */
@@ -33,6 +35,7 @@ tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_pre
 tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_attention;
 tz_preparer tz_prepare_choose_scale;
 tz_preparer tz_prepare_integer; /* fused only if it gives floats */
+tz_preparer tz_prepare_roi_align;
 extern const tz_kernel tz_cpu_copy;
 
 /* The axes that a reduction of this rank folds, as bits, if they are constant; else 0. */

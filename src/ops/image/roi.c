@@ -1,4 +1,6 @@
-/* RoiAlign and MaxRoiPool. Positions are worked out in float32, since they choose pixels. */
+/* RoiAlign and MaxRoiPool. */
+#include "ops/image/roi.h"
+
 #include <math.h>
 
 #include "ops/shape/common.h"
@@ -34,51 +36,62 @@ static tazza_status check_image(const tz_call *call, int64_t region, int64_t ima
 
 /* ---- RoiAlign ---- */
 
-typedef struct sample {
-    int64_t low, high;
-    double fraction; /* of the way to `high` */
-} sample;
+tz_roi_rules tz_roi_rules_of(const tz_node *node) {
+    return (tz_roi_rules){{tz_attr_int(node, "output_height"), tz_attr_int(node, "output_width")},
+                          tz_attr_int(node, "sampling_ratio"),
+                          (float)tz_attr_float(node, "spatial_scale"),
+                          tz_attr_is(node, "coordinate_transformation_mode", "half_pixel")};
+}
+
+/* `per_bin` is negative for a region beyond the limit. */
+tz_roi_side tz_roi_side_of(const tz_roi_rules *rules, const tz_data *rois, int64_t region,
+                           int axis) {
+    const int64_t corner = 4 * region + 1 - axis;
+    const float shift = rules->half_pixel ? 0.5F : 0, bins = (float)rules->bins[axis];
+    const float begin = (float)tz_get_f64(rois, corner) * rules->scale - shift;
+    const float extent = (float)tz_get_f64(rois, corner + 2) * rules->scale - shift - begin;
+    const float bin = (rules->half_pixel ? extent : fmaxf(extent, 1)) / bins;
+    const float per_bin = rules->ratio > 0 ? (float)rules->ratio : fmaxf(ceilf(bin), 0);
+    const bool fits = isfinite(extent) && per_bin * bins <= MAX_SAMPLES;
+    return (tz_roi_side){begin, bin, fits ? (int64_t)per_bin : -1};
+}
+
+tazza_status tz_roi_check(const tz_call *call, const tz_roi_rules *rules) {
+    for (int64_t region = 0; region < call->in[ROIS]->dims[0]; region++) {
+        TZ_TRY(check_image(call, region, tz_get_i64(call->in[BATCH_INDICES], region)));
+        for (int axis = 0; axis < 2; axis++)
+            if (tz_roi_side_of(rules, call->in[ROIS], region, axis).per_bin < 0)
+                return tz_call_fail(call, TAZZA_BAD_DATA,
+                                    "region %" PRId64
+                                    " is not finite, or spans more than %d samples",
+                                    region, MAX_SAMPLES);
+    }
+    return TAZZA_OK;
+}
 
 /* One side of a region. Bin i has `per_bin` samples, of which those from first[i] up to
  * first[i + 1] fall in the image. */
 typedef struct side {
     int64_t per_bin, *first;
-    TZ_LIST(sample) samples;
+    TZ_LIST(tz_roi_sample) samples;
 } side;
 
 static side make_side(tz_arena *arena, int64_t bins) {
-    return (side){.first = TZ_NEW(arena, int64_t, bins + 1),
-                  .samples = {.items = TZ_NEW(arena, sample, bins), .capacity = (size_t)bins}};
+    return (side){
+        .first = TZ_NEW(arena, int64_t, bins + 1),
+        .samples = {.items = TZ_NEW(arena, tz_roi_sample, bins), .capacity = (size_t)bins}};
 }
 
-/* `axis` is 2 or 3. False for a region beyond the limit. */
-static bool sample_side(const tz_call *call, int64_t region, int axis, side *s) {
-    const tz_node *node = call->node;
-    const int64_t length = call->in[X]->dims[axis], bins = call->out[0]->dims[axis];
-    const int64_t corner = 4 * region + 3 - axis, ratio = tz_attr_int(node, "sampling_ratio");
-    const bool half_pixel = tz_attr_is(node, "coordinate_transformation_mode", "half_pixel");
-    const float scale = (float)tz_attr_float(node, "spatial_scale"), shift = half_pixel ? 0.5F : 0;
-    const float begin = (float)tz_get_f64(call->in[ROIS], corner) * scale - shift;
-    float extent = (float)tz_get_f64(call->in[ROIS], corner + 2) * scale - shift - begin;
-    if (!isfinite(extent)) return false;
-    if (!half_pixel) extent = fmaxf(extent, 1);
-    const float bin = extent / (float)bins;
-    const float per_bin = ratio > 0 ? (float)ratio : fmaxf(ceilf(bin), 0);
-    if (per_bin * (float)bins > MAX_SAMPLES) return false;
-
-    s->per_bin = (int64_t)per_bin;
+static void sample_side(const tz_call *call, const tz_roi_rules *rules, int64_t region, int axis,
+                        side *s) {
+    const tz_roi_side span = tz_roi_side_of(rules, call->in[ROIS], region, axis);
+    tz_roi_sample next;
+    s->per_bin = span.per_bin;
     s->samples.count = 0;
-    for (int64_t b = 0; b < bins; s->first[++b] = (int64_t)s->samples.count) {
-        for (int64_t i = 0; length && i < s->per_bin; i++) {
-            float x = begin + (float)b * bin + ((float)i + 0.5F) * bin / per_bin;
-            if (x < -1 || x > (float)length) continue;
-            x = fmaxf(x, 0);
-            const int64_t low = tz_min((int64_t)x, length - 1), high = tz_min(low + 1, length - 1);
-            TZ_PUSH(call->scratch, s->samples,
-                    (sample){low, high, high > low ? x - (double)low : 0});
-        }
-    }
-    return true;
+    for (int64_t b = 0; b < rules->bins[axis]; s->first[++b] = (int64_t)s->samples.count)
+        for (int64_t i = 0; i < s->per_bin; i++)
+            if (tz_roi_sample_at(&span, b, i, call->in[X]->dims[2 + axis], &next))
+                TZ_PUSH(call->scratch, s->samples, next);
 }
 
 /* The maximum is that of the weighted corners, as in ONNX's own cases. */
@@ -87,10 +100,10 @@ static double pool_bin(const double *plane, int64_t width, const side *rows, int
     double sum = 0, most = -INFINITY;
     int64_t inside = 0;
     for (int64_t i = rows->first[row]; i < rows->first[row + 1]; i++) {
-        const sample v = rows->samples.items[i];
+        const tz_roi_sample v = rows->samples.items[i];
         const double *above = plane + v.low * width, *below = plane + v.high * width;
         for (int64_t j = columns->first[column]; j < columns->first[column + 1]; j++, inside++) {
-            const sample h = columns->samples.items[j];
+            const tz_roi_sample h = columns->samples.items[j];
             const double a = (1 - v.fraction) * (1 - h.fraction) * above[h.low];
             const double b = (1 - v.fraction) * h.fraction * above[h.high];
             const double c = v.fraction * (1 - h.fraction) * below[h.low];
@@ -112,7 +125,7 @@ static double pool_bin_coarsely(const double *plane, int64_t width, const side *
     for (int64_t i = rows->first[row]; i < rows->first[row + 1]; i++)
         for (int64_t j = columns->first[column]; j < columns->first[column + 1]; j++)
             for (int corner = 0; corner < 4; corner++) {
-                const sample v = rows->samples.items[i], h = columns->samples.items[j];
+                const tz_roi_sample v = rows->samples.items[i], h = columns->samples.items[j];
                 const bool below = corner / 2, right = corner % 2;
                 const float weight = (float)(below ? v.fraction : 1 - v.fraction) *
                                      (float)(right ? h.fraction : 1 - h.fraction);
@@ -129,6 +142,8 @@ static tazza_status roi_align_infer(tz_infer *cx) {
 
 static tazza_status roi_align_reference(const tz_call *call) {
     const tz_data *x = call->in[X], *y = call->out[0];
+    const tz_roi_rules rules = tz_roi_rules_of(call->node);
+    TZ_TRY(tz_roi_check(call, &rules));
     const double *images = tz_widen_f64(call->scratch, x);
     const bool maximum = tz_attr_is(call->node, "mode", "max");
     const bool coarse = call->node->op == &tz_op_coarse_roi_align;
@@ -136,11 +151,8 @@ static tazza_status roi_align_reference(const tz_call *call) {
          columns = make_side(call->scratch, y->dims[3]);
     for (int64_t region = 0, next = 0; region < y->dims[0]; region++) {
         const int64_t image = tz_get_i64(call->in[BATCH_INDICES], region);
-        TZ_TRY(check_image(call, region, image));
-        if (!sample_side(call, region, 2, &rows) || !sample_side(call, region, 3, &columns))
-            return tz_call_fail(call, TAZZA_BAD_DATA,
-                                "region %" PRId64 " is not finite, or spans more than %d samples",
-                                region, MAX_SAMPLES);
+        sample_side(call, &rules, region, 0, &rows);
+        sample_side(call, &rules, region, 1, &columns);
         for (int64_t c = 0; c < y->dims[1]; c++) {
             const double *plane = images + (image * x->dims[1] + c) * x->dims[2] * x->dims[3];
             for (int64_t i = 0; i < y->dims[2]; i++)

@@ -11,11 +11,20 @@
     X(activations) \
     X(convolution) \
     X(images) \
+    X(stylizer) \
     X(products) \
+    X(normalization) \
     X(reductions) \
     X(shapes) \
     X(indexing) \
+    X(segments) \
+    X(losses) \
+    X(optimizers) \
+    X(learning_rate) \
     X(control) \
+    X(detection) \
+    X(int8) \
+    X(int8_products) \
     /* the end */
 // clang-format on
 
