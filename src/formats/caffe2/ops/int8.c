@@ -210,8 +210,6 @@ static void concat(tz_c2_context *c) {
     "Y_zero_point: int = 0: must be that of the input\n"
 #define PROBABILITY_ARGUMENTS "Y_scale: float: must be 1/256\nY_zero_point: int = 0: must be 0\n"
 #define SHAPE "shape: ints: the shape, which must have as many elements\n"
-#define WINDOW \
-    "kernel: int: the window; it and the other arguments are as for floats\n" TZ_C2_INT8_ORDER
 #define SUM_EXAMPLE(name, codes)                          \
     "A = Int8(uint8([0, 14]), 0.5, 10)\n"                 \
     "B = Int8(uint8([1, 3]), 1.0, 0)\n"                   \
@@ -383,7 +381,7 @@ static const tz_c2_schema schemas[] = {
         .name = "Int8MaxPool",
         .signature = UNARY,
         .doc = "MaxPool of Int8 images.",
-        .arguments = WINDOW SAME_ARGUMENTS,
+        .arguments = TZ_C2_INT8_WINDOW SAME_ARGUMENTS,
         .example = POOL_EXAMPLE("Int8MaxPool", "[[6], [14]]"),
         .translate = move_pixels,
         .detail = "MaxPool",
@@ -392,7 +390,7 @@ static const tz_c2_schema schemas[] = {
         .name = "Int8MaxPoolRelu",
         .signature = UNARY,
         .doc = "Int8MaxPool, with negative results raised to 0.",
-        .arguments = WINDOW SAME_ARGUMENTS,
+        .arguments = TZ_C2_INT8_WINDOW SAME_ARGUMENTS,
         .example = POOL_EXAMPLE("Int8MaxPoolRelu", "[[7], [14]]"),
         .translate = move_pixels,
         .detail = "MaxPool",
@@ -401,7 +399,7 @@ static const tz_c2_schema schemas[] = {
         .name = "Int8AveragePool",
         .signature = UNARY,
         .doc = "AveragePool of Int8 images, except that padding counts, as zeros.",
-        .arguments = WINDOW TZ_C2_INT8_ARGUMENTS,
+        .arguments = TZ_C2_INT8_WINDOW TZ_C2_INT8_ARGUMENTS,
         .example = POOL_EXAMPLE("Int8AveragePool", "[[4], [11]]"),
         .translate = average_pool,
         .detail = "AveragePool",
@@ -410,7 +408,7 @@ static const tz_c2_schema schemas[] = {
         .name = "Int8AveragePoolRelu",
         .signature = UNARY,
         .doc = "Int8AveragePool, with negative results raised to 0.",
-        .arguments = WINDOW TZ_C2_INT8_ARGUMENTS,
+        .arguments = TZ_C2_INT8_WINDOW TZ_C2_INT8_ARGUMENTS,
         .example = POOL_EXAMPLE("Int8AveragePoolRelu", "[[7], [11]]"),
         .translate = average_pool,
         .detail = "AveragePool",

@@ -8,6 +8,8 @@
     "Y_scale: float = 1: the scale of the output\n" \
     "Y_zero_point: int = 0: the code that stands for 0 there\n"
 #define TZ_C2_INT8_ORDER "order: string: must be NHWC\n"
+#define TZ_C2_INT8_WINDOW \
+    "kernel: int: the window; it and the other arguments are as for floats\n" TZ_C2_INT8_ORDER
 
 /* Gives output 0 the scale and zero point in the arguments, and returns them. */
 tz_c2_int8 tz_c2_int8_result(tz_c2_context *c);
