@@ -75,6 +75,9 @@ static tazza_expr *undo(const tazza_expr *view, const tazza_expr *source) {
 static tazza_status distribute(tz_arena *arena, const tazza_expr *target, tazza_binary op,
                                const tazza_expr *source, tazza_error *err) {
     if (target->kind == TZ_LAZY_TENSOR) {
+        if (op == TAZZA_SET && source->dtype == target->dtype &&
+            tz_lazy_has_shape(source, target->rank, target->dims))
+            return tz_lazy_store(arena, target, source, err);
         TZ_HOLD(result, outcome(target, op, source));
         return tz_lazy_store(arena, target, result, err);
     }
@@ -117,9 +120,8 @@ static bool needs_snapshot(tz_arena *arena, const tensor_list *tensors, const ta
 
 /* Python ends `x[key] += y` by assigning the view to its twin. */
 static bool is_same_view(const tazza_expr *a, const tazza_expr *b) {
-    if (a->kind != b->kind || a->dtype != b->dtype || a->rank != b->rank ||
-        a->input_count != b->input_count ||
-        memcmp(a->dims, b->dims, a->rank * sizeof(int64_t)) != 0)
+    if (a->kind != b->kind || a->dtype != b->dtype || a->input_count != b->input_count ||
+        !tz_lazy_has_shape(a, b->rank, b->dims))
         return false;
     if (a->kind == TZ_LAZY_TENSOR) return tz_lazy_same_places(a, b);
     bool same = !memcmp(a->numbers, b->numbers, a->number_count * sizeof(int64_t));
@@ -165,7 +167,8 @@ static tazza_status perform(void *argument) {
     TZ_TRY(tazza_expr_check(source, err));
     if (!target->assignable) return refuse_target(target, err);
     tensor_list tensors = {0};
-    TZ_TRY(list_tensors(arena, target, &tensors, err));
+    if (target->kind != TZ_LAZY_TENSOR || tz_lazy_overlaps_itself(target))
+        TZ_TRY(list_tensors(arena, target, &tensors, err));
     int extra = source->rank - target->rank; /* as in NumPy, leading axes of size 1 may go */
     if (a->op == TAZZA_SET && extra > 0 && tz_dims_product(source->dims, 0, extra) == 1) {
         TZ_HOLD(trimmed, tazza_expr_reshape(tz_keep(source), target->rank, source->dims + extra));

@@ -190,15 +190,14 @@ static void give_back(void *argument) {
 bool tz_lazy_is_aligned(const tazza_expr *tensor) {
     uintptr_t bits = (uintptr_t)tensor->data;
     for (int axis = 0; axis < tensor->rank; axis++) bits |= (uintptr_t)tensor->numbers[axis];
-    return !(bits & (tazza_dtype_size(tensor->dtype) - 1));
+    return !(bits & (tensor->size - 1));
 }
 
 static void set_input(tz_arena *arena, const tazza_expr *x, tz_data *input) {
     tz_lazy_header(x, input);
     if (x->kind == TZ_LAZY_TENSOR && !tz_lazy_is_aligned(x)) {
         input->data = tz_arena_take(arena, tz_bytes(input), 1);
-        tz_copy_strided(x->rank, x->dims, tazza_dtype_size(x->dtype), input->data, NULL, x->data,
-                        x->numbers);
+        tz_copy_strided(x->rank, x->dims, x->size, input->data, NULL, x->data, x->numbers);
         input->strides = NULL;
     }
     if (tz_is_dense(input)) input->strides = NULL;
@@ -209,7 +208,7 @@ tazza_status tz_trace_run(tz_arena *arena, const tz_trace *trace, const tz_data 
     loan *l = TZ_NEW(arena, loan, 1);
     tz_arena_defer(arena, give_back, l);
     size_t size = trace->key.count * sizeof *trace->key.items;
-    uint64_t hash = tz_hash(0, trace->key.items, size);
+    const uint64_t hash = trace->hash;
     if (!(l->compiled = find(hash, trace->key.items, size))) {
         l->compiled = tz_allocate(&counted, sizeof(compiled));
         *l->compiled = (compiled){1, hash, size, .session.arena = tz_arena_make(&counted)};

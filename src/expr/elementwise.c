@@ -63,6 +63,10 @@ static tazza_dtype promote_pair(tazza_dtype a, tazza_dtype b) {
 }
 
 tazza_dtype tz_lazy_promote(tz_operands operands) {
+    bool alike = true;
+    for (int i = 1; i < operands.count; i++)
+        alike &= operands.items[i]->dtype == operands.items[0]->dtype;
+    if (alike) return operands.items[0]->dtype;
     /* Floats go first: int8 and uint8 need int16, yet both fit in float16. */
     tazza_dtype strong = TAZZA_UNDEFINED, weak = TAZZA_UNDEFINED;
     for (int floats = 1; floats >= 0; floats--)

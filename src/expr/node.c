@@ -22,6 +22,7 @@ static tazza_expr *allocate(tz_lazy_kind kind, tazza_dtype dtype, int rank, cons
         .holders = 1,
         .kind = kind,
         .dtype = dtype,
+        .size = (uint8_t)tazza_dtype_size(dtype),
         .rank = rank,
         .input_count = input_count,
         .number_count = number_count,
@@ -187,7 +188,7 @@ static tazza_expr *wrap(tazza_dtype dtype, int rank, const int64_t *dims, const 
                             show_shape(rank, strides).text);
     tazza_expr *x = allocate(TZ_LAZY_TENSOR, dtype, rank, dims, rank, 0);
     if (!x) return NO_MEMORY;
-    tz_dense_strides(rank, dims, (int64_t)tazza_dtype_size(dtype), x->numbers);
+    tz_dense_strides(rank, dims, x->size, x->numbers);
     for (int axis = 0; strides && count && axis < rank; axis++)
         if (dims[axis] > 1) x->numbers[axis] = strides[axis];
     if (data) x->data = (void *)data;
@@ -228,7 +229,7 @@ tazza_expr *tz_lazy_view(const tazza_expr *tensor, int rank, const int64_t *dims
 tazza_expr *tz_lazy_scalar(tazza_dtype dtype, const void *bytes) {
     tazza_expr *x = allocate(TZ_LAZY_TENSOR, dtype, 0, NULL, 1, 0);
     if (!x) return NO_MEMORY;
-    memcpy(x->data, bytes, tazza_dtype_size(dtype));
+    memcpy(x->data, bytes, x->size);
     return x;
 }
 
@@ -258,14 +259,13 @@ tazza_expr *tz_lazy_list(tz_lazy_kind kind, int count, const int64_t *values) {
 /* ---- Questions ---- */
 
 void tz_lazy_header(const tazza_expr *x, tz_data *header) {
+    memset(header, 0, offsetof(tz_data, dims));
     header->kind = TAZZA_TENSOR;
     header->dtype = x->dtype;
     header->rank = x->rank;
     header->count = x->count;
     header->data = x->data;
-    header->strides = x->kind == TZ_LAZY_TENSOR ? x->numbers : NULL;
-    header->storage = NULL;
-    header->owner = NULL;
+    if (x->kind == TZ_LAZY_TENSOR) header->strides = x->numbers;
     for (int axis = 0; axis < x->rank; axis++) header->dims[axis] = x->dims[axis];
 }
 

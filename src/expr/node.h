@@ -34,6 +34,7 @@ struct tazza_expr {
     tazza_status status;
     tazza_dtype dtype;
     int rank, input_count, number_count;
+    uint8_t size; /* of an element */
     uint8_t nesting;
     bool assignable;
     bool weak;   /* a number that takes its type from the other operand */
@@ -74,6 +75,12 @@ typedef struct tz_lazy_operator {
 
 static inline bool tz_lazy_failed(const tazza_expr *x) { return !x || x->status; }
 static inline tazza_expr *tz_keep(const tazza_expr *x) { return tazza_expr_keep(x); }
+
+static inline bool tz_lazy_has_shape(const tazza_expr *x, int rank, const int64_t *dims) {
+    bool same = x->rank == rank;
+    for (int axis = 0; same && axis < rank; axis++) same = x->dims[axis] == dims[axis];
+    return same;
+}
 
 tazza_expr *tz_lazy_fail(tazza_status status, const char *format, ...) TZ_PRINTF(2, 3);
 bool tz_lazy_sound(tz_operands operands);

@@ -18,8 +18,6 @@ typedef struct search {
     int64_t slack;
 } search;
 
-static int64_t size_of(const tazza_expr *x) { return (int64_t)tazza_dtype_size(x->dtype); }
-
 static void add_term(search *s, int64_t stride, int64_t most) {
     int at = 0;
     while (at < s->count && s->terms[at].stride > stride) at++;
@@ -69,10 +67,12 @@ typedef struct span {
 } span;
 
 static span span_of(const tazza_expr *x) {
-    span bytes = {(intptr_t)x->data, (intptr_t)x->data + size_of(x) - 1};
-    for (int axis = 0; axis < x->rank; axis++)
-        *(x->numbers[axis] < 0 ? &bytes.first : &bytes.last) +=
-            (x->dims[axis] - 1) * x->numbers[axis];
+    span bytes = {(intptr_t)x->data, (intptr_t)x->data + x->size - 1};
+    for (int axis = 0; axis < x->rank; axis++) {
+        const int64_t reach = (x->dims[axis] - 1) * x->numbers[axis];
+        bytes.first += tz_min(reach, 0);
+        bytes.last += tz_max(reach, 0);
+    }
     return bytes;
 }
 
@@ -81,7 +81,7 @@ bool tz_lazy_overlap(const tazza_expr *a, const tazza_expr *b) {
     span x = span_of(a), y = span_of(b);
     if (x.last < y.first || y.last < x.first) return false;
     /* Up from the first byte of one, and down from the last of the other. */
-    search s = {.slack = size_of(a) + size_of(b) - 2};
+    search s = {.slack = a->size + b->size - 2};
     add_axes(&s, a, 0);
     add_axes(&s, b, 0);
     return solve(&s, y.last - x.first);
@@ -90,12 +90,12 @@ bool tz_lazy_overlap(const tazza_expr *a, const tazza_expr *b) {
 /* Two places that coincide first differ on some axis: by 1 or more there, and by any amount, of
  * either sign, on the later ones. */
 bool tz_lazy_overlaps_itself(const tazza_expr *x) {
-    int64_t reach = size_of(x) - 1;
+    int64_t reach = x->size - 1;
     for (int axis = x->rank - 1; x->count && axis >= 0; axis--) {
         int64_t stride = llabs(x->numbers[axis]);
         if (x->dims[axis] > 1 && stride <= reach) {
             if (!stride) return true;
-            search s = {.slack = 2 * size_of(x) - 2};
+            search s = {.slack = 2 * x->size - 2};
             add_term(&s, stride, x->dims[axis] - 2);
             add_axes(&s, x, axis + 1);
             add_axes(&s, x, axis + 1);
@@ -107,7 +107,7 @@ bool tz_lazy_overlaps_itself(const tazza_expr *x) {
 }
 
 bool tz_lazy_same_places(const tazza_expr *a, const tazza_expr *b) {
-    if (a->data != b->data || a->count != b->count || size_of(a) != size_of(b)) return false;
+    if (a->data != b->data || a->count != b->count || a->size != b->size) return false;
     for (int back = 1; back <= a->rank && back <= b->rank; back++) {
         int i = a->rank - back, k = b->rank - back;
         if (a->dims[i] != b->dims[k] || (a->dims[i] > 1 && a->numbers[i] != b->numbers[k]))

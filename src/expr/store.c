@@ -27,8 +27,8 @@ static tazza_status compute(tz_arena *arena, const tazza_expr *target, const tz_
 static tazza_status copy(tz_arena *arena, const tazza_expr *to, const tazza_expr *from,
                          tazza_error *err) {
     if (to->count < LARGE_COPY || !tz_lazy_is_aligned(to) || !tz_lazy_is_aligned(from)) {
-        tz_copy_strided(to->rank, to->dims, tazza_dtype_size(to->dtype), to->data, to->numbers,
-                        from->data, from->numbers);
+        tz_copy_strided(to->rank, to->dims, to->size, to->data, to->numbers, from->data,
+                        from->numbers);
         return TAZZA_OK;
     }
     TZ_HOLD(same,
@@ -41,7 +41,7 @@ static tazza_status copy(tz_arena *arena, const tazza_expr *to, const tazza_expr
 
 static tazza_expr *room_for(tz_arena *arena, const tazza_expr *x) {
     return tazza_expr_tensor(x->dtype, x->rank, x->dims, NULL,
-                             tz_arena_take(arena, (size_t)x->count, tazza_dtype_size(x->dtype)));
+                             tz_arena_take(arena, (size_t)x->count, x->size));
 }
 
 tazza_status tz_lazy_snapshot(tz_arena *arena, const tazza_expr **x, tazza_error *err) {

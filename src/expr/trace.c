@@ -7,14 +7,17 @@
 
 /* Enough for most expressions, so that their lists never move. */
 enum { USUAL_STEPS = 16 };
-#define START(arena, list, room) \
-    ((list).items = tz_arena_take(arena, (list).capacity = (room), sizeof *(list).items))
+#define START(list, array) ((list).items = (array), (list).capacity = TZ_COUNT(array))
+/* TZ_PUSH, without a call while there is room. */
+#define PUSH(list, ...)                                                       \
+    ((list).count < (list).capacity                                           \
+         ? (void)((list).items[(list).count] = (__VA_ARGS__), (list).count++) \
+         : TZ_PUSH(arena, list, __VA_ARGS__))
 
 static void add_word(tz_arena *arena, tz_trace *t, int64_t word) {
-    if (t->key.count < t->key.capacity)
-        t->key.items[t->key.count++] = word;
-    else
-        TZ_PUSH(arena, t->key, word);
+    PUSH(t->key, word);
+    t->hash = (t->hash ^ (uint64_t)word) * UINT64_C(0x9e3779b97f4a7c15);
+    t->hash ^= t->hash >> 32;
 }
 
 static void add_step(tz_arena *arena, tz_trace *t, const tazza_expr *x, const int64_t *inputs) {
@@ -29,7 +32,7 @@ static void add_step(tz_arena *arena, tz_trace *t, const tazza_expr *x, const in
         for (int i = 0; x->kind != TZ_LAZY_SIZES && i < x->number_count; i++)
             add_word(arena, t, x->numbers[i]);
     }
-    TZ_PUSH(arena, t->steps, (tz_traced){x, t->key.count});
+    PUSH(t->steps, (tz_traced){x, t->key.count});
     for (int i = 0; i < x->input_count; i++) add_word(arena, t, inputs[i]);
     t->kinds |= 1U << x->kind;
 }
@@ -53,11 +56,15 @@ tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root) {
     tz_table later = {.arena = arena};
     TZ_LIST(tz_traced) path = {0}; /* here `inputs` counts those that were visited */
     TZ_LIST(int64_t) finished = {0};
-    START(arena, t.steps, USUAL_STEPS);
-    START(arena, t.key, 4 * USUAL_STEPS);
-    START(arena, path, USUAL_STEPS);
-    START(arena, finished, USUAL_STEPS);
-    TZ_PUSH(arena, path, (tz_traced){root, 0});
+    struct {
+        tz_traced steps[USUAL_STEPS], path[USUAL_STEPS];
+        int64_t key[4 * USUAL_STEPS], finished[USUAL_STEPS];
+    } *room = tz_arena_take(arena, 1, sizeof *room);
+    START(t.steps, room->steps);
+    START(t.key, room->key);
+    START(path, room->path);
+    START(finished, room->finished);
+    PUSH(path, (tz_traced){root, 0});
     while (path.count) {
         tz_traced *top = &path.items[path.count - 1];
         const tazza_expr *x = top->node;
@@ -65,16 +72,16 @@ tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root) {
             const tazza_expr *input = x->inputs[top->inputs++];
             int64_t known = position_of(&t, &later, input);
             if (known < 0)
-                TZ_PUSH(arena, path, (tz_traced){input, 0});
+                PUSH(path, (tz_traced){input, 0});
             else
-                TZ_PUSH(arena, finished, known);
+                PUSH(finished, known);
             continue;
         }
         int64_t position = (int64_t)t.steps.count;
         path.count--;
         finished.count -= (size_t)x->input_count;
         add_step(arena, &t, x, finished.items + finished.count);
-        TZ_PUSH(arena, finished, position);
+        PUSH(finished, position);
         if (position >= USUAL_STEPS && may_recur(x))
             tz_table_put(&later, (const void *)&x, sizeof x,
                          tz_arena_copy(arena, &position, 1, sizeof position));

@@ -14,6 +14,7 @@ typedef struct tz_trace {
     TZ_LIST(tz_traced) steps; /* each node once, after its inputs */
     /* All that the graph depends on, and so no data, numbers or sizes, except which are 1. */
     TZ_LIST(int64_t) key;
+    uint64_t hash;  /* of the key */
     unsigned kinds; /* a bit for each tz_lazy_kind that occurs */
 } tz_trace;
 

@@ -3,7 +3,6 @@
 #include "expr/views.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #include "expr/elementwise.h"
 
@@ -28,10 +27,6 @@ static view shaped(tz_lazy_kind kind, int rank, const int64_t *dims) {
     return v;
 }
 
-static bool has_shape(const tazza_expr *x, int rank, const int64_t *dims) {
-    return x->rank == rank && (!rank || !memcmp(x->dims, dims, (size_t)rank * sizeof *dims));
-}
-
 static tazza_expr *stepped(const tazza_expr *x, int axis, int64_t start, int64_t step,
                            int64_t count) {
     view v = shaped(TZ_LAZY_SLICE, x->rank, x->dims);
@@ -43,9 +38,10 @@ static tazza_expr *stepped(const tazza_expr *x, int axis, int64_t start, int64_t
 }
 
 static tazza_expr *reshaped(const tazza_expr *x, int rank, const int64_t *dims) {
-    view v = shaped(TZ_LAZY_RESHAPE, rank, dims);
     while (x->kind == TZ_LAZY_RESHAPE) x = x->inputs[0];
-    return has_shape(x, rank, dims) ? tz_keep(x) : apply(x, &v);
+    if (tz_lazy_has_shape(x, rank, dims)) return tz_keep(x);
+    view v = shaped(TZ_LAZY_RESHAPE, rank, dims);
+    return apply(x, &v);
 }
 
 static tazza_expr *permuted(const tazza_expr *x, const int64_t *order) {

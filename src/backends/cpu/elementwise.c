@@ -3,7 +3,19 @@
 
 #include "backends/cpu/expression.h"
 
-enum { TURNED_ROWS = 16 }; /* of a block, when an operand is read across its rows */
+enum {
+    TURNED_ROWS = 16, /* of a block, when an operand is read across its rows */
+    /* Elements of a block. */
+    TINY_BLOCK = TZ_BLOCK / 8,
+    LEAST_STREAMED = 8 * TZ_BLOCK,
+    MOST_STREAMED = 256 * TZ_BLOCK,
+    /* So that threads can share a pass, its blocks grow only when it has this many. */
+    LEAST_BLOCKS = 64,
+    /* Of all tensors, up to which they may be in some cache; and of a result, from which it is not
+     * worth putting there. */
+    CACHED_BYTES = 8 << 20,
+    UNCACHED_BYTES = 16 << 20,
+};
 
 static void move_axis(tz_pass *pass, int count, int from, int to) {
     for (int i = -1; i < count; i++) {
@@ -33,18 +45,35 @@ static int turned_axis(const tz_pass *pass, int count) {
     return -1;
 }
 
-static void choose_blocks(tz_pass *pass, int count) {
+/* The axis to take a block's rows from, if the last two would make it tiny; else -1. */
+static int longer_axis(const tz_pass *pass) {
+    const int last = pass->rank - 1;
+    if (pass->dims[last - 1] * pass->dims[last] >= TINY_BLOCK) return -1;
+    for (int axis = last - 2; axis >= 0; axis--)
+        if (pass->dims[axis] >= 4 * pass->dims[last - 1]) return axis;
+    return -1;
+}
+
+static void choose_blocks(tz_pass *pass, int count, bool reduces) {
     if (pass->rank == 1) {
         pass->dims[pass->rank++] = 1;
         for (int i = 0; i < count; i++) pass->strides[i][1] = 0;
         move_axis(pass, count, 1, 0);
     }
     const int last = pass->rank - 1, turned = turned_axis(pass, count);
-    if (turned >= 0) move_axis(pass, count, turned, last - 1);
-    const int64_t least_rows =
-        turned < 0 ? 1 : tz_min(TURNED_ROWS, tz_max(pass->dims[last - 1], 1));
-    pass->block[1] = tz_max(tz_min(pass->dims[last], TZ_BLOCK / least_rows), 1);
-    pass->block[0] = tz_max(tz_min(pass->dims[last - 1], TZ_BLOCK / pass->block[1]), 1);
+    const int across = turned >= 0 ? turned : longer_axis(pass);
+    if (across >= 0) move_axis(pass, count, across, last - 1);
+    const int64_t elements = tz_dims_product(pass->dims, 0, pass->rank);
+    const int64_t rows = pass->dims[last - 1], columns = pass->dims[last];
+    pass->streams =
+        turned < 0 && rows * columns >= LEAST_STREAMED / 2 && elements >= 2 * LEAST_STREAMED;
+    const int64_t share = tz_round_up(elements / LEAST_BLOCKS, LEAST_STREAMED);
+    const int64_t most = !pass->streams ? TZ_BLOCK
+                         : reduces      ? TZ_REDUCED_BLOCK
+                                        : tz_min(share, MOST_STREAMED);
+    const int64_t least_rows = turned < 0 ? 1 : tz_min(TURNED_ROWS, tz_max(rows, 1));
+    pass->block[1] = tz_max(tz_min(columns, most / least_rows), 1);
+    pass->block[0] = tz_max(tz_min(rows, most / pass->block[1]), 1);
     if (pass->block[0] < pass->dims[last - 1] && pass->block[0] > 32)
         pass->block[0] &= -32; /* whole chunks */
     for (int axis = 0; axis <= last; axis++)
@@ -59,18 +88,23 @@ tz_pass tz_pass_plan(tz_arena *arena, const tz_compiled *program, const tz_call 
     pass.fault->err = call->err;
     pass.strides = tz_arena_zeros(arena, (size_t)count, sizeof *pass.strides);
     int lead = 0;
+    size_t bytes = 0;
     for (int64_t i = 0, largest = 0; i < count; i++) {
         const tz_data *t = i + 1 == count           ? result
                            : program->inputs[i] < 0 ? anchor
                                                     : call->in[program->inputs[i]];
         if (!t) continue; /* a program without an anchor reads none */
         tz_byte_strides(t, shape->rank, pass.strides[i]);
+        bytes += tz_bytes(t);
         if (t->count >= largest) largest = t->count, lead = (int)i;
     }
     for (int axis = 0; axis < shape->rank; axis++) pass.dims[axis] = shape->dims[axis];
     sort_axes(&pass, count, pass.strides[lead]);
     pass.rank = tz_merge_axes(pass.rank, pass.dims, count, pass.strides);
-    choose_blocks(&pass, count);
+    pass.reach = tz_bytes(result) >= UNCACHED_BYTES ? TZ_PAST_CACHE
+                 : bytes > CACHED_BYTES             ? TZ_IN_MEMORY
+                                                    : TZ_IN_CACHE;
+    choose_blocks(&pass, count, result != shape);
     return pass;
 }
 
@@ -111,14 +145,16 @@ static void run_blocks(const void *argument, int64_t begin, int64_t end, int thr
     const tz_pass *pass = run->pass;
     tz_cursor cursor;
     tz_cursor_open(&cursor, pass, &run->step->call, run->anchor);
+    const int count = pass->program->operand_count;
+    tz_reach reach = pass->reach;
+    for (int i = 0; reach == TZ_PAST_CACHE && i < count; i++) /* reading it brings it in anyway */
+        if (cursor.bases[i] == cursor.bases[count]) reach = TZ_IN_MEMORY;
     int64_t index[TZ_MAX_RANK] = {0};
     if (begin) tz_unravel(pass->rank, pass->counts, begin, index);
     for (int64_t block = begin; block < end;
          block++, tz_next_index(pass->rank, pass->counts, index)) {
         tz_cursor_move(&cursor, pass, index);
-        tz_kernels_of(run->step)->evaluate(&pass->program->expression, cursor.operands,
-                                           &cursor.operands[pass->program->operand_count],
-                                           cursor.rows, cursor.columns, pass->fault);
+        tz_cursor_evaluate(&cursor, pass, run->step, &cursor.operands[count], reach);
     }
 }
 

@@ -36,6 +36,8 @@ typedef struct tz_pass {
     int64_t dims[TZ_MAX_RANK];
     int64_t counts[TZ_MAX_RANK]; /* of blocks along each axis */
     int64_t block[2];
+    bool streams; /* its blocks are larger than TZ_BLOCK */
+    tz_reach reach;
     tz_fault *fault;
     int64_t (*strides)[TZ_MAX_RANK]; /* of each operand, then of the result; in bytes */
 } tz_pass;
@@ -58,6 +60,19 @@ typedef struct tz_cursor {
 void tz_cursor_open(tz_cursor *cursor, const tz_pass *pass, const tz_call *call, float *anchor);
 /* `index` counts blocks. */
 void tz_cursor_move(tz_cursor *cursor, const tz_pass *pass, const int64_t *index);
+
+/* Runs the program on the cursor's block. */
+static inline void tz_cursor_evaluate(const tz_cursor *cursor, const tz_pass *pass,
+                                      const tz_step *step, const tz_operand *result,
+                                      tz_reach reach) {
+    const tz_expression *expression = &pass->program->expression;
+    if (pass->streams)
+        tz_kernels_of(step)->stream(expression, cursor->operands, result, cursor->rows,
+                                    cursor->columns, reach, pass->fault);
+    else
+        tz_kernels_of(step)->evaluate(expression, cursor->operands, result, cursor->rows,
+                                      cursor->columns, pass->fault);
+}
 
 tazza_status tz_pass_run(const tz_pass *pass, const tz_step *step, float *anchor);
 

@@ -11,8 +11,9 @@ enum {
     TZ_TILE_ROWS = 6,
     TZ_MAX_ADDENDS = 3,
     TZ_ROW_POINTS = 8,
-    TZ_BLOCK = 512,    /* the most elements that an expression evaluates at once */
-    TZ_REGISTERS = 20, /* blocks that it may hold */
+    TZ_BLOCK = 512,                  /* the most elements that an expression evaluates at once */
+    TZ_REDUCED_BLOCK = 8 * TZ_BLOCK, /* the most that are reduced at once */
+    TZ_REGISTERS = 65,               /* blocks that an expression may hold */
 };
 
 /* The head of an epilogue, which is applied while the sums are still in registers. The addends
@@ -100,7 +101,7 @@ typedef enum tz_opcode {
 #define TZ_TRUNCATIONS(X) X(UINT8, uint8_t) X(INT8, int8_t) X(INT16, int16_t) X(INT32, int32_t)
 // clang-format on
 
-enum { TZ_MAX_SOURCES = 3, TZ_NO_REGISTER = TZ_REGISTERS };
+enum { TZ_MAX_SOURCES = 4, TZ_NO_REGISTER = TZ_REGISTERS };
 
 /* From bytes or int32: (x - less) * times, by the factor. A result in bytes then gets its zero, and
  * is clamped. */
@@ -146,6 +147,13 @@ typedef struct tz_operand {
     int64_t row_step, column_step;
 } tz_operand;
 
+/* Where the tensors of a pass are likely to be. */
+typedef enum tz_reach {
+    TZ_IN_CACHE,
+    TZ_IN_MEMORY,
+    TZ_PAST_CACHE, /* and the result is too large to be worth caching */
+} tz_reach;
+
 typedef struct tz_kernels {
     int lanes, panel; /* floats in a vector, and in a row of a packed panel */
     void (*tile)(const tz_tile *tile);
@@ -167,6 +175,10 @@ typedef struct tz_kernels {
     /* The result may be an operand, but may not overlap one otherwise. */
     void (*evaluate)(const tz_expression *expression, const tz_operand *operands,
                      const tz_operand *result, int64_t rows, int64_t columns, tz_fault *fault);
+    /* The same for a block of any size; it is quicker from a few thousand elements on. */
+    void (*stream)(const tz_expression *expression, const tz_operand *operands,
+                   const tz_operand *result, int64_t rows, int64_t columns, tz_reach reach,
+                   tz_fault *fault);
     /* y = softmax(x * scale + bias); `bias` may be NULL, and y may be x. */
     void (*softmax)(int64_t count, const float *x, float scale, const float *bias, float *y);
     void (*log_softmax)(int64_t count, const float *x, float *y);
@@ -176,6 +188,9 @@ typedef struct tz_kernels {
     /* Combines a dense block into `totals`, which has the block's shape less the axes that fold. */
     void (*reduce)(tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
                    bool folds_rows, bool folds_columns, double *totals);
+    /* The same for the other types. The totals are double or int64_t. */
+    void (*fold)(tz_reduction reduction, int64_t rows, int64_t columns, const tz_operand *block,
+                 bool folds_rows, bool folds_columns, void *totals);
     /* Makes range[0] and range[1] cover all of x that is not NaN. */
     void (*widen_range)(int64_t count, const float *x, float *range);
     /* Winograd's transforms; each of the 36 points is a row of channels, `step` apart. A filter is

@@ -2,22 +2,26 @@
  * How the work is cut depends on the shape alone, so the thread count never changes a result. */
 #include <math.h>
 #include <stdalign.h>
+#include <string.h>
 
 #include "backends/cpu/expression.h"
 
 enum {
     MOST_PARTS = 64, /* with fewer tiles than this, each is cut into parts too */
-    LEAST_PART_BLOCKS = 32,
+    MOST_PARTIAL_TOTALS = 1 << 16,
+    LEAST_PART = 32 * TZ_BLOCK, /* elements */
+    LEAST_VECTORISED = 16,      /* totals that are written at once */
 };
 
-typedef union totals {
-    double reals[TZ_BLOCK];
-    int64_t integers[TZ_BLOCK];
-} totals;
+typedef union total {
+    double real;
+    int64_t integer;
+} total;
 
 typedef struct reducer {
     tz_compiled program;
     tz_reduction reduction;
+    int64_t neutral;
     bool mean;
     int rank;
     uint32_t axes;
@@ -29,6 +33,7 @@ typedef struct reduction_plan {
         folded[TZ_MAX_RANK];      /* counts of blocks; 1 along the other kind of axis */
     bool folds[2];                /* a block's rows, and its columns */
     int64_t tiles, blocks, parts; /* the last two for each tile */
+    int64_t pitch;                /* totals from one part to the next */
     double divisor;
 } reduction_plan;
 
@@ -74,40 +79,12 @@ static void plan(tz_step *step, tz_arena *arena) {
     }
     p->tiles = tz_dims_product(p->kept, 0, pass->rank);
     p->blocks = tz_dims_product(p->folded, 0, pass->rank);
-    p->parts = tz_max(tz_min(MOST_PARTS / p->tiles, p->blocks / LEAST_PART_BLOCKS), 1);
-    if (p->parts > 1) step->scratch_size = (size_t)(p->tiles * p->parts) * sizeof(totals);
+    p->pitch = tz_round_up((p->folds[0] ? 1 : pass->block[0]) * (p->folds[1] ? 1 : pass->block[1]),
+                           TZ_ALIGNMENT / sizeof(total));
+    const int64_t most = tz_min(MOST_PARTS, MOST_PARTIAL_TOTALS / p->pitch) / p->tiles;
+    p->parts = tz_max(tz_min(most, p->blocks * pass->block[0] * pass->block[1] / LEAST_PART), 1);
+    if (p->parts > 1) step->scratch_size = (size_t)(p->tiles * p->parts * p->pitch) * sizeof(total);
     step->sizes = p;
-}
-
-/* For the types that have no vector code. */
-static void fold_any(tz_reduction reduction, const tz_operand *block, int64_t rows, int64_t columns,
-                     const bool folds[2], totals *t) {
-    for (int64_t row = 0, at = 0; row < rows; row++) {
-        const int64_t first = folds[0] ? 0 : row * (folds[1] ? 1 : columns), step = !folds[1];
-        for (int64_t i = first, end = at + columns; at < end; at++, i += step) {
-            if (tz_is_float(block->dtype)) {
-                const double x = block->dtype == TAZZA_FLOAT64
-                                     ? ((const double *)block->data)[at]
-                                     : tz_load_f64(block->dtype, block->data, at),
-                             total = t->reals[i];
-                t->reals[i] = reduction == TZ_REDUCE_SUM       ? total + x
-                              : reduction == TZ_REDUCE_PRODUCT ? total * x
-                              : (reduction == TZ_REDUCE_MAX ? x > total : x < total) || isnan(x)
-                                  ? x
-                                  : total;
-            } else {
-                const int64_t x = block->dtype == TAZZA_INT64
-                                      ? ((const int64_t *)block->data)[at]
-                                      : tz_load_i64(block->dtype, block->data, at),
-                              total = t->integers[i];
-                t->integers[i] = reduction == TZ_REDUCE_SUM
-                                     ? (int64_t)((uint64_t)total + (uint64_t)x)
-                                 : reduction == TZ_REDUCE_PRODUCT
-                                     ? (int64_t)((uint64_t)total * (uint64_t)x)
-                                     : (reduction == TZ_REDUCE_MAX ? tz_max : tz_min)(total, x);
-            }
-        }
-    }
 }
 
 /* Moves to a tile's first block, and returns the size of its part of the result. */
@@ -120,7 +97,8 @@ static int64_t enter_tile(const reduction_plan *p, tz_cursor *cursor, int64_t ti
     return cursor->rows * cursor->columns;
 }
 
-static void clear(tz_reduction reduction, tazza_dtype dtype, int64_t count, totals *t) {
+/* As the bits of a total. */
+static int64_t neutral_of(tz_reduction reduction, tazza_dtype dtype) {
     const double neutral = reduction == TZ_REDUCE_MAX   ? -INFINITY
                            : reduction == TZ_REDUCE_MIN ? INFINITY
                                                         : reduction == TZ_REDUCE_PRODUCT;
@@ -130,57 +108,87 @@ static void clear(tz_reduction reduction, tazza_dtype dtype, int64_t count, tota
     else
         tz_store_f64(TAZZA_INT64, &bits, 0,
                      fmin(fmax(neutral, tz_dtype_lowest(dtype)), tz_dtype_highest(dtype)));
-    for (int64_t i = 0; i < count; i++) t->integers[i] = bits;
+    return bits;
+}
+
+static void clear(int64_t neutral, int64_t count, total *t) {
+    if (!neutral) memset(t, 0, (size_t)count * sizeof neutral);
+    for (int64_t i = 0; neutral && i < count; i++) t[i].integer = neutral;
 }
 
 static void gather(const tz_step *step, tz_cursor *cursor, const int64_t *tile, int64_t begin,
-                   int64_t end, totals *t) {
+                   int64_t end, total *t) {
     const reducer *r = step->state;
     const reduction_plan *p = step->sizes;
     const tz_pass *pass = &p->pass;
     const tz_operand *first = &cursor->operands[0],
                      *result = &cursor->operands[r->program.operand_count];
-    alignas(TZ_ALIGNMENT) totals room;
+    alignas(TZ_ALIGNMENT) char room[TZ_REDUCED_BLOCK * sizeof(double)];
     int64_t step_index[TZ_MAX_RANK] = {0}, index[TZ_MAX_RANK] = {0};
     if (begin) tz_unravel(pass->rank, p->folded, begin, step_index);
     for (int64_t n = begin; n < end; n++, tz_next_index(pass->rank, p->folded, step_index)) {
         for (int axis = 0; axis < pass->rank; axis++) index[axis] = tile[axis] + step_index[axis];
         tz_cursor_move(cursor, pass, index);
         const int64_t rows = cursor->rows, columns = cursor->columns;
-        tz_operand block = {result->dtype, result->size, (char *)&room, columns * result->size,
+        tz_operand block = {result->dtype, result->size, room, columns * result->size,
                             result->size};
         if (r->program.expression.count == 1 && first->column_step == first->size &&
             (rows == 1 || first->row_step == block.row_step))
             block.data = first->data;
         else
-            tz_kernels_of(step)->evaluate(&r->program.expression, cursor->operands, &block, rows,
-                                          columns, pass->fault);
+            tz_cursor_evaluate(cursor, pass, step, &block, tz_min(pass->reach, TZ_IN_MEMORY));
         if (block.dtype == TAZZA_FLOAT32)
             tz_kernels_of(step)->reduce(r->reduction, rows, columns, (const float *)block.data,
-                                        p->folds[0], p->folds[1], t->reals);
+                                        p->folds[0], p->folds[1], &t->real);
         else
-            fold_any(r->reduction, &block, rows, columns, p->folds, t);
+            tz_kernels_of(step)->fold(r->reduction, rows, columns, &block, p->folds[0], p->folds[1],
+                                      t);
     }
 }
 
-static void write_tile(const tz_step *step, tz_cursor *cursor, int64_t tile, const totals *t) {
+/* float32(totals / divisor), and the same without the division. */
+static const tz_expression *narrowing(bool divides) {
+#define NONE TZ_NO_REGISTER
+    static const tz_instruction
+        of_sum[] =
+            {
+                {.opcode = TZ_LOAD},
+                {TZ_CAST, 1, {0, NONE, NONE, NONE}, TAZZA_FLOAT64, .type = TAZZA_FLOAT32},
+            },
+        of_mean[] = {
+            {.opcode = TZ_LOAD},
+            {TZ_LOAD, 1, .from = {1}},
+            {TZ_DIV, 2, {0, 1, NONE, NONE}, TAZZA_FLOAT64, .type = TAZZA_FLOAT64},
+            {TZ_CAST, 0, {2, NONE, NONE, NONE}, TAZZA_FLOAT64, .type = TAZZA_FLOAT32},
+        };
+    static const tz_expression programs[] = {{TZ_COUNT(of_sum), of_sum},
+                                             {TZ_COUNT(of_mean), of_mean}};
+    return &programs[divides];
+}
+
+static void write_tile(const tz_step *step, tz_cursor *cursor, int64_t tile, const total *t) {
     const reduction_plan *p = step->sizes;
     int64_t index[TZ_MAX_RANK];
     enter_tile(p, cursor, tile, index);
     tz_operand out = cursor->operands[p->pass.program->operand_count];
     int64_t rows = cursor->rows, columns = cursor->columns;
     if (columns == 1) columns = rows, rows = 1, out.column_step = out.row_step;
+    if (out.dtype == TAZZA_FLOAT32 && rows * columns >= LEAST_VECTORISED) {
+        const tz_operand operands[] = {{TAZZA_FLOAT64, sizeof(double), (char *)t,
+                                        columns * (int64_t)sizeof(double), sizeof(double)},
+                                       {TAZZA_FLOAT64, sizeof(double), (char *)&p->divisor, 0, 0}};
+        tz_kernels_of(step)->stream(narrowing(p->divisor != 1), operands, &out, rows, columns,
+                                    TZ_IN_CACHE, NULL);
+        return;
+    }
     for (int64_t row = 0, at = 0; row < rows; row++) {
         char *to = out.data + row * out.row_step;
-        if (out.dtype == TAZZA_FLOAT32 && p->divisor == 1) {
+        if (tz_is_float(out.dtype)) {
             for (int64_t i = 0; i < columns; i++)
-                *(float *)(to + i * out.column_step) = (float)t->reals[at++];
-        } else if (tz_is_float(out.dtype)) {
-            for (int64_t i = 0; i < columns; i++)
-                tz_store_f64(out.dtype, to + i * out.column_step, 0, t->reals[at++] / p->divisor);
+                tz_store_f64(out.dtype, to + i * out.column_step, 0, t[at++].real / p->divisor);
         } else {
             for (int64_t i = 0; i < columns; i++)
-                tz_store_i64(out.dtype, to + i * out.column_step, 0, t->integers[at++]);
+                tz_store_i64(out.dtype, to + i * out.column_step, 0, t[at++].integer);
         }
     }
 }
@@ -192,12 +200,12 @@ static void run_parts(const void *argument, int64_t begin, int64_t end, int thre
     const reduction_plan *p = step->sizes;
     tz_cursor cursor;
     tz_cursor_open(&cursor, &p->pass, &step->call, NULL);
-    alignas(TZ_ALIGNMENT) totals own = {0};
+    alignas(TZ_ALIGNMENT) total own[TZ_REDUCED_BLOCK];
     for (int64_t item = begin; item < end; item++) {
         const int64_t tile = item / p->parts, part = item % p->parts;
-        totals *t = p->parts > 1 ? (totals *)step->scratch + item : &own;
+        total *t = p->parts > 1 ? (total *)step->scratch + item * p->pitch : own;
         int64_t index[TZ_MAX_RANK];
-        clear(r->reduction, step->call.out[0]->dtype, enter_tile(p, &cursor, tile, index), t);
+        clear(r->neutral, enter_tile(p, &cursor, tile, index), t);
         gather(step, &cursor, index, p->blocks * part / p->parts, p->blocks * (part + 1) / p->parts,
                t);
         if (p->parts == 1) write_tile(step, &cursor, tile, t);
@@ -211,12 +219,14 @@ static void join_parts(const tz_step *step) {
     tz_cursor cursor;
     tz_cursor_open(&cursor, &p->pass, &step->call, NULL);
     for (int64_t tile = 0; tile < p->tiles; tile++) {
-        totals *t = (totals *)step->scratch + tile * p->parts;
+        total *t = (total *)step->scratch + tile * p->parts * p->pitch;
         int64_t index[TZ_MAX_RANK];
         const int64_t count = enter_tile(p, &cursor, tile, index);
         for (int64_t part = 1; part < p->parts; part++)
-            fold_any(r->reduction, &(tz_operand){.dtype = wide, .data = (char *)(t + part)}, 1,
-                     count, (bool[]){true, false}, t);
+            tz_kernels_of(step)->fold(
+                r->reduction, 1, count,
+                &(tz_operand){wide, sizeof(int64_t), .data = (char *)(t + part * p->pitch)}, true,
+                false, t);
         write_tile(step, &cursor, tile, t);
     }
 }
@@ -241,6 +251,7 @@ tz_workload tz_prepare_reduce(tz_arena *arena, const tz_host *host, const tz_nod
                    : op == &tz_op_reduce_min  ? TZ_REDUCE_MIN
                    : op == &tz_op_reduce_prod ? TZ_REDUCE_PRODUCT
                                               : TZ_REDUCE_SUM;
+    r->neutral = neutral_of(r->reduction, x->fact->dtype);
     r->mean = op == &tz_op_reduce_mean;
     r->rank = x->fact->rank;
     r->axes =

@@ -2,79 +2,32 @@
  * the first-level cache, so choosing it costs little. Dense operands are read where they lie. */
 #include <stdalign.h>
 
-#include "backends/cpu/kernels/table.h"
+#include "backends/cpu/kernels/blocks.h"
 #include "tensor/strides.h"
 
 enum {
-    /* The extra lines spread the registers over the cache's sets. */
-    REGISTER_BYTES = TZ_BLOCK * sizeof(double) + 5L * TZ_ALIGNMENT,
-    SHORT_ROW = 16, /* bytes that are moved as one */
+    /* It spreads the registers over the cache's sets, and takes what is written past their end. */
+    MARGIN = 5 * TZ_ALIGNMENT,
+    SMALL_BLOCK = TZ_BLOCK / 4, /* for a program that needs more than USUAL_REGISTERS */
+    ROOM_BYTES = TZ_REGISTERS * (SMALL_BLOCK * sizeof(double) + MARGIN),
+    USUAL_REGISTERS = ROOM_BYTES / (TZ_BLOCK * sizeof(double) + MARGIN),
 };
 
-static bool is_dense(const tz_operand *o, int64_t rows, int64_t columns) {
-    return o->column_step == o->size && (rows == 1 || o->row_step == columns * o->size);
-}
-
-/* It may write up to a vector past the end. */
-static void fill(const tz_operand *o, const char *element, int64_t count, char *to) {
-    uint64_t bits = 0;
-    if (o->size == sizeof(float)) {
-        int32_t word = 0;
-        memcpy(&word, element, sizeof word);
-        for (int64_t i = 0; i < count; i += TZ_LANES)
-            tz_vstore((float *)to + i, (tz_vf)(word - (tz_vi){0}));
-        return;
-    }
-    for (size_t i = 0; i < sizeof bits; i++)
-        bits |= (uint64_t)(uint8_t)element[i & (size_t)(o->size - 1)] << 8 * i;
-    for (int64_t i = 0; i < count * o->size; i += sizeof bits) memcpy(to + i, &bits, sizeof bits);
-}
-
-/* One side is a register, whose rows are dense. */
-static void move(const tz_operand *to, const tz_operand *from, int64_t rows, int64_t columns) {
-    const int64_t size = to->size;
-    const bool whole_rows = to->column_step == size && from->column_step == size;
-    if (whole_rows && columns * size <= SHORT_ROW) {
-        tz_copy_row(rows, (size_t)(columns * size), to->data, to->row_step, from->data,
-                    from->row_step);
-    } else if (whole_rows && size == sizeof(float)) {
-        for (int64_t row = 0; row < rows; row++) {
-            float *target = (float *)(to->data + row * to->row_step);
-            const float *source = (const float *)(from->data + row * from->row_step);
-            for (int64_t i = 0; i < columns; i += TZ_LANES)
-                tz_vstore_upto(target + i, columns - i, tz_vload_upto(source + i, columns - i));
-        }
-    } else if (size == sizeof(float) && rows > 1 && from->row_step == size &&
-               to->column_step == size) {
-        TZ_ISA(tz_transpose)
-        (columns, rows, (const float *)from->data, from->column_step / size, (float *)to->data,
-         to->row_step / size);
-    } else if (columns < rows) {
-        for (int64_t i = 0; i < columns; i++)
-            tz_copy_row(rows, (size_t)size, to->data + i * to->column_step, to->row_step,
-                        from->data + i * from->column_step, from->row_step);
-    } else {
-        for (int64_t i = 0; i < rows; i++)
-            tz_copy_row(columns, (size_t)size, to->data + i * to->row_step, to->column_step,
-                        from->data + i * from->row_step, from->column_step);
-    }
-}
-
-static tz_register load(const tz_operand *o, int64_t rows, int64_t columns, char *room) {
-    const int64_t count = rows * columns;
-    if (!o->column_step && (rows == 1 || !o->row_step)) {
-        fill(o, o->data, TZ_CHUNK_SIZE, room);
+TZ_INLINE tz_register load(const tz_operand *o, const tz_part *part, char *room) {
+    const int64_t count = part->rows * part->columns;
+    const char *first = tz_block_address(o, part->row, part->column);
+    const bool dense = tz_block_is_dense(o, part->rows, part->columns);
+    if (dense && count % TZ_CHUNK_SIZE == 0) return (tz_register){first, -1, o->dtype};
+    if (tz_block_is_uniform(o, part->rows)) {
+        tz_fill(o->size, first, TZ_CHUNK_SIZE, room);
         return (tz_register){room, 0, o->dtype};
     }
-    if (count % TZ_CHUNK_SIZE == 0 && is_dense(o, rows, columns))
-        return (tz_register){o->data, -1, o->dtype};
     /* What fills the last chunk is computed too, and must not be slow, as subnormals are. */
     if (count % TZ_CHUNK_SIZE) memset(room + count * o->size, 0, TZ_CHUNK_SIZE * sizeof(double));
-    if (o->column_step)
-        move(&(tz_operand){o->dtype, o->size, room, columns * o->size, o->size}, o, rows, columns);
+    if (dense)
+        memcpy(room, first, (size_t)(count * o->size));
     else
-        for (int64_t row = 0; row < rows; row++)
-            fill(o, o->data + row * o->row_step, columns, room + row * columns * o->size);
+        TZ_ISA(tz_gather)(o, part, room);
     return (tz_register){room, -1, o->dtype};
 }
 
@@ -109,19 +62,22 @@ static __attribute__((noinline)) void call_reference(const tz_instruction *instr
     if (all_single) tz_copy_row(count - 1, (size_t)size, (char *)to + size, size, to, 0);
 }
 
-void TZ_ISA(tz_evaluate)(const tz_expression *expression, const tz_operand *operands,
-                         const tz_operand *result, int64_t rows, int64_t columns, tz_fault *fault) {
-    alignas(TZ_ALIGNMENT) char room[TZ_REGISTERS][REGISTER_BYTES];
+/* The part has at most `capacity` elements. */
+static void run(const tz_expression *expression, const tz_operand *operands,
+                const tz_operand *result, const tz_part *part, int64_t capacity, tz_fault *fault) {
+    alignas(TZ_ALIGNMENT) char room[ROOM_BYTES];
     tz_register registers[TZ_REGISTERS + 1];
     registers[TZ_NO_REGISTER] = (tz_register){room, 0, TAZZA_UNDEFINED};
-    const int64_t count = rows * columns, padded = (count + TZ_CHUNK_SIZE - 1) & -TZ_CHUNK_SIZE;
-    const bool direct = count == padded && is_dense(result, rows, columns);
+    const int64_t count = part->rows * part->columns,
+                  padded = (count + TZ_CHUNK_SIZE - 1) & -TZ_CHUNK_SIZE;
+    char *out = tz_block_address(result, part->row, part->column);
+    const bool dense = tz_block_is_dense(result, part->rows, part->columns);
     const tz_instruction *last = &expression->instructions[expression->count - 1];
     for (const tz_instruction *instruction = expression->instructions; instruction <= last;
          instruction++) {
-        char *to = room[instruction->to];
+        char *to = room + instruction->to * (capacity * sizeof(double) + MARGIN);
         if (instruction->opcode == TZ_LOAD) {
-            registers[instruction->to] = load(&operands[instruction->from[0]], rows, columns, to);
+            registers[instruction->to] = load(&operands[instruction->from[0]], part, to);
             continue;
         }
         if (instruction->opcode == TZ_REFERENCE) {
@@ -130,15 +86,45 @@ void TZ_ISA(tz_evaluate)(const tz_expression *expression, const tz_operand *oper
                        TZ_CHUNK_SIZE * sizeof(double));
             call_reference(instruction, registers, count, to, fault);
         } else {
-            if (direct && instruction == last) to = result->data;
+            if (dense && count == padded && instruction == last) to = out;
             TZ_ISA(tz_execute)(instruction, registers, padded, to);
         }
         registers[instruction->to] = (tz_register){to, -1, instruction->type};
     }
     const tz_register *value = &registers[last->to];
-    const int64_t step = result->size & value->mask;
-    if (value->data != result->data)
-        move(result,
-             &(tz_operand){result->dtype, result->size, (char *)value->data, columns * step, step},
-             rows, columns);
+    if (value->data == out) return;
+    if (dense && value->mask)
+        memcpy(out, value->data, (size_t)(count * result->size));
+    else
+        TZ_ISA(tz_scatter)(value, part, result);
+}
+
+/* Instruction n writes none of the registers after the nth. */
+TZ_INLINE int64_t capacity_for(const tz_expression *expression) {
+    for (int n = USUAL_REGISTERS; n < expression->count; n++)
+        if (expression->instructions[n].to >= USUAL_REGISTERS) return SMALL_BLOCK;
+    return TZ_BLOCK;
+}
+
+void TZ_ISA(tz_evaluate_part)(const tz_expression *expression, const tz_operand *operands,
+                              const tz_operand *result, tz_part part, tz_fault *fault) {
+    if (!part.rows || !part.columns) return;
+    const int64_t capacity = capacity_for(expression), width = tz_min(part.columns, capacity);
+    int64_t height = part.rows > 1 ? capacity / width : 1;
+    if (height > TZ_CHUNK_SIZE) height &= -TZ_CHUNK_SIZE;
+    for (int64_t row = 0; row < part.rows; row += height)
+        for (int64_t column = 0; column < part.columns; column += width)
+            run(expression, operands, result,
+                &(tz_part){part.row + row, part.column + column, tz_min(height, part.rows - row),
+                           tz_min(width, part.columns - column)},
+                capacity, fault);
+}
+
+void TZ_ISA(tz_evaluate)(const tz_expression *expression, const tz_operand *operands,
+                         const tz_operand *result, int64_t rows, int64_t columns, tz_fault *fault) {
+    const tz_part whole = {0, 0, rows, columns};
+    if (capacity_for(expression) == TZ_BLOCK)
+        run(expression, operands, result, &whole, TZ_BLOCK, fault);
+    else
+        TZ_ISA(tz_evaluate_part)(expression, operands, result, whole, fault);
 }
