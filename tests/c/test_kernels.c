@@ -218,6 +218,23 @@ static const char *winograd_rows_case(dice *d) {
                        roll(d, 24, 70), ":");
 }
 
+/* The wide image is too large for any second-level cache so far. */
+static const char *chain_case(dice *d) {
+    const int channels = positive_up_to(d, 9), wide = roll(d, 60, 70),
+              filters = positive_up_to(d, 9);
+    const int batch = roll(d, 1, 2);
+    const window v =
+        draw_window(d, 2, 80 - 12 * batch, 85 - 12 * batch, 0, roll(d, 1, 2), roll(d, 0, 1));
+    return TEXT("x = float32[%d,%d,%s]; w = float32[%d,%d,1,1]:; b = float32[%d]:; e = "
+                "Conv(x,w,b); f = %s(e); "
+                "k = float32[%d,1,%s]:; g = Conv(f,k) group=%d %s; i = %s(g); "
+                "p = float32[%d,%d,1,1]:; h = Conv(i,p); %s > y%s",
+                batch, channels, v.input, wide, channels, wide, PICK(d, "Relu", "Tanh"), wide,
+                v.kernel, wide, v.attributes, PICK(d, "Sigmoid", "Relu"), filters, wide,
+                epilogue(d, TEXT("%d,%d,%s", batch, filters, v.output), TEXT("%d,1,1", filters)),
+                PICK(d, "", "", "", "", ",f", ",i"));
+}
+
 static const char *pool_case(dice *d) {
     window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
@@ -533,6 +550,7 @@ int main(void) {
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},
         FAMILY(winograd_rows, 40),
+        FAMILY(chain, 14),
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

@@ -234,6 +234,18 @@ static void test_padding(void **state) {
         {"zeros", IMAGE "p=Pad(x,{0,0,1,2,0,0,0,3}); y=Conv(p,w) pads=[1,0,2,0] strides=[2,1]; >y",
          "Conv"},
         {"by axes", IMAGE "p=Pad(x,{1,2},0,{-1}); y=Conv(p,w) auto_pad=VALID; >y", "Conv"},
+        {"channels last",
+         "x=float32[1,5,6,2]; w=float32[3,2,2,2]:; p=Pad(x,{0,1,2,0,0,0,3,0}); t=Transpose(p) "
+         "perm=[0,3,1,2]; y=Conv(t,w); >y",
+         "Transpose Conv"},
+        {"integers",
+         "x=int8[1,2,4,4]; z=int8[]:5; w=int8[3,2,2,2]:1,-2,3; p=Pad(x,{1,2},z,{-1}); "
+         "y=ConvInteger(p,w,z); >y",
+         "ConvInteger"},
+        {"not their zero",
+         "x=int8[1,2,4,4]; z=int8[]:5; w=int8[3,2,2,2]:1,-2,3; p=Pad(x,{1,2},_,{-1}); "
+         "y=ConvInteger(p,w,z); >y",
+         "Pad ConvInteger"},
         {"ones", IMAGE "p=Pad(x,{1,2},1,{-1}); y=Conv(p,w); >y", "Pad Conv"},
         {"edge", IMAGE "p=Pad(x,{1,2},_,{-1}) mode=edge; y=Conv(p,w); >y", "Pad Conv"},
         {"cropping", IMAGE "p=Pad(x,{-1,2},_,{-1}); y=Conv(p,w); >y", "Pad Conv"},

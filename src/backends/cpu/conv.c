@@ -176,6 +176,17 @@ static tazza_status run(const tz_step *step) {
                        conv->weights ? conv->weights : scratch + d->weights);
 }
 
+static const tz_epilogue_plan *epilogue_of(const tz_step *step) {
+    return &((const direct *)step->sizes)->gemm.epilogue;
+}
+
+/* For one group of constant weights, with no padded copy. */
+static void run_lines(const tz_step *step, int64_t begin, int64_t end) {
+    const int64_t width = step->call.out[0]->dims[2];
+    tz_gemm_run_rows(&((const direct *)step->sizes)->gemm, step, step->call.in[0]->data,
+                     ((const tz_conv *)step->state)->weights, begin * width, (end - begin) * width);
+}
+
 static const tz_kernel *choose_direct(tz_arena *arena, const tz_host *host, const tz_node *node,
                                       tz_conv *conv) {
     static const tz_kernel kernel = {"conv", plan, run};
@@ -193,6 +204,8 @@ static const tz_kernel *choose_direct(tz_arena *arena, const tz_host *host, cons
     pack_weights(host, conv, &source, packed);
     tz_arena_release(scratch);
     conv->weights = packed;
+    conv->epilogue_of = epilogue_of;
+    conv->run_lines = run_lines;
     return &kernel;
 }
 

@@ -9,6 +9,10 @@ typedef struct tz_conv {
     int64_t groups;
     bool by_dots, in_pairs, is_column;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
+    /* Those that a chain can run have these. Lines are those of all images in turn, and `run_lines`
+     * stays on one thread. */
+    const tz_epilogue_plan *(*epilogue_of)(const tz_step *step);
+    void (*run_lines)(const tz_step *step, int64_t begin, int64_t end);
 } tz_conv;
 
 /* The window of a planned step, and the plan of its epilogue. */

@@ -100,6 +100,7 @@ typedef struct entry {
 
 static const entry entries[] = {
     {&tz_op_fused, is_any, prepare_fused},
+    {&tz_cpu_chain, is_any, TZ_WHEN(TZ_WITH(conv), tz_prepare_chain)},
     {&tz_op_matmul, is_product, NULL},
     {&tz_op_gemm, is_gemm, NULL},
     {&tz_op_conv, is_conv, NULL},
@@ -151,6 +152,7 @@ static tz_fusion_role role_of(const tz_node *node) {
 static tazza_status lower(tz_builder *b, const tz_host *host) {
     TZ_TRY(tz_cpu_lower_nodes(b));
     tz_fuse(b, role_of, host->optimize ? TZ_MAX_FUSED : 1);
+    if (TZ_WITH(conv) && host->optimize && !host->bfloat16) tz_find_chains(b, host);
     return TAZZA_OK;
 }
 

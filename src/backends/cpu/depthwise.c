@@ -48,6 +48,14 @@ static tazza_status run(const tz_step *step) {
     return tz_epilogue_end(&d->epilogue, step);
 }
 
+static const tz_epilogue_plan *epilogue_of(const tz_step *step) {
+    return &((const depthwise *)step->sizes)->epilogue;
+}
+
+static void run_lines(const tz_step *step, int64_t begin, int64_t end) {
+    run_rows(step, begin, end, 0);
+}
+
 const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const tz_node *node,
                                      tz_conv *conv) {
     static const tz_kernel kernel = {"depthwise", plan, run};
@@ -58,5 +66,7 @@ const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const
     float *weights = tz_weights_create(arena, w->count);
     tz_kernels_for(host->isa)->transpose(conv->groups, taps, w->data, taps, weights, conv->groups);
     conv->weights = weights;
+    conv->epilogue_of = epilogue_of;
+    conv->run_lines = run_lines;
     return &kernel;
 }

@@ -4,6 +4,8 @@
  * over it, and meanwhile the next piece is prefetched. A is never copied: a tile reads only one
  * float of it for each panel row of B. */
 
+enum { SMALL_BLOCK = 8 }; /* tiles, when all of B stays in cache */
+
 static int64_t even_part(int64_t total, int64_t most) {
     return total ? tz_ceil_div(total, tz_ceil_div(total, tz_max(most, 1))) : 1;
 }
@@ -23,7 +25,8 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
 
     const bool b_stays = (g->packed || g->by_dots) && inner * g->columns <= cache / 4;
     const int64_t block_tiles =
-        b_stays ? 8 : tz_max(cache / 2 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
+        b_stays ? SMALL_BLOCK
+                : tz_max(cache / 2 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
     g->row_blocks = tz_ceil_div(tiles, block_tiles);
 
     const double cycles = (double)batch * (double)tz_max(g->rows, 4) * (double)g->columns *
@@ -161,6 +164,8 @@ static void multiply_block(const block *k, int64_t begin, int64_t end) {
             }
         }
     }
+    if (g->ends_blocks)
+        tz_epilogue_block(&g->epilogue, k->step, k->first_row + k->row, 0, k->rows, g->columns);
 }
 
 static void run_task(const void *argument, int64_t task, int thread) {
@@ -182,8 +187,15 @@ static void run_task(const void *argument, int64_t task, int thread) {
         k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
     multiply_block(&k, g->panels * column_block / g->column_blocks * panel,
                    tz_min(g->panels * (column_block + 1) / g->column_blocks * panel, g->columns));
-    if (g->ends_blocks)
-        tz_epilogue_block(&g->epilogue, k.step, k.first_row + k.row, 0, k.rows, g->columns);
+}
+
+void tz_gemm_run_rows(const tz_gemm *g, const tz_step *step, const float *a, const float *b,
+                      int64_t row, int64_t rows) {
+    block k = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
+    for (k.row = row; k.row < row + rows; k.row += k.rows) {
+        k.rows = tz_min(SMALL_BLOCK * TZ_TILE_ROWS, row + rows - k.row);
+        multiply_block(&k, 0, g->columns);
+    }
 }
 
 tazza_status tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, const float *b) {

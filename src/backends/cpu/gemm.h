@@ -39,4 +39,8 @@ bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns);
 void tz_gemm_plan(tz_gemm *gemm, tz_step *step);
 tazza_status tz_gemm_run(const tz_gemm *gemm, const tz_step *step, const float *a, const float *b);
 
+/* Some rows of a single product whose B is small and needs no packing, on this thread alone. */
+void tz_gemm_run_rows(const tz_gemm *gemm, const tz_step *step, const float *a, const float *b,
+                      int64_t row, int64_t rows);
+
 #endif

@@ -26,14 +26,20 @@ extern const tz_op tz_cpu_quantize, tz_cpu_dequantize, tz_cpu_choose_scale;
 /* tazza.Rescale with the steps around it: its attributes are the fields of tz_rescaling. */
 extern const tz_op tz_cpu_rescale;
 
+/* Fused convolutions that follow each other, as the nodes of its attribute "body". */
+extern const tz_op tz_cpu_chain;
+
 /* Rewrites the back end's nodes into those, and into the few others that have a workload. */
 tazza_status tz_cpu_lower_nodes(tz_builder *b);
+
+/* Joins fused nodes into chains. */
+void tz_find_chains(tz_builder *b, const tz_host *host);
 
 typedef tz_workload tz_preparer(tz_arena *arena, const tz_host *host, const tz_node *node);
 /* These take a fused node. */
 tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_prepare_conv;
 tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_attention;
-tz_preparer tz_prepare_choose_scale;
+tz_preparer tz_prepare_choose_scale, tz_prepare_chain;
 tz_preparer tz_prepare_integer; /* fused only if it gives floats */
 tz_preparer tz_prepare_roi_align;
 extern const tz_kernel tz_cpu_copy;
