@@ -4,7 +4,9 @@
 static tazza_status convert(cli_call *call) {
     tazza_model *model = NULL;
     TZ_TRY(cli_load_model(call, call->arena, call->operands.items[0], &model));
-    return tazza_model_save(model, call->operands.items[1], call->err);
+    TZ_TRY(tazza_model_save(model, call->operands.items[1], call->err));
+    if (call->err->message[0]) cli_note("warning: %s", call->err->message);
+    return TAZZA_OK;
 }
 
 const cli_command cli_convert_command = {

@@ -11,6 +11,7 @@ const cli_flag cli_model_flags[] = {
     {"--threads", "N", "threads to run on (default: every CPU allowed)", 0},
     {"--backends", "LIST", "back ends in order of preference (default: cpu,ref)", 0},
     {"--precision", "TYPE", "arithmetic of float32 products (default: f32)", 0},
+    {"--signature", "KEY", "which entry point of a TFLite model to read", 0},
     {"--map-weights", NULL, "leave large weights in the file, for a quick start", 0},
     {0},
 };
@@ -132,6 +133,7 @@ tazza_status cli_parse(cli_call *call, int count, char **words) {
         .threads = threads,
         .backends = cli_value(call, "--backends"),
         .precision = cli_value(call, "--precision"),
+        .signature = cli_value(call, "--signature"),
         .map_weights = cli_value(call, "--map-weights") != NULL,
     };
     return TAZZA_OK;

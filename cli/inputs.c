@@ -67,6 +67,7 @@ static tazza_status find_recipe(cli_feeder *feeder, const tazza_port *port) {
     TZ_TRY(cli_recipe_from_flags(call, &feeder->recipe));
     feeder->recipe_failed = false;
     feeder->has_recipe = true;
+    feeder->recipe.has_levels = path || feeder->recipe.levels_from_flags;
     if (!path && !feeder->recipe.levels_from_flags && tz_is_float(port->dtype))
         cli_note("the model has no preprocessor_config.json, so pixels go from 0 to 1; "
                  "--scale, --mean and --std change that");

@@ -40,6 +40,8 @@ static void print_value(tz_arena *arena, const tazza_analysis_value *value) {
     if (rank >= 0) putchar(']');
     if (tazza_abstract_kind_of(value->abstract) != TAZZA_ABSTRACT_TENSOR)
         print_string(arena, ", \"type\": ", cli_abstract_text(arena, value->abstract));
+    if (value->scale)
+        printf(", \"scale\": %.9g, \"zero_point\": %d", value->scale, value->zero_point);
     putchar('}');
 }
 

@@ -76,6 +76,9 @@ static void print_ports(tz_arena *arena, const char *title,
     for (size_t i = 0; i < count; i++) {
         row port = {
             {printable(arena, ports[i]->name), cli_abstract_text(arena, ports[i]->abstract)}};
+        if (ports[i]->scale)
+            port.cells[2] = tz_format(arena, "scale %.9g, zero point %d", ports[i]->scale,
+                                      ports[i]->zero_point);
         TZ_PUSH(arena, rows, port);
     }
     print_table(title, &rows);

@@ -2,6 +2,7 @@
 #include "recipe.h"
 
 #include <inttypes.h>
+#include <math.h>
 
 const cli_recipe cli_default_recipe = {
     .filter = CLI_BILINEAR,
@@ -43,10 +44,11 @@ static tazza_status find_frame(const tazza_port *port, const cli_recipe *recipe,
                        "input \"%s\" is %s, but a picture needs [1,C,H,W] or [1,H,W,C], with 1 or "
                        "3 channels",
                        port->name, cli_show_port(port).text);
-    if (tz_is_float(port->dtype)) return TAZZA_OK;
+    if (tz_is_float(port->dtype) || port->scale) return TAZZA_OK;
     if (!tz_is_integer(port->dtype) || tz_dtype_highest(port->dtype) < UINT8_MAX)
         return tz_fail(err, TAZZA_BAD_TYPE,
-                       "input \"%s\" is %s, but a picture needs floats, or integers up to 255",
+                       "input \"%s\" is %s, but a picture needs floats, quantised numbers or "
+                       "integers up to 255",
                        port->name, cli_show_port(port).text);
     if (!recipe->levels_from_flags) return TAZZA_OK;
     return tz_fail(err, TAZZA_BAD_TYPE,
@@ -80,16 +82,26 @@ static bool differs_by_channel(const cli_levels *levels) {
     return level(levels, 0) != level(levels, 1) || level(levels, 0) != level(levels, 2);
 }
 
+/* Unless levels are given, the codes of a quantised byte span the samples, darkest to brightest. */
+static double element_of(int sample, int64_t channel, const cli_recipe *recipe,
+                         const tazza_port *port) {
+    const double real =
+        (sample * recipe->scale - level(&recipe->mean, channel)) / level(&recipe->std, channel);
+    if (tz_is_float(port->dtype)) return real;
+    if (!port->scale) return sample;
+    const double lowest = tz_dtype_lowest(port->dtype);
+    if (!recipe->has_levels && tazza_dtype_size(port->dtype) == 1) return sample + lowest;
+    return fmin(fmax(round(real / port->scale) + port->zero_point, lowest),
+                tz_dtype_highest(port->dtype));
+}
+
 static void fill(const tz_data *tensor, const cli_picture *picture, const cli_recipe *recipe,
-                 const frame *f) {
+                 const tazza_port *port, const frame *f) {
     int64_t area = picture->height * picture->width, channels = picture->channels;
     for (int64_t c = 0; c < channels; c++) {
         double values[UINT8_MAX + 1];
         for (int sample = 0; sample <= UINT8_MAX; sample++)
-            values[sample] =
-                tz_is_float(tensor->dtype)
-                    ? (sample * recipe->scale - level(&recipe->mean, c)) / level(&recipe->std, c)
-                    : sample;
+            values[sample] = element_of(sample, c, recipe, port);
         const uint8_t *samples = picture->pixels + (recipe->bgr ? channels - 1 - c : c);
         for (int64_t i = 0; i < area; i++)
             tz_set_f64(tensor, f->channels_last ? i * channels + c : c * area + i,
@@ -101,7 +113,7 @@ tazza_status cli_picture_to_tensor(tz_arena *arena, cli_picture picture, const c
                                    const tazza_port *port, tz_data *out, tazza_error *err) {
     frame f = {0};
     TZ_TRY(find_frame(port, recipe, &f, err));
-    if (f.channels == 1 && tz_is_float(port->dtype) &&
+    if (f.channels == 1 && (tz_is_float(port->dtype) || port->scale) &&
         (differs_by_channel(&recipe->mean) || differs_by_channel(&recipe->std)))
         return tz_fail(err, TAZZA_BAD_SHAPE,
                        "input \"%s\" has one channel, but the mean and std are for three",
@@ -129,6 +141,6 @@ tazza_status cli_picture_to_tensor(tz_arena *arena, cli_picture picture, const c
     const int64_t last[] = {1, crop.height, crop.width, f.channels};
     *out = *tz_tensor_create(arena, port->dtype, f.rank,
                              (f.channels_last ? last : first) + 4 - f.rank);
-    fill(out, &picture, recipe, &f);
+    fill(out, &picture, recipe, port, &f);
     return TAZZA_OK;
 }

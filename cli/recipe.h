@@ -24,6 +24,7 @@ typedef struct cli_recipe {
     double scale;
     cli_levels mean, std;
     bool levels_from_flags; /* so an input of integers must refuse them */
+    bool has_levels;        /* from the flags or from a file */
 } cli_recipe;
 
 extern const cli_recipe cli_default_recipe;

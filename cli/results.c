@@ -74,7 +74,7 @@ typedef struct score {
 
 /* The size of the last axis, but for the ones that pooling leaves: [N,C,1,1]. 0 if not scores. */
 static int64_t class_count(const tz_data *t) {
-    bool quantised = t->dtype == TAZZA_UINT8 || t->dtype == TAZZA_INT8;
+    bool quantised = t->dtype == TAZZA_UINT8 || t->dtype == TAZZA_INT8 || t->dtype == TAZZA_INT16;
     if (t->kind != TAZZA_TENSOR || t->rank == 0 || t->count == 0) return 0;
     if (!tz_is_float(t->dtype) && !quantised) return 0;
     return t->dims[t->rank == 4 && t->dims[2] == 1 && t->dims[3] == 1 ? 1 : t->rank - 1];
@@ -114,11 +114,28 @@ static void logits_to_probabilities(score *row, int64_t classes, bool independen
     for (int64_t i = 0; i < classes && !independent; i++) row[i].value /= sum;
 }
 
-static void print_classes(tz_arena *arena, const tz_data *scores, int64_t classes, const char *name,
-                          const cli_view *view, const char *const *names) {
+/* The real numbers that the codes of a quantised output stand for. */
+static const tz_data *real_scores(tz_arena *arena, const tz_data *output, const tazza_port *port) {
+    if (!port->scale) return output;
+    tz_data *real = tz_tensor_create(arena, TAZZA_FLOAT32, output->rank, output->dims);
+    for (int64_t i = 0; i < real->count; i++)
+        tz_set_f64(real, i, (tz_get_f64(output, i) - port->zero_point) * port->scale);
+    return real;
+}
+
+/* Codes that run from 0 to 1 are a softmax's or a sigmoid's, though rounding spoils their sum. */
+static bool spans_probabilities(const tazza_port *port) {
+    return port->zero_point == tz_dtype_lowest(port->dtype) &&
+           fabs((tz_dtype_highest(port->dtype) - port->zero_point) * port->scale - 1) < 0.01;
+}
+
+static void print_classes(tz_arena *arena, const tz_data *scores, int64_t classes,
+                          const tazza_port *port, const cli_view *view, const char *const *names) {
+    scores = real_scores(arena, scores, port);
     int64_t rows = scores->count / classes;
     bool real = tz_is_float(scores->dtype);
-    bool logits = real && !are_probabilities(scores, classes, name);
+    bool logits =
+        real && !spans_probabilities(port) && !are_probabilities(scores, classes, port->name);
     score *row = TZ_NEW(arena, score, classes);
     for (int64_t r = 0; r < tz_min(rows, SHOWN_ROWS); r++) {
         for (int64_t i = 0; i < classes; i++)
@@ -175,15 +192,15 @@ tazza_status cli_print_results(tz_arena *arena, const cli_runner *runner, const 
     bool guessing = view->wants_classes && !any_fits;
     for (size_t i = 0; i < runner->output_count; i++) {
         const tz_data *output = runner->outputs[i];
-        const char *name = tazza_session_output(runner->session, i)->name;
+        const tazza_port *port = tazza_session_output(runner->session, i);
         int64_t classes = class_count(output);
         bool named = labels_fit(labels, output);
         bool guessed = guessing && classes > 1 && (output->rank <= 2 || output->count == classes);
         bool ranked = classes > 0 && (named || guessed) && !has_nan(output);
         if (!ranked || !named || runner->output_count > 1)
-            print_summary(view->indent, name, output);
+            print_summary(view->indent, port->name, output);
         if (ranked)
-            print_classes(arena, output, classes, name, view, named ? labels->names.items : NULL);
+            print_classes(arena, output, classes, port, view, named ? labels->names.items : NULL);
         guessing = guessing && !guessed;
     }
     return TAZZA_OK;

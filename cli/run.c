@@ -22,6 +22,7 @@ static tazza_status run_once(job *j, tz_arena *arena, const char *const *operand
     const cli_runner *runner = j->feeder.runner;
     TZ_TRY(cli_feed(&j->feeder, arena, operands, count));
     TZ_TRY(cli_require_inputs(arena, runner, call->err));
+    TZ_TRY(tazza_session_reset(runner->session, call->err));
     tazza_status status = cli_run(runner, call->err);
     if (status && (title || count == 1))
         tz_blame(call->err, status, "%s", title ? title : operands[0]);

@@ -137,6 +137,8 @@ typedef struct tazza_analysis_value {
     const char *name; /* the model's own; NULL for one that reading the file added */
     const tazza_abstract *abstract;
     bool stored; /* a constant, or an input's default */
+    float scale; /* as in tazza_port, for an input or an output */
+    int32_t zero_point;
 } tazza_analysis_value;
 
 typedef struct tazza_analysis_node {

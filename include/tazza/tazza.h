@@ -161,6 +161,12 @@ typedef struct tazza_options {
     /* Names of intermediate tensors, or of the nodes that make them, that the session is to have as
      * outputs after the model's own. The list ends with NULL. */
     const char *const *extra_outputs;
+    /* Which of a TFLite model's signatures to read. Its ports then have the signature's names. The
+     * default is the first subgraph, with its tensors' names. */
+    const char *signature;
+    /* A session with which the new one shares the variables that have the same name, as the
+     * signatures of one model do. Either may be freed first. */
+    const struct tazza_session *share_state;
 } tazza_options;
 
 /* ---- Models ---- */
@@ -179,6 +185,9 @@ typedef struct tazza_port {
     const char *const *dim_names; /* NULL where fixed or unnamed */
     bool optional;                /* accepts none */
     bool has_default;             /* an initializer that a run may override; these come last */
+    /* In a quantised tensor, an element q stands for scale * (q - zero_point). Else both are 0. */
+    float scale;
+    int32_t zero_point;
 } tazza_port;
 
 /* Reads a file, finding its format from its content, and infers every type and shape. The file is
@@ -190,7 +199,8 @@ TAZZA_API tazza_status tazza_model_read(const void *bytes, size_t size,
                                         const tazza_options *options, tazza_model **out,
                                         tazza_error *err);
 /* Writes ONNX, under a temporary name that is then renamed. Weights that do not fit in its 2 GB go
- * to a second file, named `path` plus ".data". */
+ * to a second file, named `path` plus ".data". On success, `err->message` is empty, or warns of
+ * what ONNX could not keep. */
 TAZZA_API tazza_status tazza_model_save(const tazza_model *model, const char *path,
                                         tazza_error *err);
 TAZZA_API void tazza_model_free(tazza_model *model);
@@ -201,13 +211,16 @@ TAZZA_API const tazza_port *tazza_model_output(const tazza_model *model, size_t 
 /* The key of one of the author's own metadata entries; its text goes to `*value`. */
 TAZZA_API const char *tazza_model_metadata(const tazza_model *model, size_t index,
                                            const char **value);
-/* "format", "producer_name", "producer_version", "domain", "version", "description", "graph_name"
- * or "graph_description". The result is "" where the file has none, and NULL for another key. */
+/* "format", "producer_name", "producer_version", "domain", "version", "description", "graph_name",
+ * "graph_description" or "signatures" (with commas between). The result is "" where the file has
+ * none, and NULL for another key. */
 TAZZA_API const char *tazza_model_property(const tazza_model *model, const char *key);
 
 /* ---- Sessions ---- */
 
-/* A model optimised for this machine. Any number of threads may run one session at once. */
+/* A model optimised for this machine. Any number of threads may run one session at once. If the
+ * model has variables, such as an LSTM's state, each run that succeeds leaves them to the next, and
+ * runs take turns. */
 typedef struct tazza_session tazza_session;
 
 /* The model may be freed as soon as this returns. */
@@ -259,6 +272,9 @@ TAZZA_API tazza_status tazza_session_find_output(const tazza_session *session, c
 TAZZA_API tazza_status tazza_session_run(const tazza_session *session, tazza_value *const *inputs,
                                          size_t input_count, tazza_value **outputs,
                                          size_t output_count, tazza_error *err);
+
+/* Gives the session's variables, if it has any, their first values again. */
+TAZZA_API tazza_status tazza_session_reset(const tazza_session *session, tazza_error *err);
 
 #ifdef __cplusplus
 }

@@ -4,8 +4,9 @@
 static const char capsule_name[] = "tazza.model";
 
 int tzpy_parse_options(PyObject *settings, void *options) {
-    static char *keys[] = {"backends",        "precision",   "weights_folder",    "threads",
-                           "plan_cache_size", "map_weights", "skip_optimization", NULL};
+    static char *keys[] = {"backends",          "precision",       "weights_folder",
+                           "threads",           "plan_cache_size", "map_weights",
+                           "skip_optimization", "signature",       NULL};
     if (!PyDict_Check(settings)) {
         PyErr_SetString(PyExc_TypeError, "the settings must be a dict");
         return 0;
@@ -14,9 +15,9 @@ int tzpy_parse_options(PyObject *settings, void *options) {
     *to = (tazza_options){.size = sizeof *to};
     PyObject *none = PyTuple_New(0);
     int parsed = none && PyArg_ParseTupleAndKeywords(
-                             none, settings, "|zzyiipp", keys, &to->backends, &to->precision,
+                             none, settings, "|zzyiippz", keys, &to->backends, &to->precision,
                              &to->weights_folder, &to->threads, &to->plan_cache_size,
-                             &to->map_weights, &to->skip_optimization);
+                             &to->map_weights, &to->skip_optimization, &to->signature);
     Py_XDECREF(none);
     return parsed;
 }
@@ -73,7 +74,10 @@ static PyObject *save_model(PyObject *Py_UNUSED(module), PyObject *args) {
     PyThreadState *thread = PyEval_SaveThread();
     tazza_status status = tazza_model_save(model, path, &err);
     PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : Py_NewRef(Py_None);
+    if (status) return tzpy_raise(&err);
+    return *err.message && PyErr_WarnFormat(PyExc_UserWarning, 2, "%s", err.message)
+               ? NULL
+               : Py_NewRef(Py_None);
 }
 
 static PyObject *model_property(PyObject *Py_UNUSED(module), PyObject *args) {

@@ -2,6 +2,8 @@
 
 #include <tazza/observer.h>
 
+static PyObject *session_type; /* the module keeps it alive */
+
 static PyObject *describe_shape(const tazza_port *port) {
     PyObject *shape = PyList_New(0);
     for (int axis = 0; shape && port->kind == TAZZA_TENSOR && axis < port->rank; axis++) {
@@ -13,7 +15,7 @@ static PyObject *describe_shape(const tazza_port *port) {
     return shape;
 }
 
-/* Fills `ports`, and gives a list of (name, type, shape, has a default). */
+/* Fills `ports`, and gives a list of (name, type, shape, has a default, scale, zero point). */
 static PyObject *index_ports(const tazza_session *session, tzpy_ports *ports) {
     PyObject *described = (ports->positions = PyDict_New()) ? PyList_New(0) : NULL;
     for (const tazza_port *port; described && (port = ports->get(session, ports->count));) {
@@ -22,8 +24,9 @@ static PyObject *index_ports(const tazza_session *session, tzpy_ports *ports) {
         if (name) PyUnicode_InternInPlace(&name);
         if (name && position && !PyDict_SetItem(ports->positions, name, position))
             tzpy_append(&described,
-                        Py_BuildValue("(ONNO)", name, tzpy_text(port->type), describe_shape(port),
-                                      port->has_default ? Py_True : Py_False));
+                        Py_BuildValue("(ONNOfi)", name, tzpy_text(port->type), describe_shape(port),
+                                      port->has_default ? Py_True : Py_False, port->scale,
+                                      port->zero_point));
         else
             Py_CLEAR(described);
         Py_XDECREF(name);
@@ -44,12 +47,14 @@ static PyObject *session_open(PyObject *object, PyObject *args) {
     const tazza_model *model;
     tazza_options options;
     PyObject *names;
-    if (!PyArg_ParseTuple(args, "O&O&O", tzpy_parse_model, &model, tzpy_parse_options, &options,
-                          &names) ||
+    const tzpy_session *other = NULL;
+    if (!PyArg_ParseTuple(args, "O&O&O|O!", tzpy_parse_model, &model, tzpy_parse_options, &options,
+                          &names, session_type, &other) ||
         tzpy_import_numpy() ||
         !(options.extra_outputs =
               (const char **)tzpy_parse_each(names, sizeof(char *), parse_bytes)))
         return NULL;
+    options.share_state = other ? other->session : NULL;
     tzpy_session made = {
         .inputs = {.get = tazza_session_input, .find = tazza_session_find_input},
         .outputs = {.get = tazza_session_output, .find = tazza_session_find_output},
@@ -112,6 +117,14 @@ static PyObject *session_nodes(PyObject *self, PyObject *Py_UNUSED(args)) {
     return rows;
 }
 
+static PyObject *session_reset(PyObject *self, PyObject *Py_UNUSED(args)) {
+    tazza_error err;
+    PyThreadState *thread = PyEval_SaveThread();
+    const tazza_status status = tazza_session_reset(((tzpy_session *)self)->session, &err);
+    PyEval_RestoreThread(thread);
+    return status ? tzpy_raise(&err) : Py_NewRef(Py_None);
+}
+
 static void session_dealloc(PyObject *self) {
     clear((tzpy_session *)self);
     tzpy_free_object(self);
@@ -123,6 +136,9 @@ int tzpy_add_session(PyObject *module) {
          "run($self, output_names, input_feed, run_options=None)\n--\n\n"
          "Runs the model on a dict of inputs, and returns a list of the outputs named, or of all\n"
          "of them if output_names is None or empty. Many threads may call it at once."},
+        {"reset_state", session_reset, METH_NOARGS,
+         "reset_state($self)\n--\n\n"
+         "Gives the model's variables, such as an LSTM's state, their first values again."},
         {"_run_into", tzpy_run_into, METH_VARARGS, "Like run, with a buffer or None per output."},
         {"_open", session_open, METH_VARARGS, "Optimises a model, and describes its ports."},
         {"_observe", session_observe, METH_VARARGS, "Attaches or detaches an observer."},
@@ -139,5 +155,5 @@ int tzpy_add_session(PyObject *module) {
     };
     static PyType_Spec spec = {"tazza._core.Session", sizeof(tzpy_session), 0,
                                Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE, slots};
-    return tzpy_add_type(module, &spec) ? 0 : -1;
+    return (session_type = (PyObject *)tzpy_add_type(module, &spec)) ? 0 : -1;
 }

@@ -27,9 +27,10 @@ class Settings(TypedDict, total=False):
     plan_cache_size: int
     map_weights: bool
     skip_optimization: bool
+    signature: str | None
 
 _Dims: TypeAlias = tuple[int | str | None, ...]
-_Port: TypeAlias = tuple[str, str, list[int | str | None], bool]
+_Port: TypeAlias = tuple[str, str, list[int | str | None], bool, float, int]
 
 def numpy_dtype(element_type: int, /) -> np.dtype[Any]: ...
 def element_type(array: NDArray[Any], /) -> int: ...
@@ -100,8 +101,14 @@ class Session:
     ) -> list[Any]: ...
     def _observe(self, observer: Observer, attach: bool, /) -> bool: ...
     def _open(
-        self, model: Model, settings: Settings, extra_outputs: tuple[bytes, ...], /
+        self,
+        model: Model,
+        settings: Settings,
+        extra_outputs: tuple[bytes, ...],
+        share_state: Session = ...,
+        /,
     ) -> tuple[list[_Port], list[_Port]]: ...
+    def reset_state(self) -> None: ...
     def _nodes(self) -> list[tuple[bytes | None, ...]]: ...
     def _placement(self) -> list[tuple[str, int]]: ...
 

@@ -27,12 +27,23 @@ _WEIGHTS_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 
 
 class NodeArg:
-    """An input or output. A dimension is a size, a name, or None if nothing is known of it."""
+    """An input or output. A dimension is a size, a name, or None if nothing is known of it.
 
-    def __init__(self, name: str, type: str, shape: list[int | str | None]) -> None:
+    `quantization` is None, or the (scale, zero_point) by which an element q of a quantised tensor
+    stands for `scale * (q - zero_point)`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        type: str,
+        shape: list[int | str | None],
+        quantization: tuple[float, int] | None = None,
+    ) -> None:
         self.name = name
         self.type = type
         self.shape = shape
+        self.quantization = quantization
 
     def __repr__(self) -> str:
         return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self.shape})"
@@ -48,6 +59,8 @@ class ModelMetadata:
         self.graph_name = _core.model_property(model, "graph_name")
         self.graph_description = _core.model_property(model, "graph_description")
         self.version = int(_core.model_property(model, "version") or 0)
+        keys = _core.model_property(model, "signatures")
+        self.signatures = keys.split(",") if keys else []
         self.custom_metadata_map = dict(_core.model_metadata(model))
 
 
@@ -135,6 +148,8 @@ class InferenceSession(_core.Session, Observable):
     - `map_weights` leaves large weights in the file, which must then stay unchanged;
     - `weights_folder` holds the external weights of a model that is given as bytes;
     - `plan_cache_size` is how many sets of input shapes keep their plan;
+    - `signature` is the entry point of a TFLite model to read, by default its first subgraph;
+    - `share_state` is a session whose variables of the same names this one uses;
     - the rest are ONNX Runtime's, and have no effect.
     """
 
@@ -152,6 +167,8 @@ class InferenceSession(_core.Session, Observable):
         map_weights: bool = False,
         weights_folder: Path | None = None,
         plan_cache_size: int = 0,
+        signature: str | None = None,
+        share_state: InferenceSession | None = None,
         disabled_optimizers: Iterable[str] | None = None,
         enable_fallback: bool = True,
         read_config_from_model: bool = False,
@@ -176,6 +193,7 @@ class InferenceSession(_core.Session, Observable):
             "backends": _text("backends", backends),
             "precision": _text("precision", precision),
             "map_weights": map_weights,
+            "signature": _text("signature", signature),
             "skip_optimization": level == GraphOptimizationLevel.ORT_DISABLE_ALL,
         }
         # ONNX Runtime's own SessionOptions, which are accepted too, have no private attributes.
@@ -183,18 +201,23 @@ class InferenceSession(_core.Session, Observable):
             settings["weights_folder"] = _encode_path(folder)
         sizes = getattr(options, "_dimensions", {})
 
-        def describe(name: str, type: str, shape: list[int | str | None]) -> NodeArg:
-            return NodeArg(name, type, [sizes.get(size, size) for size in shape])
+        def describe(port: _core._Port) -> NodeArg:
+            name, type, shape, _, scale, zero_point = port
+            quantization = (scale, zero_point) if scale else None
+            return NodeArg(name, type, [sizes.get(size, size) for size in shape], quantization)
 
+        if share_state is not None and not isinstance(share_state, InferenceSession):
+            raise InvalidType(f"share_state: found {type(share_state)}; expected a session")
+        shared = () if share_state is None else (share_state,)
         model = _read_model(path_or_bytes, settings)
-        inputs, outputs = self._open(model, settings, tuple(map(_encode_name, extra)))
+        inputs, outputs = self._open(model, settings, tuple(map(_encode_name, extra)), *shared)
         if options.optimized_model_filepath:
             _core.save_model(model, _encode_path(options.optimized_model_filepath))
         self._options = options
         self._metadata = ModelMetadata(model)
-        self._inputs = [describe(*port[:3]) for port in inputs if not port[3]]
-        self._initializers = [describe(*port[:3]) for port in inputs if port[3]]
-        self._outputs = [describe(*port[:3]) for port in outputs]
+        self._inputs = [describe(port) for port in inputs if not port[3]]
+        self._initializers = [describe(port) for port in inputs if port[3]]
+        self._outputs = [describe(port) for port in outputs]
 
     def get_inputs(self) -> list[NodeArg]:
         return list(self._inputs)

@@ -118,17 +118,20 @@ static const tazza_analysis_value *record_of(analyst *a, const tz_value *value, 
     tazza_analysis_value *record = a->records[value->id] = TZ_NEW(&a->own, tazza_analysis_value, 1);
     *record =
         (tazza_analysis_value){tz_strdup(&a->own, value->name), tz_abstract_view(&a->own, fact),
-                               value->constant || a->defaults[value->id]};
+                               .stored = value->constant || a->defaults[value->id]};
     if (listed && record->name) TZ_PUSH(&a->own, a->values, record);
     return record;
 }
 
 static const tazza_analysis_value *port_record(analyst *a, const tz_port *port, bool listed) {
     const tazza_analysis_value *record = record_of(a, port->value, listed);
-    if (record->name && !strcmp(record->name, port->name)) return record;
+    const bool is_named = record->name && !strcmp(record->name, port->name);
+    if (is_named && !port->scale) return record;
     tazza_analysis_value *alias = tz_arena_copy(&a->own, record, 1, sizeof *record);
     alias->name = tz_strdup(&a->own, port->name);
-    if (listed) TZ_PUSH(&a->own, a->values, alias);
+    alias->scale = port->scale;
+    alias->zero_point = port->zero_point;
+    if (listed && !is_named) TZ_PUSH(&a->own, a->values, alias);
     return alias;
 }
 
@@ -193,7 +196,7 @@ static void list_graph(analyst *a, const tz_graph *graph, tz_interpreter *interp
         nodes[n] = node_record(a, graph->nodes.items[n], work);
         total = tz_dim_add(&a->scratch, total, work);
     }
-    for (size_t i = 0; i < graph->outputs.count; i++)
+    for (size_t i = 0; i < tz_plain_outputs(graph); i++)
         TZ_PUSH(&a->own, outputs, port_record(a, &graph->outputs.items[i], true));
     analysis->inputs = inputs.items;
     analysis->outputs = outputs.items;

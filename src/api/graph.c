@@ -132,6 +132,7 @@ tz_graph *tz_graph_snapshot(tz_arena *arena, const tazza_graph *graph, tz_value 
     if (values) *values = TZ_NEW(arena, tz_value *, edges);
     for (size_t i = 0; i < edges; i++) (*values)[i] = copy->outputs.items[outputs + i].value;
     copy->outputs.count = outputs;
+    tz_graph_group_variables(arena, copy);
     tz_graph_count_uses(copy);
     return copy;
 }

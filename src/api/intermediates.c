@@ -46,6 +46,7 @@ tazza_status tz_expose(tz_arena *arena, const tz_graph *graph, const char *const
         offer(&exposed, *names, value);
         TZ_PUSH(arena, wider->outputs, (tz_port){.name = *names, .value = value});
     }
+    tz_graph_group_variables(arena, wider);
     *out = wider;
     return TAZZA_OK;
 }

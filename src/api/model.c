@@ -70,6 +70,7 @@ static tazza_status make_model(tz_source source, const tazza_options *options, t
                                tazza_error *err) {
     loading l = {.source = source, .err = err};
     TZ_TRY(tz_options_resolve(options, &l.options, err));
+    l.source.signature = l.options.signature;
     l.source.folder = l.options.weights_folder;
     l.arena = tz_arena_make(l.options.allocator);
     tazza_status status = tz_guard(load, &l, err);
@@ -130,11 +131,11 @@ void tazza_model_free(tazza_model *model) {
 }
 
 const tazza_port *tazza_model_input(const tazza_model *model, size_t index) {
-    return index < model->document.graph->inputs.count ? &model->inputs[index] : NULL;
+    return index < tz_plain_inputs(model->document.graph) ? &model->inputs[index] : NULL;
 }
 
 const tazza_port *tazza_model_output(const tazza_model *model, size_t index) {
-    return index < model->document.graph->outputs.count ? &model->outputs[index] : NULL;
+    return index < tz_plain_outputs(model->document.graph) ? &model->outputs[index] : NULL;
 }
 
 const char *tazza_model_metadata(const tazza_model *model, size_t index, const char **value) {
@@ -145,9 +146,9 @@ const char *tazza_model_metadata(const tazza_model *model, size_t index, const c
 }
 
 const char *tazza_model_property(const tazza_model *model, const char *key) {
-    static const char *const keys[] = {"format",     "producer_name",    "producer_version",
-                                       "domain",     "version",          "description",
-                                       "graph_name", "graph_description"};
+    static const char *const keys[] = {"format",     "producer_name",     "producer_version",
+                                       "domain",     "version",           "description",
+                                       "graph_name", "graph_description", "signatures"};
     for (size_t i = 0; key && i < TZ_COUNT(keys); i++)
         if (!strcmp(key, keys[i])) return tz_document_property(&model->document, key);
     return NULL;

@@ -49,6 +49,8 @@ static tazza_port describe(tz_arena *arena, const tz_port *port, const tz_fact *
         .dim_names = names,
         .optional = optional,
         .has_default = port->fallback != NULL,
+        .scale = port->scale,
+        .zero_point = port->zero_point,
     };
 }
 

@@ -1,5 +1,6 @@
 /* One run: checking the caller's inputs, and delivering the outputs. */
 #include "api/device.h"
+#include "api/state.h"
 #include "api/value.h"
 #include "runtime/diagnosis.h"
 #include "runtime/session.h"
@@ -190,6 +191,24 @@ static tazza_status perform_and_report(void *argument) {
     return status;
 }
 
+static tazza_status run_graph(tz_run_request q) {
+    const tazza_session *session = q.session;
+    run r = {{reserve}, session,        q.inputs, q.input_count,
+             q.outputs, q.output_count, q.err,    .stop = q.stop};
+    tazza_status status = session->observers.count
+                              ? tz_observe(&session->observers,
+                                           tz_span_of_run(session, session->program->graph->name),
+                                           perform_and_report, &r, q.err)
+                              : tz_guard(perform_and_report, &r, q.err);
+    for (size_t i = 0; status && r.created && i < q.output_count; i++) {
+        if (!r.created[i]) continue;
+        tazza_value_free(q.outputs[i]);
+        q.outputs[i] = NULL;
+    }
+    tz_context_return(session, r.context);
+    return status;
+}
+
 tazza_status tazza_session_run(const tazza_session *session, tazza_value *const *inputs,
                                size_t input_count, tazza_value **outputs, size_t output_count,
                                tazza_error *err) {
@@ -202,21 +221,10 @@ tazza_status tazza_session_run_until(const tazza_session *session, const tazza_e
     if (!session || (input_count && !inputs) || (output_count && !outputs))
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session, its inputs or its outputs are NULL");
     const tz_graph *graph = session->program->graph;
-    if (input_count > graph->inputs.count || output_count > graph->outputs.count)
+    if (input_count > tz_plain_inputs(graph) || output_count > tz_plain_outputs(graph))
         return tz_fail(err, TAZZA_BAD_ARGUMENT,
                        "found %zu inputs and %zu outputs; the model has %zu and %zu", input_count,
-                       output_count, graph->inputs.count, graph->outputs.count);
-    run r = {{reserve}, session, inputs, input_count, outputs, output_count, err, .stop = stop};
-    tazza_status status =
-        session->observers.count
-            ? tz_observe(&session->observers, tz_span_of_run(session, graph->name),
-                         perform_and_report, &r, err)
-            : tz_guard(perform_and_report, &r, err);
-    for (size_t i = 0; status && r.created && i < output_count; i++) {
-        if (!r.created[i]) continue;
-        tazza_value_free(outputs[i]);
-        outputs[i] = NULL;
-    }
-    tz_context_return(session, r.context);
-    return status;
+                       output_count, tz_plain_inputs(graph), tz_plain_outputs(graph));
+    const tz_run_request request = {session, stop, inputs, input_count, outputs, output_count, err};
+    return session->state ? tz_state_run(request, run_graph) : run_graph(request);
 }

@@ -8,6 +8,7 @@
 #include "api/intermediates.h"
 #include "api/model.h"
 #include "api/options.h"
+#include "api/state.h"
 
 typedef struct creation {
     const tazza_model *model;
@@ -43,7 +44,7 @@ static tazza_status create(void *argument) {
     session->outputs = tz_ports_describe(&session->arena, graph, true);
     TZ_TRY(tz_blame(c->err, tz_session_compile(session, graph, c->err), "%s", c->model->label));
     tz_arena_release(scratch);
-    return TAZZA_OK;
+    return tz_state_create(session, options->share_state, c->err);
 }
 
 tazza_status tazza_session_create(const tazza_model *model, const tazza_options *options,
@@ -80,11 +81,11 @@ void tazza_session_free(tazza_session *session) {
 }
 
 const tazza_port *tazza_session_input(const tazza_session *session, size_t index) {
-    return index < session->program->graph->inputs.count ? &session->inputs[index] : NULL;
+    return index < tz_plain_inputs(session->program->graph) ? &session->inputs[index] : NULL;
 }
 
 const tazza_port *tazza_session_output(const tazza_session *session, size_t index) {
-    return index < session->program->graph->outputs.count ? &session->outputs[index] : NULL;
+    return index < tz_plain_outputs(session->program->graph) ? &session->outputs[index] : NULL;
 }
 
 const char *tazza_session_placement(const tazza_session *session, size_t index, size_t *steps) {
@@ -113,12 +114,12 @@ static tazza_status find_port(const tazza_port *ports, size_t count, const char 
 
 tazza_status tazza_session_find_input(const tazza_session *session, const char *name, size_t *index,
                                       tazza_error *err) {
-    return find_port(session->inputs, session->program->graph->inputs.count, "input", name, index,
-                     err);
+    return find_port(session->inputs, tz_plain_inputs(session->program->graph), "input", name,
+                     index, err);
 }
 
 tazza_status tazza_session_find_output(const tazza_session *session, const char *name,
                                        size_t *index, tazza_error *err) {
-    return find_port(session->outputs, session->program->graph->outputs.count, "output", name,
+    return find_port(session->outputs, tz_plain_outputs(session->program->graph), "output", name,
                      index, err);
 }

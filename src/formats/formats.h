@@ -31,7 +31,8 @@ typedef struct tz_source {
 tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document *out,
                            tazza_error *err);
 
-/* Writes ONNX. `arena` is for temporary use. The document is left as it is. */
+/* Writes ONNX. `arena` is for temporary use. The document is left as it is. On success, `err`
+ * has an empty message, or a warning. */
 tazza_status tz_write_onnx(tz_arena *arena, const tz_document *document, const char *path,
                            tazza_error *err);
 

@@ -81,6 +81,7 @@ typedef struct tz_port {
     /* Of a quantised tensor, whose code q stands for scale * (q - zero_point); else zero. */
     float scale;
     int32_t zero_point;
+    bool is_variable; /* see tz_graph */
 } tz_port;
 
 struct tz_graph {
@@ -110,6 +111,16 @@ tz_node *tz_node_create(tz_arena *arena, tz_graph *graph, const tz_op *op, tz_va
  * afresh. Constants and defaults are borrowed from the original, and nothing else is. Only
  * constants have facts. */
 tz_graph *tz_graph_clone(tz_arena *arena, const tz_graph *graph);
+/* Moves the ports of variables to the end again, after others were added or removed. If the two
+ * sides no longer pair up, they all become plain ports. */
+void tz_graph_group_variables(tz_arena *arena, tz_graph *graph);
+/* How many ports a caller sees: those before the variables'. */
+static inline size_t tz_plain_inputs(const tz_graph *graph) {
+    return graph->inputs.count - graph->variable_count;
+}
+static inline size_t tz_plain_outputs(const tz_graph *graph) {
+    return graph->outputs.count - graph->variable_count;
+}
 /* Sets `uses` on the values of this graph, though not of its subgraphs. */
 void tz_graph_count_uses(tz_graph *graph);
 /* Removes the nodes that no output needs and that have no effect, then counts uses. */

@@ -5,6 +5,7 @@
 #include "formats/formats.h"
 #include "formats/onnx/encode.h"
 #include "formats/onnx/opset.h"
+#include "formats/onnx/substitutes.h"
 #include "formats/signature.h"
 #include "infer/infer.h"
 
@@ -23,8 +24,17 @@ static void conform(tz_builder *b, tz_node *node) {
         node->inputs[0] = tz_emit(b, TZ_IN(node->inputs[0], TZ_INTS(b, 2)), "Unsqueeze");
 }
 
-static bool spell_out(tz_builder *b, tz_node *node, void *unused) {
-    (void)unused;
+/* The nodes whose substitutes round differently. */
+typedef struct losses {
+    const tz_node *first;
+    int count;
+} losses;
+
+static bool spell_out(tz_builder *b, tz_node *node, void *argument) {
+    losses *lost = argument;
+    const tz_fidelity fidelity = tz_substitute(b, node);
+    if (fidelity == TZ_ROUNDS_DIFFERENTLY && !lost->count++) lost->first = node;
+    if (fidelity != TZ_NO_SUBSTITUTE) return true;
     if (is_ours(node) && node->op->expand) {
         node->op->expand(b, node);
         return true;
@@ -71,7 +81,7 @@ static void separate_outputs(tz_builder *b, bool is_main) {
 }
 
 static tazza_status prepare(tz_interpreter *interpreter, tz_graph *graph, bool is_main,
-                            bool inferred) {
+                            bool inferred, losses *lost) {
     tz_builder b = tz_builder_make(interpreter, graph);
     inferred &= !graph->failure;
     for (size_t i = 0; i < graph->nodes.count; i++) {
@@ -84,13 +94,13 @@ static tazza_status prepare(tz_interpreter *interpreter, tz_graph *graph, bool i
         know_nothing(&b, graph->nodes.items[i]);
     for (bool changed = true; changed;) {
         changed = false;
-        TZ_TRY(tz_rewrite(&b, spell_out, NULL, &changed));
+        TZ_TRY(tz_rewrite(&b, spell_out, lost, &changed));
     }
     separate_outputs(&b, is_main);
     for (size_t i = 0; i < graph->nodes.count; i++) {
         tz_graph *subgraph = NULL;
         for (int k = 0; (subgraph = tz_node_subgraph(graph->nodes.items[i], k)); k++)
-            TZ_TRY(prepare(interpreter, subgraph, false, inferred));
+            TZ_TRY(prepare(interpreter, subgraph, false, inferred, lost));
     }
     return b.status;
 }
@@ -263,13 +273,27 @@ static void put_model(writer *w, const tz_document *document, const tz_graph *gr
 /* Protobuf stops at 2 GiB, and its parsers a little before that. */
 static bool is_too_large(const writer *w) { return tz_encoded_size(&w->e) > INT32_MAX - (1 << 20); }
 
+static void warn(const tz_graph *graph, const losses *lost, tazza_error *err) {
+    tz_fail(err, TAZZA_OK, "%s", "");
+    if (lost->count)
+        tz_explain(err, "ONNX cannot keep the rounding of %s", tz_show_node(lost->first).text);
+    if (lost->count > 1) tz_explain(err, " and %d more", lost->count - 1);
+    if (lost->count)
+        tz_explain(err, ", so integer results may differ slightly%s",
+                   graph->variable_count ? "; " : "");
+    if (graph->variable_count)
+        tz_explain(err, "ONNX has no variables, so feed each output NAME.next to the input NAME of "
+                        "the next run");
+}
+
 tazza_status tz_write_onnx(tz_arena *arena, const tz_document *document, const char *path,
                            tazza_error *err) {
     tz_graph *graph = tz_graph_clone(arena, document->graph);
     tz_interpreter *interpreter = tz_interpreter_create(arena, err);
     tz_infer_inputs(interpreter, graph, TZ_SYMBOLS_DISTINCT);
     TZ_TRY(tz_infer_graph(interpreter, graph));
-    TZ_TRY(prepare(interpreter, graph, true, true));
+    losses lost = {0};
+    TZ_TRY(prepare(interpreter, graph, true, true, &lost));
 
     tz_file *file = NULL;
     TZ_TRY(tz_file_create(arena, path, &file, err));
@@ -289,5 +313,7 @@ tazza_status tz_write_onnx(tz_arena *arena, const tz_document *document, const c
                        tz_encoded_size(&w.e));
     tz_encoder_write(&w.e, file);
     if (weights.file) TZ_TRY(tz_file_commit(weights.file, err));
-    return tz_file_commit(file, err);
+    TZ_TRY(tz_file_commit(file, err));
+    warn(graph, &lost, err);
+    return TAZZA_OK;
 }

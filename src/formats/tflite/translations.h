@@ -27,12 +27,16 @@ tz_tfl_translation tz_tfl_slice, tz_tfl_strided_slice, tz_tfl_reverse, tz_tfl_re
     tz_tfl_embedding_lookup, tz_tfl_gather, tz_tfl_gather_nd, tz_tfl_where, tz_tfl_unique,
     tz_tfl_bucketize, tz_tfl_scatter_nd, tz_tfl_sparse_to_dense, tz_tfl_segments,
     tz_tfl_update_slice, tz_tfl_matrix_diag, tz_tfl_matrix_set_diag;
+/* lstm.c */
+tz_tfl_translation tz_tfl_lstm, tz_tfl_sequence_lstm, tz_tfl_bidirectional_lstm;
 /* pools.c */
 tz_tfl_translation tz_tfl_max_pool, tz_tfl_average_pool, tz_tfl_l2_pool;
 /* products.c */
 tz_tfl_translation tz_tfl_conv, tz_tfl_depthwise_conv, tz_tfl_conv_3d, tz_tfl_transpose_conv,
     tz_tfl_transpose_conv_3d, tz_tfl_transpose_conv_bias, tz_tfl_fully_connected,
     tz_tfl_batch_matmul;
+/* recurrence.c */
+tz_tfl_translation tz_tfl_rnn, tz_tfl_sequence_rnn, tz_tfl_bidirectional_rnn, tz_tfl_svdf;
 /* reductions.c */
 tz_tfl_translation tz_tfl_reduce, tz_tfl_product, tz_tfl_sum, tz_tfl_mean, tz_tfl_arg_extreme,
     tz_tfl_top_k, tz_tfl_cumsum, tz_tfl_softmax, tz_tfl_log_softmax, tz_tfl_l2_normalize,

@@ -88,9 +88,11 @@ void tz_tfl_add_variables(tz_tfl_frame *frame) {
         const char *name = binding->input->name = binding->variable->name;
         TZ_PUSH(b->arena, b->graph->inputs,
                 (tz_port){name, binding->input, binding->input->fact,
-                          .fallback = initial_value(frame, binding->variable)});
+                          .fallback = initial_value(frame, binding->variable),
+                          .is_variable = true});
         TZ_PUSH(b->arena, b->graph->outputs,
-                (tz_port){tz_format(b->arena, "%s.next", name), .value = binding->current});
+                (tz_port){tz_format(b->arena, "%s.next", name), .value = binding->current,
+                          .is_variable = true});
     }
     b->graph->variable_count = frame->bindings.count;
 }
