@@ -8,9 +8,11 @@ set(TAZZA_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined")
 # Any of these makes a small build; see docs/small-builds.md.
 set(TAZZA_FORMATS "" CACHE STRING "The formats to keep, such as tflite,onnx")
 set(TAZZA_OPERATORS "" CACHE STRING "The operators to keep, as `tazza needs` prints them")
+set(TAZZA_TFLITE_OPERATORS "" CACHE STRING "TFLite's own operators to keep, such as CONV_2D")
 set(TAZZA_ISAS "" CACHE STRING "The instruction sets to keep, such as neon,neondot")
 option(TAZZA_PLUGINS "Keep tazza/backend.h and outside back ends in a small build" OFF)
-string(COMPARE NOTEQUAL "${TAZZA_FORMATS}${TAZZA_OPERATORS}${TAZZA_ISAS}" "" small)
+string(COMPARE NOTEQUAL
+       "${TAZZA_FORMATS}${TAZZA_OPERATORS}${TAZZA_TFLITE_OPERATORS}${TAZZA_ISAS}" "" small)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
@@ -29,7 +31,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-p
                     -fsigned-char -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 if(TAZZA_SANITIZE)
-  add_compile_options(-fsanitize=${TAZZA_SANITIZE} -fno-sanitize-recover=all -g -O1 -UNDEBUG)
+  add_compile_options(-fsanitize=${TAZZA_SANITIZE} -fno-sanitize-recover=all -g1 -O1 -UNDEBUG)
   add_link_options(-fsanitize=${TAZZA_SANITIZE})
 endif()
 

@@ -8,21 +8,29 @@
 #   make bench-expr               compare expressions with NumPy, numexpr and plain C
 #   make bench-tflite             compare TFLite models with LiteRT
 #   make python                   the package, to import with PYTHONPATH=build/python
-#   make lint, make format, make sanitize, make clean
+#   make small MODEL=m.tflite     a static library and program with only what the model needs
+#   make cross                    the libraries and the command for Arm (or, on Arm, for x86-64)
+#   make test-small, make test-cross
+#   make lint, make format, make sanitize, make sanitize-threads, make clean
 #   make install [PREFIX=/usr/local] [DESTDIR=]
 
 PREFIX ?= /usr/local
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
+ARCH ?= $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
+SMALL ?= build-small
+SMALL_CC ?= musl-gcc
 
 VENV_PYTHON = $(CURDIR)/.venv/bin/python
 WITH_TAZZA = PYTHONPATH="$(CURDIR)/build/python"
 C_FILES = $(shell find include src cli python tests examples -name '*.[ch]')
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
-export PYTHON
+PYTEST = $(WITH_TAZZA) .venv/bin/python -m pytest -q
+export PYTHON ARCH
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-expr bench-tflite python lint format sanitize install clean
+.PHONY: small test-small cross test-cross sanitize-threads
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -47,7 +55,32 @@ test: packages-build packages-test .venv/test.txt
 	@$(call configure,build,$(WITH_PYTHON) -DTAZZA_TESTS=ON)
 	@cmake --build build -j $(JOBS)
 	cd build && $(CTEST)
-	$(WITH_TAZZA) .venv/bin/python -m pytest -q $(ARGS)
+	$(PYTEST) -n $(JOBS) --dist loadfile $(ARGS)
+
+# ISAS, such as avx2 or neon,neondot, narrows the instruction sets. OPTIONS go to CMake.
+small: model all $(if $(filter musl-gcc,$(SMALL_CC)),packages-small)
+	@needs=$$(build/tazza needs $(MODEL)) && $(call configure,$(SMALL),-U 'TAZZA_*' $$needs \
+	    -DTAZZA_ISAS="$(ISAS)" -DCMAKE_C_COMPILER="$(SMALL_CC)" \
+	    -DCMAKE_POSITION_INDEPENDENT_CODE=OFF $(OPTIONS))
+	@cmake --build $(SMALL) -j $(JOBS)
+	@wc -c $(SMALL)/small
+
+test-small: python all packages-small .venv/test.txt
+	$(PYTEST) tests/builds/test_small.py $(ARGS)
+
+CROSS = -DCMAKE_TOOLCHAIN_FILE=cmake/cross.cmake -DTAZZA_ARCH=$(ARCH) \
+    -DTAZZA_FOREIGN_LIBRARIES="$(CURDIR)/build-$(ARCH)/libraries"
+
+cross: packages-build packages-cross build-$(ARCH)/libraries
+	@$(call configure,build-$(ARCH),$(CROSS) -DTAZZA_TESTS=ON)
+	@cmake --build build-$(ARCH) -j $(JOBS) --target tazza_command tazza_shared tazza_static
+
+test-cross: cross python .venv/test.txt
+	@cmake --build build-$(ARCH) -j $(JOBS) --target test_kernels test_machine test_vector_math
+	$(PYTEST) -n $(JOBS) tests/builds/test_cross.py $(ARGS)
+
+build-$(ARCH)/libraries:
+	scripts/foreign_libraries.sh $(ARCH) $@
 
 bench: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/versus.py $(ARGS)
@@ -59,14 +92,14 @@ bench-expr: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/expressions.py $(ARGS)
 
 lint: packages-build packages-test packages-lint .venv/lint.txt
-	@$(call configure,build,$(WITH_PYTHON) -DTAZZA_TESTS=ON)
+	@$(call configure,build-lint,$(WITH_PYTHON) -DTAZZA_TESTS=ON)
 	.venv/bin/python scripts/check_layers.py
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
 	@echo clang-format; .venv/bin/clang-format --dry-run --Werror $(C_FILES)
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | \
-	    xargs -n 8 -P $(JOBS) clang-tidy-14 -p build --quiet
+	    xargs -n 8 -P $(JOBS) clang-tidy-14 -p build-lint --quiet
 
 format: .venv/lint.txt
 	.venv/bin/ruff format .
@@ -78,17 +111,28 @@ sanitize: packages-build packages-test
 	cd build-asan && $(CTEST)
 COMMA = ,
 
+sanitize-threads: packages-build packages-test
+	@$(call configure,build-tsan,-DTAZZA_TESTS=ON -DTAZZA_SANITIZE=thread)
+	@cmake --build build-tsan -j $(JOBS) --target $(THREADED_TESTS)
+	cd build-tsan && TSAN_OPTIONS=die_after_fork=0 $(CTEST) -R '$(subst $() ,|,$(THREADED_TESTS))'
+THREADED_TESTS = test_runtime
+
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"
 
 clean:
-	rm -rf build build-asan dist
+	rm -rf build build-asan build-tsan build-lint build-small build-wheel dist
+	rm -rf build-aarch64 build-x86_64
 
-.PHONY: photo packages-build packages-test packages-lint
+PACKAGES = $(addprefix packages-,build test lint small cross)
+.PHONY: photo model $(PACKAGES)
 photo:
 	@test -f "$(PHOTO)" || { echo 'usage: make classify PHOTO=cat.jpg (no file "$(PHOTO)")'; exit 2; }
 
-packages-build packages-test packages-lint: packages-%:
+model:
+	@test -n "$(MODEL)" || { echo 'usage: make small MODEL=model.tflite'; exit 2; }
+
+$(PACKAGES): packages-%:
 	@scripts/packages.sh $*
 
 .venv/made:

@@ -9,20 +9,35 @@
 #define QUOTED(name) #name,
 static const char *const op_names[] = {TZ_ALL_OPS(QUOTED)};
 
+typedef TZ_LIST(const char *) names;
+
 typedef struct needs {
     tz_census census;
     bool ops[TZ_COUNT(op_names)];
-    TZ_LIST(const char *) formats;
+    tz_arena *arena;
+    names formats, tflite;
 } needs;
 
 static void note_op(tz_census *census, const tz_op *op) {
     for (size_t i = 0; i < TZ_COUNT(op_names); i++) ((needs *)census)->ops[i] |= tz_op_at(i) == op;
 }
 
-static void note_format(tz_arena *arena, needs *found, const char *format) {
-    for (size_t i = 0; i < found->formats.count; i++)
-        if (!strcmp(found->formats.items[i], format)) return;
-    TZ_PUSH(arena, found->formats, tz_strdup(arena, format));
+static void add_name(tz_arena *arena, names *list, const char *name) {
+    for (size_t i = 0; i < list->count; i++)
+        if (!strcmp(list->items[i], name)) return;
+    TZ_PUSH(arena, *list, tz_strdup(arena, name));
+}
+
+static void note_tflite(tz_census *census, const char *name) {
+    needs *found = (needs *)census;
+    add_name(found->arena, &found->tflite, name);
+}
+
+/* An empty option would keep everything. */
+static void print_option(const char *option, names list, char end) {
+    printf("-DTAZZA_%s=%s", option, list.count ? "" : "none");
+    for (size_t i = 0; i < list.count; i++) printf("%s%s", i ? "," : "", list.items[i]);
+    putchar(end);
 }
 
 static void stop_census(void *unused) {
@@ -34,7 +49,7 @@ static void stop_census(void *unused) {
 static tazza_status try_model(cli_call *call, tz_arena *arena, const char *path, needs *found) {
     tazza_model *model;
     TZ_TRY(cli_load_model(call, arena, path, &model));
-    note_format(call->arena, found, tazza_model_property(model, "format"));
+    add_name(call->arena, &found->formats, tazza_model_property(model, "format"));
     tazza_options options = call->options;
     for (options.skip_optimization = 0; options.skip_optimization < 2;
          options.skip_optimization++) {
@@ -47,7 +62,7 @@ static tazza_status try_model(cli_call *call, tz_arena *arena, const char *path,
 
 static tazza_status print_needs(cli_call *call) {
     needs *found = TZ_NEW(call->arena, needs, 1);
-    found->census.note = note_op;
+    *found = (needs){.census = {note_op, note_tflite}, .arena = call->arena};
     tz_arena_defer(call->arena, stop_census, NULL);
     tz_census_start(&found->census);
     tz_arena *arena = tz_arena_child(call->arena);
@@ -55,14 +70,12 @@ static tazza_status print_needs(cli_call *call) {
         TZ_TRY(try_model(call, arena, call->operands.items[i], found));
         tz_arena_release(arena);
     }
-    fputs("-DTAZZA_FORMATS=", stdout);
-    for (size_t i = 0; i < found->formats.count; i++)
-        printf("%s%s", i ? "," : "", found->formats.items[i]);
-    fputs(" -DTAZZA_OPERATORS=", stdout);
-    size_t count = 0;
+    names ops = {0};
     for (size_t i = 0; i < TZ_COUNT(op_names); i++)
-        if (found->ops[i]) printf("%s%s", count++ ? "," : "", op_names[i]);
-    puts(count ? "" : "none");
+        if (found->ops[i]) TZ_PUSH(call->arena, ops, op_names[i]);
+    print_option("FORMATS", found->formats, ' ');
+    if (found->tflite.count) print_option("TFLITE_OPERATORS", found->tflite, ' ');
+    print_option("OPERATORS", ops, '\n');
     return TAZZA_OK;
 }
 

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs the system packages that are missing for some of: build, python, test, lint.
+# Installs the system packages that are missing for some of: build, python, test, lint, small,
+# cross (with ARCH set) and ci.
 # Where it cannot, it says what to install.
 set -eu
 CC=${CC:-cc}
@@ -38,9 +39,17 @@ for purpose in "$@"; do
         need pkg-config pkg-config --version
         need git git --version
         ;;
+    small) need musl-tools musl-gcc --version ;;
+    cross)
+        need "gcc-$(echo "$ARCH" | tr _ -)-linux-gnu" "$ARCH-linux-gnu-gcc" --version
+        need "libc6-dev-$(echo "$ARCH" | sed 's/aarch64/arm64/; s/x86_64/amd64/')-cross" \
+            test -e "/usr/$ARCH-linux-gnu/include/stdio.h"
+        need qemu-user "qemu-$ARCH" --version
+        ;;
+    ci) need ccache ccache --version ;;
     lint) need clang-tidy-14 clang-tidy-14 --version ;;
     *)
-        echo "usage: $0 [build] [python] [test] [lint]" >&2
+        echo "usage: $0 [build] [python] [test] [lint] [small] [cross] [ci]" >&2
         exit 2
         ;;
     esac

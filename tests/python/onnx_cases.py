@@ -1,6 +1,7 @@
 """The cases of the onnx package's backend test suite that need no download, and converting."""
 
 import functools
+import os
 import pickle
 import subprocess
 import tempfile
@@ -60,7 +61,7 @@ def node_cases():
         for test in tests
     ]
     CACHE.parent.mkdir(exist_ok=True)
-    unfinished = CACHE.with_suffix(".part")
+    unfinished = CACHE.with_suffix(f".{os.getpid()}.part")
     unfinished.write_bytes(pickle.dumps(cases))
     unfinished.replace(CACHE)
     return cases

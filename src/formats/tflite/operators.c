@@ -2,6 +2,11 @@
 #include <string.h>
 
 #include "formats/tflite/translations.h"
+#include "graph/census.h"
+
+#ifdef TZ_SMALL
+#include "selected_tflite.h" /* makes NULL of the translations that are left out */
+#endif
 
 static const tz_tfl_operator builtins[] = {
     [0] = {"ADD", tz_tfl_add, 2, 1, "Add"},
@@ -275,6 +280,7 @@ static tazza_status visit(survey *s, tz_flat_table source) {
     for (int slot = 0; op->calls >> slot; slot++)
         if (op->calls >> slot & 1)
             TZ_TRY(reach(s, tz_flat_int(tz_tfl_options_of(source), slot, TAZZA_INT32, 0)));
+    tz_census_note_tflite(op->name);
     if (op->translate) return TAZZA_OK;
     lack *entry = tz_table_get(&s->by_name, op->name, strlen(op->name));
     if (!entry) {
@@ -303,5 +309,6 @@ tazza_status tz_tfl_survey(tz_tfl_reader *r, int64_t subgraph) {
         tz_explain(r->err, "%s %.100s (%d node%s)", i ? "," : "", entry->name, entry->uses,
                    entry->uses > 1 ? "s" : "");
     }
+    tz_explain(r->err, "%s", TZ_IF_LEFT_OUT);
     return TAZZA_UNSUPPORTED;
 }

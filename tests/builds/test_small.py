@@ -1,0 +1,117 @@
+"""Builds examples/small.c as docs/small-builds.md says, and runs it."""
+
+import os
+import platform
+import subprocess
+
+import numpy as np
+import onnx
+import pytest
+from samples import SAMPLES, float_onnx, outside_tflite
+from support import COMMAND, ROOT, assert_close, op_model
+
+ONE_ISA = {"x86_64": "avx2", "aarch64": "neon"}.get(platform.machine(), "plain")
+
+
+def build(folder, models, **variables):
+    words = [f"{name}={value}" for name, value in variables.items()]
+    models = " ".join(map(str, models))
+    subprocess.run(
+        ["make", "-C", ROOT, "small", f"SMALL={folder}", f"MODEL={models}", *words], check=True
+    )
+    return folder / "small"
+
+
+def run(program, model, inputs, folder, **variables):
+    paths = [folder / f"{index}.bin" for index in range(len(inputs))]
+    for array, path in zip(inputs, paths, strict=True):
+        array.tofile(path)
+    return subprocess.run([program, model, *paths], capture_output=True, env=os.environ | variables)
+
+
+def check(program, sample, folder, **variables):
+    done = run(program, sample.model, sample.inputs, folder, **variables)
+    assert done.returncode == 0, done.stderr
+    (expected,) = sample.outputs
+    assert_close(np.frombuffer(done.stdout, expected.dtype).reshape(expected.shape), expected)
+
+
+def refusal(program, model, inputs, folder, **variables):
+    done = run(program, model, inputs, folder, **variables)
+    assert (done.returncode, done.stdout) == (1, b"")
+    return done.stderr.decode()
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    return [make(tmp_path_factory.mktemp("sample")) for make in SAMPLES]
+
+
+@pytest.fixture(scope="module")
+def program(samples, tmp_path_factory):
+    return build(tmp_path_factory.mktemp("build"), [sample.model for sample in samples])
+
+
+@pytest.mark.parametrize("isa", ["", "plain"])
+def test_it_runs_the_models_that_it_was_built_for(program, samples, isa, tmp_path):
+    for sample in samples:
+        check(program, sample, tmp_path, TAZZA_ISA=isa)
+
+
+def test_it_is_static_and_stripped(program):
+    sections = subprocess.check_output(["readelf", "--sections", "--wide", program], text=True)
+    assert ".text" in sections
+    assert not [name for name in (".interp", ".dynamic", ".symtab") if name in sections]
+
+
+def test_the_library_gives_only_public_names(program):
+    command = ["nm", "--extern-only", "--defined-only", "--format=just-symbols"]
+    names = subprocess.check_output([*command, program.with_name("libtazza.a")], text=True).split()
+    assert "tazza_session_run" in names
+    assert [name for name in names if name.startswith("tz_")] == []
+
+
+@pytest.mark.parametrize(("op_type", "opset"), [("Sin", 21), ("Softmax", 21), ("Softmax", 11)])
+def test_an_operator_that_was_left_out(program, op_type, opset, tmp_path):
+    x = np.ones((2, 2), np.float32)
+    onnx.save(op_model(op_type, [x], opset=opset)[0], tmp_path / "model.onnx")
+    message = refusal(program, tmp_path / "model.onnx", [x], tmp_path)
+    assert op_type in message
+    assert "this small build keeps only some operators" in message
+
+
+def test_a_format_that_was_left_out(program, tmp_path):
+    (tmp_path / "model.bin").write_bytes(b"\x08\x00\x00\x00\x00\x00\x00\x00")
+    assert "it leaves out caffe2" in refusal(program, tmp_path / "model.bin", [], tmp_path)
+
+
+def test_an_input_of_the_wrong_size(program, tmp_path):
+    assert "takes 3136 bytes" in refusal(
+        program, float_onnx(tmp_path).model, [np.ones(3)], tmp_path
+    )
+
+
+def test_an_unknown_name_is_refused(tmp_path):
+    command = ["cmake", "-S", ROOT, "-B", tmp_path, "-DTAZZA_OPERATORS=MaxPool,Convolve"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode
+    assert 'TAZZA_OPERATORS has "Convolve"' in done.stderr
+
+
+def test_needs_names_what_a_composition_is_made_of(tmp_path):
+    onnx.save(op_model("ReduceL1", [np.ones(3, np.float32)])[0], tmp_path / "model.onnx")
+    options = subprocess.check_output([COMMAND, "needs", tmp_path / "model.onnx"], text=True)
+    formats, operators = options.split()
+    assert formats == "-DTAZZA_FORMATS=onnx"
+    assert set(operators.split("=")[1].split(",")) == {"abs", "reduce_l1", "reduce_sum"}
+
+
+def test_keyword_spotting(tmp_path):
+    sample = outside_tflite("tiny_kws_int8")
+    program = build(tmp_path / "build", [sample.model], ISAS=ONE_ISA)
+    check(program, sample, tmp_path)
+    assert program.stat().st_size < 600_000
+    message = refusal(program, sample.model, sample.inputs, tmp_path, TAZZA_ISA="plain")
+    assert "leaves out the instruction set plain" in message
+    other = outside_tflite("blazeface_short_f16")
+    assert "MAX_POOL_2D" in refusal(program, other.model, other.inputs, tmp_path)
