@@ -81,8 +81,7 @@ static bool is_transposed_factor(const tz_pass *pass, const tz_node *node) {
            pass->right_factor_uses[result->id] == result->uses;
 }
 
-/* No back end reads quantised weights as they are, so they become floats here. One that does
- * will need these nodes kept. */
+/* Quantised weights that no product took as they are become floats here. */
 static bool is_quantised_weight(const tz_node *node) {
     return node->op == &tz_op_dequantize_linear && is_large(node->inputs[0]);
 }

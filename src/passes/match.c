@@ -90,6 +90,20 @@ bool tz_match_perm(const tz_node *transpose, int64_t *perm) {
     return true;
 }
 
+const tz_value *tz_match_product(const tz_node *node, bool *transposed) {
+    const bool is_gemm = node->op == &tz_op_gemm;
+    if (node->op != &tz_op_conv && node->op != &tz_op_matmul && !is_gemm) return NULL;
+    if (is_gemm && (tz_attr_int(node, "transA") || tz_attr_float(node, "alpha") != 1 ||
+                    tz_attr_float(node, "beta") != 1 || tz_rank_of(node->inputs[0]) != 2))
+        return NULL;
+    const tz_node *transpose = tz_made_by(node->inputs[1], &tz_op_transpose);
+    int64_t perm[TZ_MAX_RANK];
+    *transposed = tz_attr_int(node, "transB") != 0;
+    if (tz_rank_of(node->inputs[1]) != 2 || !tz_match_perm(transpose, perm)) return node->inputs[1];
+    *transposed ^= perm[0] == 1;
+    return transpose->inputs[0];
+}
+
 void tz_prepend_perm(int rank, const int64_t *first, int64_t *perm) {
     for (int axis = 0; axis < rank; axis++) perm[axis] = first[perm[axis]];
 }

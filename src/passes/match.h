@@ -30,6 +30,10 @@ bool tz_is_scalar(const tz_value *value, double expected);
 /* x, if `value` is x times or over a scalar and has x's rank. `*factor` is multiplied by it. */
 tz_value *tz_match_scaled(const tz_value *value, double *factor);
 
+/* The weights of a Conv, a MatMul or a plain Gemm, looking through a Transpose of a matrix; or
+ * NULL. Tells whether the matrix there has a row for each column of the result. */
+const tz_value *tz_match_product(const tz_node *node, bool *transposed);
+
 /* The permutation of a Transpose of known rank. */
 bool tz_match_perm(const tz_node *transpose, int64_t *perm);
 /* Makes `perm` do what `first` does, and then what it did itself. */

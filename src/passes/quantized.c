@@ -41,15 +41,8 @@ static double zero_of(const coding *c) { return c->zero ? tz_get_f64(c->zero->co
 
 /* The weights of a product, as bytes whose columns (a convolution's filters) have a scale each. */
 static bool read_weights(const tz_node *node, coding *w, bool *transposed) {
-    const tz_value *weights = node->inputs[1];
-    const tz_node *transpose = tz_made_by(weights, &tz_op_transpose);
+    const tz_value *weights = tz_match_product(node, transposed);
     const int rank = tz_rank_of(weights);
-    int64_t perm[TZ_MAX_RANK];
-    *transposed = tz_attr_int(node, "transB") != 0;
-    if (rank == 2 && tz_match_perm(transpose, perm)) {
-        *transposed ^= perm[0] == 1;
-        weights = transpose->inputs[0];
-    }
     const bool is_conv = node->op == &tz_op_conv;
     return read_coding(tz_made_by(weights, &tz_op_dequantize_linear), w) && w->codes->constant &&
            (is_conv ? rank <= 4 : rank == 2) &&
@@ -71,15 +64,10 @@ static tz_value *emit_sums(tz_builder *b, const tz_node *node, const coding *x, 
 
 bool tz_recognise_integer_product(tz_builder *b, tz_node *node, void *argument) {
     (void)argument;
-    const bool is_gemm = node->op == &tz_op_gemm;
-    if (node->op != &tz_op_conv && node->op != &tz_op_matmul && !is_gemm) return false;
-    if (is_gemm && (tz_attr_int(node, "transA") || tz_attr_float(node, "alpha") != 1 ||
-                    tz_attr_float(node, "beta") != 1 || tz_rank_of(node->inputs[0]) != 2))
-        return false;
     coding x, w;
     bool transposed = false;
-    if (!read_single_coding(tz_made_by(node->inputs[0], &tz_op_dequantize_linear), &x) ||
-        !read_weights(node, &w, &transposed))
+    if (!read_weights(node, &w, &transposed) ||
+        !read_single_coding(tz_made_by(node->inputs[0], &tz_op_dequantize_linear), &x))
         return false;
     const tz_data *weights = w.codes->constant;
     const int64_t columns = weights->dims[node->op == &tz_op_conv || transposed ? 0 : 1];

@@ -40,6 +40,7 @@ tz_rule tz_recognise_gelu;
 tz_rule tz_recognise_norm;
 tz_rule tz_recognise_attention;
 tz_rule tz_recognise_integer_product;
+tz_rule tz_recognise_coded_product;
 tz_rule tz_recognise_requantization;
 
 /* Gives the node's subgraphs their own copy of each constant that they capture. */

@@ -45,15 +45,19 @@ static bool recognise(tz_builder *b, tz_node *node, void *pass) {
            (TZ_WITH(quantize_linear) && tz_recognise_requantization(b, node, pass));
 }
 
+static bool decodes(const tz_op *op) {
+    return op == &tz_op_dequantize_linear || op == &tz_op_dequantize_n_bits;
+}
+
 /* Comes first, since folding would turn the weights into floats. */
 static bool keep_integers(tz_builder *b, tz_node *node, void *pass) {
-    return (node->op != &tz_op_dequantize_linear && tz_fold(b, node, pass)) ||
-           tz_drop_identity(b, node, pass) || tz_recognise_integer_product(b, node, pass);
+    return (!decodes(node->op) && tz_fold(b, node, pass)) || tz_drop_identity(b, node, pass) ||
+           tz_recognise_integer_product(b, node, pass) || tz_recognise_coded_product(b, node, pass);
 }
 
 static bool dequantizes(const tz_graph *graph) {
     for (size_t n = 0; TZ_WITH(dequantize_linear) && n < graph->nodes.count; n++)
-        if (graph->nodes.items[n]->op == &tz_op_dequantize_linear) return true;
+        if (decodes(graph->nodes.items[n]->op)) return true;
     return false;
 }
 

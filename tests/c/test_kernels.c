@@ -235,6 +235,36 @@ static const char *chain_case(dice *d) {
                 PICK(d, "", "", "", "", ",f", ",i"));
 }
 
+static const char *coded_case(dice *d) {
+    const int m = roll(d, 0, 1) ? roll(d, 1, 2) : size_up_to(d, 40), n = roll(d, 60, 150),
+              k = roll(d, 280, 1200);
+    const int block = 8 << roll(d, 0, 4), blocks = (int)tz_ceil_div(k, block),
+              bits = 4 << roll(d, 0, 1);
+    const char *type = PICK(d, "int8", "uint8", "int4", "uint4"),
+               *scales = TEXT("0.001,-0.0002,0.0007,0.00051,0.0003");
+    const char *product =
+        PICK(d,
+             TEXT("c = %s[%d,%d]:; S = float32[%d]:%s; z = %s[%d]:; v = DequantizeLinear(c,S,z); h "
+                  "= MatMul(a,v);",
+                  type, k, n, n, scales, type, n),
+             TEXT("c = %s[%d,%d]:; v = DequantizeLinear(c,0.0005); b = float32[%d]:; h = "
+                  "Gemm(a,v,b) transB=1;",
+                  type, n, k, n),
+             TEXT("c = %s[%d,%d]:; S = float32[%d,%d]:%s; z = %s[%d,%d]:; v = "
+                  "DequantizeLinear(c,S,z) axis=0 block_size=%d; h = MatMul(a,v);",
+                  type, k, n, blocks, n, scales, type, blocks, n, block),
+             TEXT("c = %s[%d,%d]:; S = float32[%d,%d]:%s; v = DequantizeLinear(c,S) block_size=%d; "
+                  "q = Transpose(v); h = MatMul(a,q);",
+                  type, n, k, n, blocks, scales, block),
+             TEXT("c = uint8[%d,%d,%d]:; S = float32[%d]:%s; z = uint8[%d]:; h = "
+                  "com.microsoft.MatMulNBits(a,c,S,%s) K=%d N=%d bits=%d block_size=%d;",
+                  n, blocks, block * bits / 8, n * blocks, scales,
+                  n * (int)tz_ceil_div((int64_t)blocks * bits, 8), PICK(d, "z", "_"), k, n, bits,
+                  block));
+    return TEXT("a = float32[%d,%d]; %s %s > y", m, k, product,
+                epilogue(d, TEXT("%d,%d", m, n), TEXT("%d", n)));
+}
+
 static const char *pool_case(dice *d) {
     window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
@@ -442,8 +472,9 @@ static void scale(const tz_data *t, double terms) {
 
 static void draw(dice *d, const tz_data *t) {
     fill_randomly(t, &d->seed);
-    const bool is_code =
-        t->dtype == TAZZA_INT8 || t->dtype == TAZZA_UINT8 || t->dtype == TAZZA_INT16;
+    const bool is_code = t->dtype == TAZZA_INT8 || t->dtype == TAZZA_UINT8 ||
+                         t->dtype == TAZZA_INT16 || t->dtype == TAZZA_INT4 ||
+                         t->dtype == TAZZA_UINT4;
     for (int64_t i = 0; is_code && i < t->count; i++) tz_set_i64(t, i, roll(d, 0, UINT16_MAX));
 }
 
@@ -551,6 +582,7 @@ int main(void) {
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},
         FAMILY(winograd_rows, 40),
         FAMILY(chain, 14),
+        FAMILY(coded, 60),
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

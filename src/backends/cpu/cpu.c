@@ -26,6 +26,11 @@ static bool is_gemm(const tz_node *node) {
            (!tz_input(node, 2) || is_float32(node->inputs[2]));
 }
 
+static bool has_constant_codes(const tz_node *node) {
+    return is_float(node) && node->inputs[1]->constant && node->inputs[1]->constant->count &&
+           node->inputs[2]->constant && node->inputs[3]->constant;
+}
+
 static bool is_conv(const tz_node *node) {
     return is_image(node) && is_product(node) && rank_of(node, 1) == rank_of(node, 0);
 }
@@ -86,10 +91,11 @@ static tz_workload prepare_fused(tz_arena *arena, const tz_host *host, const tz_
     if (TZ_KEEPS_REDUCTIONS && tz_is_reduction(tz_last_member(node)->op))
         return tz_prepare_reduce(arena, host, node);
     const tz_op *first = tz_anchor(node)->op;
-    return (TZ_WITH(matmul) && first == &tz_cpu_matmul ? tz_prepare_matmul
-            : TZ_WITH(conv) && first == &tz_cpu_conv   ? tz_prepare_conv
-            : TZ_KEEPS_INTEGERS && is_integer(first)   ? tz_prepare_integer
-                                                       : tz_prepare_elementwise)(arena, host, node);
+    return (TZ_WITH(matmul) && first == &tz_cpu_matmul              ? tz_prepare_matmul
+            : TZ_WITH(conv) && first == &tz_cpu_conv                ? tz_prepare_conv
+            : TZ_WITH(matmul_coded) && first == &tz_op_matmul_coded ? tz_prepare_coded
+            : TZ_KEEPS_INTEGERS && is_integer(first)                ? tz_prepare_integer
+                                                     : tz_prepare_elementwise)(arena, host, node);
 }
 
 typedef struct entry {
@@ -102,6 +108,7 @@ static const entry entries[] = {
     {&tz_op_fused, is_any, prepare_fused},
     {&tz_cpu_chain, is_any, TZ_WHEN(TZ_WITH(conv), tz_prepare_chain)},
     {&tz_op_matmul, is_product, NULL},
+    {&tz_op_matmul_coded, has_constant_codes, NULL},
     {&tz_op_gemm, is_gemm, NULL},
     {&tz_op_conv, is_conv, NULL},
     {&tz_op_conv_integer, tz_has_integer_kernel, NULL},
@@ -144,6 +151,7 @@ static tz_fusion_role role_of(const tz_node *node) {
     if (node->backend && node->backend != &tz_backend_cpu) return TZ_FUSE_NEVER;
     if (node->op == &tz_cpu_matmul || node->op == &tz_cpu_conv) return TZ_FUSE_ANCHOR;
     if (is_integer(node->op)) return is_float32(node->outputs[0]) ? TZ_FUSE_ANCHOR : TZ_FUSE_NEVER;
+    if (node->op == &tz_op_matmul_coded) return TZ_FUSE_ANCHOR;
     return is_closing(node)          ? TZ_FUSE_CLOSING
            : tz_is_interpreted(node) ? TZ_FUSE_ELEMENTWISE
                                      : TZ_FUSE_NEVER;

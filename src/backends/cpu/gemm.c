@@ -6,6 +6,13 @@
 
 enum { SMALL_BLOCK = 8 }; /* tiles, when all of B stays in cache */
 
+/* On more rows, decoding a piece once is quicker. */
+static bool multiplies_codes(const tz_gemm *g) { return g->coded && g->rows <= 2; }
+
+static bool packs_pieces(const tz_gemm *g) {
+    return !g->packed && !g->by_dots && !multiplies_codes(g);
+}
+
 static int64_t even_part(int64_t total, int64_t most) {
     return total ? tz_ceil_div(total, tz_ceil_div(total, tz_max(most, 1))) : 1;
 }
@@ -17,9 +24,11 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
     const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS),
                   batch = tz_dims_product(g->batch, 0, g->batch_rank);
     /* A single tile uses nothing twice, and streams B best in one go. */
-    const int64_t piece =
-        (tiles == 1 && g->packed) || g->by_dots ? inner : tz_min(cache / 4 / kernels->panel, 2048);
+    const int64_t piece = (tiles == 1 && g->packed) || g->by_dots || multiplies_codes(g) ? inner
+                          : g->coded && tiles <= 2                                       ? 96
+                                                   : tz_min(cache / 4 / kernels->panel, 2048);
     g->block_depth = even_part(g->depth, piece);
+    if (g->coded) g->block_depth = tz_round_up(g->block_depth, 8);
     g->block_taps = even_part(g->tap_count, piece / g->block_depth);
     g->panels = tz_ceil_div(g->columns, kernels->panel);
 
@@ -55,7 +64,8 @@ void tz_gemm_plan(tz_gemm *g, tz_step *step) {
     g->tile = g->by_dots    ? g->kernels->dots
               : g->in_pairs ? g->kernels->tile_of_pairs
                             : g->kernels->tile;
-    if (!g->packed && !g->by_dots)
+    if (multiplies_codes(g)) g->tile = g->kernels->coded_tile;
+    if (packs_pieces(g))
         g->scratch = tz_reserve_floats(step, g->block_depth * g->kernels->panel,
                                        tz_pool_size(step->host->pool));
 }
@@ -80,12 +90,30 @@ static const float *packed_piece(const block *k, int64_t column, int64_t b_row) 
            b_row * tz_packed_width(k->kernels, panel_columns(k, column));
 }
 
-static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *tile) {
+static void fetch_codes(const block *k, int64_t column, int64_t b_row, tz_tile *tile,
+                        tz_coded *panel) {
+    const tz_coded_matrix *matrix = k->gemm->coded;
+    *panel = matrix->first;
+    panel->codes += column * matrix->words;
+    panel->scales += column * matrix->blocks;
+    panel->zeros += column * matrix->blocks;
+    panel->width = tile->b_step;
+    tile->coded = panel;
+    tile->b = k->scratch ? k->scratch : panel->codes;
+    if (k->scratch) k->kernels->decode(panel, b_row, tile->depth, k->scratch);
+}
+
+static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *tile,
+                        tz_coded *panel) {
     const tz_gemm *g = k->gemm;
     tile->columns = (int)panel_columns(k, column);
     tile->b_step = tz_packed_width(k->kernels, tile->columns);
     if (g->packed) {
         tile->b = packed_piece(k, column, b_row);
+        return;
+    }
+    if (g->coded) {
+        fetch_codes(k, column, b_row, tile, panel);
         return;
     }
     tz_matrix piece = {k->b + b_row * g->b_row_step + column * g->b_column_step, tile->depth,
@@ -142,6 +170,7 @@ static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t 
 static void multiply_block(const block *k, int64_t begin, int64_t end) {
     const tz_gemm *g = k->gemm;
     const int64_t inner = g->tap_count * g->depth, panel = k->kernels->panel;
+    tz_coded codes;
     tz_tile tile;
     tile.c_step = g->epilogue.pitch;
     tile.fetches_results = true;
@@ -154,7 +183,7 @@ static void multiply_block(const block *k, int64_t begin, int64_t end) {
                           next_row = b_row + tile.tap_count * tile.depth;
             tile.accumulates = b_row > 0;
             for (int64_t column = begin; column < end; column += panel) {
-                fetch_piece(k, column, b_row, &tile);
+                fetch_piece(k, column, b_row, &tile, &codes);
                 const float *next = !g->packed || !g->prefetches || k->rows <= TZ_TILE_ROWS ? NULL
                                     : column + panel < end ? packed_piece(k, column + panel, b_row)
                                     : next_row < inner
@@ -183,7 +212,7 @@ static void run_task(const void *argument, int64_t task, int thread) {
     const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS), panel = k.kernels->panel;
     k.row = tiles * row_block / g->row_blocks * TZ_TILE_ROWS;
     k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * TZ_TILE_ROWS, g->rows) - k.row;
-    if (!g->packed && !g->by_dots)
+    if (packs_pieces(g))
         k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
     multiply_block(&k, g->panels * column_block / g->column_blocks * panel,
                    tz_min(g->panels * (column_block + 1) / g->column_blocks * panel, g->columns));

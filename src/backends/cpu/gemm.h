@@ -5,6 +5,12 @@
 #include "backends/cpu/epilogue.h"
 #include "backends/cpu/pack.h"
 
+/* Its panels follow each other, each with this many rows of codes, and of scales and zeros. */
+typedef struct tz_coded_matrix {
+    tz_coded first;
+    int64_t words, blocks;
+} tz_coded_matrix;
+
 /* A batch of products C = A B, where A has `rows` rows of `tap_count * depth`. Strides are in
  * floats. */
 typedef struct tz_gemm {
@@ -16,8 +22,9 @@ typedef struct tz_gemm {
     int64_t grid[TZ_MAX_RANK], grid_strides[TZ_MAX_RANK];
     /* B is packed whole, or else has these strides and is packed piece by piece. */
     bool packed;
-    bool in_pairs; /* see bfloat16.h */
-    bool by_dots;  /* it is not packed at all, since its columns are contiguous */
+    bool in_pairs;                /* see bfloat16.h */
+    bool by_dots;                 /* it is not packed at all, since its columns are contiguous */
+    const tz_coded_matrix *coded; /* or it is this */
     int64_t b_row_step, b_column_step;
     int batch_rank;
     int64_t batch[TZ_MAX_RANK], batch_strides[2][TZ_MAX_RANK]; /* of A and B */

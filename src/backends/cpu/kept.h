@@ -6,7 +6,7 @@
 #include "backends/cpu/kernels.h"
 
 enum {
-    TZ_KEEPS_PRODUCTS = TZ_WITH(matmul) | TZ_WITH(conv) | TZ_WITH(attend),
+    TZ_KEEPS_PRODUCTS = TZ_WITH(matmul) | TZ_WITH(matmul_coded) | TZ_WITH(conv) | TZ_WITH(attend),
     TZ_KEEPS_INTEGERS = TZ_WITH(matmul_integer) | TZ_WITH(conv_integer),
     TZ_KEEPS_POOLS = TZ_WITH(max_pool) | TZ_WITH(average_pool),
     TZ_KEEPS_SOFTMAX = TZ_WITH(softmax) | TZ_WITH(log_softmax) | TZ_WITH(attend),

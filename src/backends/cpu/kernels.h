@@ -26,6 +26,14 @@ typedef struct tz_finish {
     int64_t addend_steps[TZ_MAX_ADDENDS]; /* from row to row */
 } tz_finish;
 
+/* A panel of the weights of tazza.MatMulCoded. The codes are packed as floats are, a word of them
+ * for each; the scales and zeros have a row for each block. */
+typedef struct tz_coded {
+    const float *codes, *scales, *zeros;
+    int bits;
+    int64_t width, block_size;
+} tz_coded;
+
 /* C = A B, or C += A B, for at most TZ_TILE_ROWS rows and one panel of columns. A is read where it
  * lies: a row is `tap_count` runs of `depth` floats, which makes a convolution a product too. */
 typedef struct tz_tile {
@@ -34,6 +42,7 @@ typedef struct tz_tile {
     int64_t tap_count, depth;
     const float *b; /* each of its rows is read in whole vectors */
     int64_t b_step;
+    const tz_coded *coded; /* instead of that, for coded_tile */
     float *c;
     int64_t c_step;
     int rows, columns;
@@ -160,6 +169,10 @@ typedef struct tz_kernels {
     /* The same where B is not packed, and each of its columns is contiguous, `b_step` from the
      * next. */
     void (*dots)(const tz_tile *tile);
+    /* The same over the whole depth of coded weights; and some rows of those as floats, from a
+     * multiple of 8 up to the next. */
+    void (*coded_tile)(const tz_tile *tile);
+    void (*decode)(const tz_coded *weights, int64_t first, int64_t rows, float *to);
     /* to[j * to_step + i] = from[i * from_step + j], on 4-byte elements at any address. */
     void (*transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
                       float *to, int64_t to_step);

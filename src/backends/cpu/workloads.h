@@ -37,7 +37,8 @@ void tz_find_chains(tz_builder *b, const tz_host *host);
 
 typedef tz_workload tz_preparer(tz_arena *arena, const tz_host *host, const tz_node *node);
 /* These take a fused node. */
-tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_prepare_conv;
+tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_prepare_conv,
+    tz_prepare_coded;
 tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_attention;
 tz_preparer tz_prepare_choose_scale, tz_prepare_chain;
 tz_preparer tz_prepare_integer; /* fused only if it gives floats */
