@@ -236,7 +236,7 @@ static const char *chain_case(dice *d) {
 }
 
 static const char *coded_case(dice *d) {
-    const int m = roll(d, 0, 1) ? roll(d, 1, 2) : size_up_to(d, 40), n = roll(d, 60, 150),
+    const int m = roll(d, 0, 1) ? roll(d, 1, 4) : size_up_to(d, 40), n = roll(d, 60, 150),
               k = roll(d, 280, 1200);
     const int block = 8 << roll(d, 0, 4), blocks = (int)tz_ceil_div(k, block),
               bits = 4 << roll(d, 0, 1);

@@ -7,7 +7,7 @@
 enum { SMALL_BLOCK = 8 }; /* tiles, when all of B stays in cache */
 
 /* On more rows, decoding a piece once is quicker. */
-static bool multiplies_codes(const tz_gemm *g) { return g->coded && g->rows <= 2; }
+static bool multiplies_codes(const tz_gemm *g) { return g->coded && g->rows <= 4; }
 
 static bool packs_pieces(const tz_gemm *g) {
     return !g->packed && !g->by_dots && !multiplies_codes(g);
