@@ -23,7 +23,7 @@ SMALL_CC ?= musl-gcc
 
 VENV_PYTHON = $(CURDIR)/.venv/bin/python
 WITH_TAZZA = PYTHONPATH="$(CURDIR)/build/python"
-C_FILES = $(shell find include src cli python tests examples -name '*.[ch]')
+C_FILES = $(shell find include src plugins cli python tests examples -name '*.[ch]')
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 PYTEST = $(WITH_TAZZA) .venv/bin/python -m pytest -q
 export PYTHON ARCH

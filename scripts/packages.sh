@@ -36,6 +36,7 @@ for purpose in "$@"; do
         ;;
     test)
         need libcmocka-dev header cmocka.h
+        need liblmdb-dev header lmdb.h
         need pkg-config pkg-config --version
         need git git --version
         ;;

@@ -96,7 +96,8 @@ TAZZA_API void *tazza_blob_object(const tazza_blob *blob, const tazza_object_typ
 TAZZA_API tazza_status tazza_blob_set(tazza_blob *blob, const tazza_value *tensor,
                                       tazza_error *err);
 /* Makes it a tensor, of any type but string, for the caller to fill through `*data`. The elements
- * are kept if the type and the count stay the same, and are otherwise unspecified. */
+ * are kept if the type and the count stay the same, and are otherwise unspecified. Call it before
+ * each write: operators that have packed a blob's weights would not notice one otherwise. */
 TAZZA_API tazza_status tazza_blob_resize(tazza_blob *blob, tazza_dtype dtype, int rank,
                                          const int64_t *dims, void **data, tazza_error *err);
 /* Turns its uint8, int8 or int32 tensor into an Int8 tensor. */
@@ -127,7 +128,7 @@ TAZZA_API tazza_status tazza_operator_run_async(tazza_operator *op, tazza_stream
                                                 tazza_error *err);
 /* The operator's own event, which each run resets and finishes; NULL while it is disabled. */
 TAZZA_API tazza_event *tazza_operator_event(tazza_operator *op);
-/* An operator with an asynchronous part, or in a net that is not simple, needs its event. */
+/* An operator with an asynchronous part needs its event. */
 TAZZA_API tazza_status tazza_operator_enable_event(tazza_operator *op, bool enable,
                                                    tazza_error *err);
 /* Makes the next run wait for these events, such as other operators', and fail unstarted if one of

@@ -6,5 +6,9 @@
 /* Checks the caller's options, which may be NULL or from another release, and fills the defaults.
  * `threads` stays 0 where the machine is to decide. */
 tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, tazza_error *err);
+/* From resolved options, sets the host, back ends and size of plan cache, in the session's arena.
+ */
+tazza_status tz_session_configure(tazza_session *session, const tazza_options *options,
+                                  tazza_error *err);
 
 #endif

@@ -17,23 +17,26 @@ typedef struct creation {
     tazza_error *err;
 } creation;
 
+tazza_status tz_session_configure(tazza_session *session, const tazza_options *options,
+                                  tazza_error *err) {
+    tz_host *host = &session->host;
+    session->plan_cache_size = options->plan_cache_size;
+    host->optimize = !options->skip_optimization;
+    host->map_weights = options->map_weights != 0;
+    TZ_TRY(tz_choose_isa(&host->isa, err));
+    host->bfloat16 = !strcasecmp(options->precision, "bf16") && tz_has_bfloat16(host->isa);
+    host->l2_size = tz_l2_size();
+    host->pool =
+        tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());
+    return tz_choose_backends(&session->arena, options, host, &session->backends, err);
+}
+
 static tazza_status create(void *argument) {
     creation *c = argument;
     const tazza_options *options = &c->options;
     tazza_session *session = c->session = tz_allocate(options->allocator, sizeof *session);
-    *session = (tazza_session){
-        .arena = tz_arena_make(options->allocator),
-        .host = {.optimize = !options->skip_optimization, .map_weights = options->map_weights != 0},
-        .plan_cache_size = options->plan_cache_size,
-    };
-    TZ_TRY(tz_choose_isa(&session->host.isa, c->err));
-    session->host.bfloat16 =
-        !strcasecmp(options->precision, "bf16") && tz_has_bfloat16(session->host.isa);
-    session->host.l2_size = tz_l2_size();
-    session->host.pool =
-        tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());
-    TZ_TRY(
-        tz_choose_backends(&session->arena, options, &session->host, &session->backends, c->err));
+    *session = (tazza_session){.arena = tz_arena_make(options->allocator)};
+    TZ_TRY(tz_session_configure(session, options, c->err));
     session->backends.placements = TZ_NEW(&session->arena, tz_placements, 1);
     session->backends.placements->arena = &session->arena;
     tz_arena *scratch = tz_arena_child(&session->arena);

@@ -112,21 +112,26 @@ static tazza_status make(tazza_status (*body)(void *), request *r, tazza_error *
     return status;
 }
 
-static tazza_status describe(tazza_dtype dtype, int rank, const int64_t *dims, request *r,
-                             tazza_error *err) {
-    if (!r->out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "out is NULL");
-    *r->out = NULL;
+tazza_status tz_header_make(tazza_dtype dtype, int rank, const int64_t *dims, tz_data *out,
+                            tazza_error *err) {
     if (!tazza_dtype_size(dtype))
         return tz_fail(err, TAZZA_BAD_TYPE, "%d is not an element type", (int)dtype);
     if (rank < 0 || rank > TZ_MAX_RANK)
         return tz_fail(err, TAZZA_BAD_SHAPE, "the rank is %d; expected 0 to %d", rank, TZ_MAX_RANK);
     if (rank && !dims)
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "the rank is %d, but dims is NULL", rank);
-    r->header = (tz_data){.dtype = dtype, .rank = rank};
-    for (int axis = 0; axis < rank; axis++) r->header.dims[axis] = dims[axis];
-    if (tz_count_elements(rank, dims, &r->header.count)) return TAZZA_OK;
+    *out = (tz_data){.dtype = dtype, .rank = rank};
+    for (int axis = 0; axis < rank; axis++) out->dims[axis] = dims[axis];
+    if (tz_count_elements(rank, dims, &out->count)) return TAZZA_OK;
     return tz_fail(err, TAZZA_BAD_SHAPE, "%s has a negative size, or is too large",
-                   tz_show_data(&r->header).text);
+                   tz_show_data(out).text);
+}
+
+static tazza_status describe(tazza_dtype dtype, int rank, const int64_t *dims, request *r,
+                             tazza_error *err) {
+    if (!r->out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "out is NULL");
+    *r->out = NULL;
+    return tz_header_make(dtype, rank, dims, &r->header, err);
 }
 
 static tazza_status create_tensor(void *argument) {

@@ -12,6 +12,9 @@ typedef struct tz_owner {
     int64_t strides[TZ_MAX_RANK];
 } tz_owner;
 
+/* A tensor without elements, from a caller's type and shape, which it checks. */
+tazza_status tz_header_make(tazza_dtype dtype, int rank, const int64_t *dims, tz_data *out,
+                            tazza_error *err);
 /* A new value, which is none until it is assigned. */
 tazza_value *tz_value_new(const tazza_allocator *allocator);
 /* Gives a value that the library made this type and shape, and returns room for the elements. */

@@ -13,18 +13,18 @@ static size_t encode_varint(uint64_t value, pb_byte_t bytes[MAX_VARINT]) {
     return stream.bytes_written;
 }
 
-static void put_varint(tz_encoder *e, uint64_t value) {
+void tz_put_varint(tz_encoder *e, uint64_t value) {
     pb_byte_t bytes[MAX_VARINT];
     tz_text_add_bytes(&e->bytes, bytes, encode_varint(value, bytes));
 }
 
 static void put_tag(tz_encoder *e, int field, tz_wire wire) {
-    put_varint(e, (uint64_t)field << 3 | wire);
+    tz_put_varint(e, (uint64_t)field << 3 | wire);
 }
 
 void tz_put_int(tz_encoder *e, int field, int64_t value) {
     put_tag(e, field, TZ_WIRE_VARINT);
-    put_varint(e, (uint64_t)value);
+    tz_put_varint(e, (uint64_t)value);
 }
 
 void tz_put_float(tz_encoder *e, int field, float value) {
@@ -34,7 +34,7 @@ void tz_put_float(tz_encoder *e, int field, float value) {
 
 void tz_put_bytes(tz_encoder *e, int field, const void *bytes, size_t size) {
     put_tag(e, field, TZ_WIRE_BYTES);
-    put_varint(e, size);
+    tz_put_varint(e, size);
     if (size >= BORROW_FROM) {
         TZ_PUSH(e->bytes.arena, e->splices, (tz_splice){e->bytes.size, {bytes, size}});
         e->spliced += size;
@@ -64,13 +64,24 @@ void tz_put_end(tz_encoder *e, tz_mark mark) {
     for (size_t i = mark.splices; i < e->splices.count; i++) e->splices.items[i].offset += size;
 }
 
-void tz_encoder_write(const tz_encoder *e, tz_file *file) {
+static void emit(const tz_encoder *e, void (*take)(void *, const char *, size_t), void *context) {
     size_t written = 0;
     for (size_t i = 0; i < e->splices.count; i++) {
         const tz_splice *splice = &e->splices.items[i];
-        tz_file_write(file, e->bytes.data + written, splice->offset - written);
-        tz_file_write(file, splice->bytes.data, splice->bytes.size);
+        take(context, e->bytes.data + written, splice->offset - written);
+        take(context, splice->bytes.data, splice->bytes.size);
         written = splice->offset;
     }
-    tz_file_write(file, e->bytes.data + written, e->bytes.size - written);
+    if (e->bytes.size) take(context, e->bytes.data + written, e->bytes.size - written);
 }
+
+static void to_file(void *file, const char *bytes, size_t size) {
+    tz_file_write(file, bytes, size);
+}
+
+static void to_memory(void *next, const char *bytes, size_t size) {
+    *(void **)next = mempcpy(*(void **)next, bytes, size);
+}
+
+void tz_encoder_write(const tz_encoder *e, tz_file *file) { emit(e, to_file, file); }
+void tz_encoder_copy(const tz_encoder *e, void *to) { emit(e, to_memory, (void *)&to); }

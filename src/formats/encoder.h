@@ -21,6 +21,8 @@ typedef struct tz_mark {
     size_t offset, size, splices;
 } tz_mark;
 
+/* With no tag, as in a packed field. */
+void tz_put_varint(tz_encoder *e, uint64_t value);
 void tz_put_int(tz_encoder *e, int field, int64_t value);
 void tz_put_float(tz_encoder *e, int field, float value);
 /* Large bytes are borrowed until the encoder is written. */
@@ -32,5 +34,7 @@ void tz_put_end(tz_encoder *e, tz_mark mark);
 
 static inline size_t tz_encoded_size(const tz_encoder *e) { return e->bytes.size + e->spliced; }
 void tz_encoder_write(const tz_encoder *e, tz_file *file);
+/* `to` has room for tz_encoded_size bytes. */
+void tz_encoder_copy(const tz_encoder *e, void *to);
 
 #endif

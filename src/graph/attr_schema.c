@@ -203,6 +203,7 @@ static tazza_status add_default(tz_arena *arena, tz_node *node, const declaratio
 }
 
 tazza_status tz_check_attrs(tz_arena *arena, tz_node *node, tazza_error *err) {
+    if (node->op->attributes && !strcmp(node->op->attributes, TZ_ANY_ATTRIBUTES)) return TAZZA_OK;
     size_t given = node->attrs.count, known = 0;
     declaration d;
     tz_span missing = {0};

@@ -75,6 +75,9 @@ typedef enum tz_op_flags {
     TZ_OP_JOINS = 1 << 8,
 } tz_op_flags;
 
+/* As the `attributes` of an operator that checks its own. */
+#define TZ_ANY_ATTRIBUTES "..."
+
 #define TZ_INPUT(index) (1U << (index))
 #define TZ_ALL_INPUTS (~0U)
 

@@ -6,7 +6,10 @@
 
 /* NULL if there is none of that name. */
 const tz_op *tz_op_find(const char *name);
-/* Every operator, family by family; NULL past the last. */
+/* Lets tz_op_find see a caller's operator. It and the arena last for ever, and one thread at a time
+ * may add. */
+void tz_op_register(tz_arena *arena, const tz_op *op);
+/* Every built-in operator, family by family; NULL past the last. */
 const tz_op *tz_op_at(size_t index);
 
 /* A family lists its operators once, in its list.h, as `#define TZ_MATH_OPS(X) X(abs) X(add)`. That

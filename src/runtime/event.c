@@ -278,15 +278,19 @@ tazza_status tazza_event_then(tazza_event *event, void (*callback)(void *context
     return TAZZA_OK;
 }
 
+void tz_event_launch(tazza_event *event, tz_work *work, void *context, tz_waiter *outcome) {
+    tz_event_watch(event, outcome);
+    tazza_error err;
+    err.message[0] = 0;
+    bool cancelled = tz_is_cancelled(event);
+    tz_event_end(event, cancelled ? tz_fail_cancelled(&err) : work(context, event, &err), &err);
+}
+
 tazza_status tz_event_perform(tazza_event *event, tz_work *work, void *context,
                               tz_waiter *outcome) {
     const tz_duty duty = event->duty;
     if (duty.lingers) tazza_event_keep(event);
-    tz_event_watch(event, outcome);
-    tazza_error err;
-    err.message[0] = 0;
-    tz_event_end(
-        event, tz_is_cancelled(event) ? tz_fail_cancelled(&err) : work(context, event, &err), &err);
+    tz_event_launch(event, work, context, outcome);
     if (!duty.lingers) return outcome->status;
     while (!sleep_on(event, outcome, TZ_CANCEL_POLL_SECONDS))
         if (tz_should_stop(duty.parent)) tazza_event_cancel(event);

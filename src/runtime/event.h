@@ -62,8 +62,12 @@ tazza_status tz_pass_error(tazza_error *to, const tazza_error *from);
 bool tz_event_begin(tazza_event *event, const tz_duty *duty);
 /* `err` is read only after a failure. */
 void tz_event_end(tazza_event *event, tazza_status status, const tazza_error *err);
-/* Does the work, unless it was cancelled, ends it, and waits for the outcome. */
+/* Does the work, unless it was cancelled, and ends it. */
+void tz_event_launch(tazza_event *event, tz_work *work, void *context, tz_waiter *outcome);
+/* The same, and then waits for the outcome. */
 tazza_status tz_event_perform(tazza_event *event, tz_work *work, void *context, tz_waiter *outcome);
+/* Cancels the work that is being done, if there is any. It takes no lock. */
+static inline void tz_event_interrupt(tazza_event *event) { event->cancelled = true; }
 /* An event that is done tells the waiter at once. */
 void tz_event_watch(tazza_event *event, tz_waiter *waiter);
 

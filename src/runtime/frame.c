@@ -6,8 +6,9 @@
 
 typedef TZ_LIST(tz_plan *) plan_cache; /* the most recently used first */
 
-/* What a job with subgraphs keeps between runs. */
+/* What a job with subgraphs or state keeps between runs. */
 typedef struct nest {
+    tz_node_state state;
     tz_arena spare[2];
     tz_frame **frames; /* one for each subprogram, made when it first runs */
 } nest;
@@ -104,6 +105,14 @@ static nest *nest_of(tz_frame *frame, const tz_job *job) {
     return *entry = made;
 }
 
+tz_node_state *tz_frame_node_state(const tz_call *call) {
+    tz_node_state *state = &nest_of(call->frame, ((const tz_plan_step *)call)->job)->state;
+    if (!state->arena) state->arena = tz_arena_child(call->frame->arena);
+    return state;
+}
+
+const tazza_event *tz_frame_stop(const tz_frame *frame) { return frame->options.stop; }
+
 static tz_frame *frame_of(tz_frame *parent, const tz_job *job, const tz_graph *graph) {
     size_t index = 0;
     while (job->subprograms.items[index]->graph != graph) index++;
@@ -166,8 +175,10 @@ static tazza_status bind_memory(tz_frame *frame, const tz_segment *segment, tz_p
             plan->imports[i] = *data;
         plan->imports[i].data = data->data;
     }
-    tz_buffer *work = frame->options.work ? frame->options.work : &frame->work;
-    plan->work = tz_buffer_reserve(work, &frame->arena->allocator, plan->work_size);
+    const tz_run_options *options = &frame->options;
+    plan->work = options->work
+                     ? tz_buffer_reserve(options->work, options->work_allocator, plan->work_size)
+                     : tz_buffer_reserve(&frame->work, &frame->arena->allocator, plan->work_size);
     for (size_t i = 0; i < plan->lasting.count; i++) {
         tz_lasting *lasting = plan->lasting.items[i];
         lasting->memory = sink && lasting->output >= 0

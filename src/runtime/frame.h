@@ -21,9 +21,9 @@ typedef struct tz_run_options {
     const tz_observers *observers; /* of the steps of the main graph */
     /* Makes random operators draw as in this run of theirs, instead of counting their own. */
     const uint64_t *run_count;
-    /* Room for temporaries, lent so that frames that take turns share it; it has their allocator.
-     */
+    /* Room for temporaries, lent so that frames that take turns share it. */
     tz_buffer *work;
+    const tazza_allocator *work_allocator;
 } tz_run_options;
 
 /* The frame lives in `arena`, which it goes on using, and reports to `err`. */
@@ -40,6 +40,15 @@ tz_data *tz_frame_target(tz_frame *frame, size_t output);
 tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *options);
 /* It may share memory with an input, a constant or another output. */
 const tz_data *tz_frame_output(const tz_frame *frame, size_t index);
+
+/* For kernels: what a node keeps from one run of its frame to the next, and what ends this run. */
+typedef struct tz_node_state {
+    tz_arena *arena;
+    void *pointer; /* NULL at first */
+} tz_node_state;
+
+tz_node_state *tz_frame_node_state(const tz_call *call);
+const tazza_event *tz_frame_stop(const tz_frame *frame);
 
 /* Memory that lasts, as the outputs do, until tz_frame_clear. */
 tz_arena *tz_frame_memory(tz_frame *frame);

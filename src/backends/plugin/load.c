@@ -39,8 +39,8 @@ static const char *locate(tz_arena *arena, const char *name) {
     return file;
 }
 
-tazza_status tz_plugin_load(tz_arena *scratch, const char *name, const tazza_backend **out,
-                            tazza_error *err) {
+tazza_status tz_plugin_find(tz_arena *scratch, const char *name, const char *symbol,
+                            const void **out, tazza_error *err) {
     const bool is_path = strchr(name, '/');
     opener *open_library = find_dlopen();
     *out = NULL;
@@ -56,11 +56,15 @@ tazza_status tz_plugin_load(tz_arena *scratch, const char *name, const tazza_bac
         if (!strchr(path, '/') && !strncmp(reason, path, strlen(path))) return TAZZA_OK;
         return tz_fail(err, TAZZA_BAD_FILE, "cannot load the back end %s: %s", name, reason);
     }
-    const tazza_backend *table = dlsym(library, "tazza_backend_entry");
-    if (!table)
-        return tz_fail(err, TAZZA_BAD_FILE, "%s is no back end: it defines no tazza_backend_entry",
-                       path);
-    TZ_TRY(tz_blame(err, tz_plugin_check(table, err), "%s", path));
+    if ((*out = dlsym(library, symbol))) return TAZZA_OK;
+    return tz_fail(err, TAZZA_BAD_FILE, "%s is no back end: it defines no %s", path, symbol);
+}
+
+tazza_status tz_plugin_load(tz_arena *scratch, const char *name, const tazza_backend **out,
+                            tazza_error *err) {
+    const void *table = *out = NULL;
+    TZ_TRY(tz_plugin_find(scratch, name, "tazza_backend_entry", &table, err));
+    if (table) TZ_TRY(tz_blame(err, tz_plugin_check(table, err), "%s", name));
     *out = table;
     return TAZZA_OK;
 }

@@ -9,6 +9,10 @@
 tazza_status tz_plugin_load(tz_arena *scratch, const char *name, const tazza_backend **out,
                             tazza_error *err);
 
+/* The same for any library of ours, and any symbol in it. */
+tazza_status tz_plugin_find(tz_arena *scratch, const char *name, const char *symbol,
+                            const void **out, tazza_error *err);
+
 /* Whether the table is whole, and of a version that this library knows. */
 tazza_status tz_plugin_check(const tazza_backend *table, tazza_error *err);
 

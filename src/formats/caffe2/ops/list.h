@@ -25,6 +25,8 @@
     X(detection) \
     X(int8) \
     X(int8_products) \
+    X(counting) \
+    X(databases) \
     /* the end */
 // clang-format on
 

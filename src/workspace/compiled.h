@@ -1,0 +1,55 @@
+/* Operators, or a whole net, as a session for the one executor; and caches of those. */
+#ifndef TZ_WORKSPACE_COMPILED_H
+#define TZ_WORKSPACE_COMPILED_H
+
+#include "formats/caffe2/translate.h"
+#include "runtime/session.h"
+
+/* A blob that the operators read. */
+typedef struct tz_operand {
+    const char *name;
+    const tz_data *tensor;
+    tz_c2_int8 int8;
+    bool constant; /* else it is the graph's next input */
+} tz_operand;
+
+typedef struct tz_recipe {
+    const tazza_session *like; /* lends its host, back ends and size of plan cache */
+    const tazza_allocator *allocator;
+    const tz_c2_op *ops;
+    size_t op_count;
+    const tz_c2_device *device;
+    const tz_operand *operands;
+    size_t operand_count;
+    const char *const *outputs;
+    size_t output_count;
+    bool any_size; /* of the inputs, whose types and ranks are fixed in any case */
+    tazza_string key;
+    /* Sees the graph before it is compiled; or NULL. */
+    void (*describe)(tazza_session *session, const tz_graph *graph);
+} tz_recipe;
+
+typedef struct tz_compiled {
+    atomic_size_t holders;
+    uint64_t hash;
+    tazza_string key;
+    bool any_size;
+    bool has_products; /* which gain much from constant weights */
+    tz_c2_int8 *int8;  /* of each output */
+    tazza_session session;
+} tz_compiled;
+
+/* Needs no guard. The caller holds `*out`, which is NULL after a failure. */
+tazza_status tz_compile_recipe(const tz_recipe *recipe, tz_compiled **out, tazza_error *err);
+void tz_compiled_drop(tz_compiled *compiled);
+
+/* It holds the most recently used, by their keys. Threads may share it. */
+typedef struct tz_cache tz_cache;
+
+tz_cache *tz_cache_create(tz_arena *arena, size_t set_count);
+/* The caller holds the result, unless that is NULL. */
+tz_compiled *tz_cache_find(tz_cache *cache, tazza_string key);
+void tz_cache_add(tz_cache *cache, tz_compiled *compiled);
+void tz_cache_clear(tz_cache *cache);
+
+#endif
