@@ -50,10 +50,6 @@ tz_value *tz_c2_input_as(tz_c2_context *c, int input, tz_value *shape) {
     return same ? x : tz_c2_reshape(c, x, shape);
 }
 
-tz_value *tz_c2_single(tz_c2_context *c, int input) {
-    return tz_c2_input_as(c, input, tz_emit_ints(c->b, (const int64_t[]){0}, 0));
-}
-
 tz_value *tz_c2_indices(tz_c2_context *c, tz_value *indices, tz_value *size, const char *what) {
     return tz_emit_checked(c->b, tz_c2_cast(c, indices, TAZZA_INT64), TZ_INTS(c->b, 0),
                            tz_c2_with(c, "Sub", size, 1), what);

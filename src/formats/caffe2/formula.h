@@ -22,8 +22,6 @@ tz_value *tz_c2_count(tz_c2_context *c, tz_value *x, int begin, int end);
 tz_value *tz_c2_join(tz_c2_context *c, tz_inputs parts);
 /* An input in a given shape, for the operators that only count its elements. */
 tz_value *tz_c2_input_as(tz_c2_context *c, int input, tz_value *shape);
-/* An input of one element, as a scalar. */
-tz_value *tz_c2_single(tz_c2_context *c, int input);
 /* `indices` as int64, once each is known to be from 0 to size - 1. `what` names one of them. */
 tz_value *tz_c2_indices(tz_c2_context *c, tz_value *indices, tz_value *size, const char *what);
 

@@ -6,14 +6,14 @@
 
 tz_value *tz_c2_align_regions(tz_c2_context *c, const char *op, tz_value *x, bool nhwc) {
     tz_builder *b = c->b;
-    tz_value *rois = c->in[1], *one = TZ_INTS(b, 1);
+    tz_value *rois = c->in[1];
     tz_c2_expect_rank(c, 0, 4, 4);
     if (!tz_c2_expect_rank(c, 1, 2, 2)) return x;
     tz_value *images = tz_c2_unary(c, "tazza.RegionImages", rois);
     tz_value *columns = tz_c2_size(c, rois, 1);
     tz_value *allowed = tz_c2_with(c, "Min", tz_c2_with(c, "Max", columns, 4), 5);
     tz_c2_expect_equal(c, columns, allowed, "the number of columns of the regions");
-    tz_value *boxes = tz_emit(b, TZ_IN(rois, TZ_INTS(b, -4), TZ_INTS(b, INT64_MAX), one), "Slice");
+    tz_value *boxes = tz_c2_slice(c, rois, 1, -4, INT64_MAX);
     tz_value *y = tz_emit(b, TZ_IN(tz_c2_from_nhwc(c, x, nhwc), boxes, images),
                           "%s coordinate_transformation_mode=%s output_height=%d output_width=%d "
                           "sampling_ratio=%d spatial_scale=%a",

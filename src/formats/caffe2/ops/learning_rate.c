@@ -228,7 +228,7 @@ static tz_value *factor_of(policy p, tz_value *t) {
 
 static void learning_rate(tz_c2_context *c) {
     tz_c2_needs(c, "base_lr");
-    tz_value *factor = factor_of((policy){c, ""}, tz_c2_cast(c, tz_c2_single(c, 0), TAZZA_FLOAT64));
+    tz_value *factor = factor_of((policy){c, ""}, tz_c2_cast(c, tz_c2_only_element(c, 0), TAZZA_FLOAT64));
     c->out[0] =
         tz_c2_cast(c, tz_c2_with(c, "Mul", factor, tz_c2_float(c, "base_lr", 0)), TAZZA_FLOAT32);
 }

@@ -131,9 +131,7 @@ static void accuracy(tz_c2_context *c) {
     tz_value *own = tz_c2_binary(c, "Unsqueeze", tz_c2_unary(c, "Neg", minus_labelled(c, x)), one);
     tz_value *labels = tz_c2_binary(c, "Unsqueeze", tz_c2_cast(c, c->in[1], TAZZA_INT64), one);
     tz_value *count = tz_c2_binary(c, "Squeeze", tz_c2_size(c, x, 1), TZ_INTS(b, 0));
-    tz_value *classes = tz_emit(
-        b, TZ_IN(tz_emit_scalar(b, TAZZA_INT64, 0), count, tz_emit_scalar(b, TAZZA_INT64, 1)),
-        "Range");
+    tz_value *classes = tz_c2_count_up(c, count);
     tz_value *tied = tz_c2_binary(c, "And", tz_c2_binary(c, "Equal", x, own),
                                   tz_c2_binary(c, "Less", classes, labels));
     tz_value *ahead = tz_c2_binary(c, "Or", tz_c2_binary(c, "Greater", x, own), tied);

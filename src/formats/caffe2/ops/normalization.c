@@ -40,7 +40,7 @@ static tz_value *per_channel(tz_c2_context *c, int input, tz_value *x) {
 
 static tz_value *apply_to_channels(tz_c2_context *c, const char *op, tz_value *x,
                                    tz_value *vector) {
-    return tz_c2_binary(c, op, x, tz_c2_binary(c, "tazza.AlignAxes axis=1", vector, x));
+    return tz_c2_binary(c, op, x, tz_c2_pad_rank(c, vector, tz_c2_rank(x) - 1));
 }
 
 /* ---- SpatialBN ---- */

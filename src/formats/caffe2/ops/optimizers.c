@@ -17,7 +17,7 @@ static tz_value *weighted(tz_c2_context *c, int input, tz_value *shape) {
     tz_value *x = tz_c2_input_as(c, input, shape);
     tz_c2_expect(c, tz_c2_type(c->in[input + 1]) == TAZZA_FLOAT32,
                  "input %d, a weight, must be float32", input + 1);
-    return tz_c2_binary(c, "Mul", x, tz_c2_cast(c, tz_c2_single(c, input + 1), tz_c2_type(x)));
+    return tz_c2_binary(c, "Mul", x, tz_c2_cast(c, tz_c2_only_element(c, input + 1), tz_c2_type(x)));
 }
 
 static bool expect_pairs(tz_c2_context *c, int first) {
@@ -40,7 +40,7 @@ static void scatter_weighted_sum(tz_c2_context *c) {
     tz_value *rows = tz_c2_join(c, TZ_IN(count, tz_c2_sizes(c, y, 1, tz_c2_rank(y))));
     tz_value *places = tz_c2_input_as(c, INDICES, tz_c2_join(c, TZ_IN(count, TZ_INTS(c->b, 1))));
     places = tz_c2_indices(c, places, tz_c2_size(c, y, 0), "an index");
-    tz_value *weight = tz_c2_cast(c, tz_c2_single(c, WEIGHT), tz_c2_type(y));
+    tz_value *weight = tz_c2_cast(c, tz_c2_only_element(c, WEIGHT), tz_c2_type(y));
     y = tz_emit(c->b, TZ_IN(y, places, tz_c2_binary(c, "Expand", weight, rows)),
                 "ScatterND reduction=mul");
     tz_value *sum = weighted(c, FIRST_PAIR, rows);
@@ -53,7 +53,7 @@ static void momentum_sgd(tz_c2_context *c) {
     enum { GRADIENT, VELOCITY, RATE, PARAMETER };
     const float momentum = tz_c2_float(c, "momentum", 0);
     tz_value *shape = shape_of(c, GRADIENT), *old = tz_c2_input_as(c, VELOCITY, shape);
-    tz_value *push = tz_c2_binary(c, "Mul", c->in[GRADIENT], tz_c2_single(c, RATE));
+    tz_value *push = tz_c2_binary(c, "Mul", c->in[GRADIENT], tz_c2_only_element(c, RATE));
     tz_value *velocity = tz_c2_blend(c, old, momentum, push, 1), *step = velocity;
     if (tz_c2_bool(c, "nesterov", false))
         step = tz_c2_blend(c, velocity, 1 + momentum, old, -momentum);
@@ -81,13 +81,13 @@ static void adam(tz_c2_context *c) {
     tz_value *m = tz_c2_blend(c, tz_c2_input_as(c, MEANS, shape), beta1, g, 1 - beta1);
     tz_value *v = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape), beta2,
                               tz_c2_binary(c, "Mul", g, g), 1 - beta2);
-    tz_value *t = tz_c2_with(c, "Add", tz_c2_cast(c, tz_c2_single(c, ITERATION), TAZZA_FLOAT64), 1);
+    tz_value *t = tz_c2_with(c, "Add", tz_c2_cast(c, tz_c2_only_element(c, ITERATION), TAZZA_FLOAT64), 1);
     tz_value *correction =
         tz_c2_binary(c, "Div", tz_c2_unary(c, "Sqrt", warmth(c, beta2, t)), warmth(c, beta1, t));
     tz_value *direction = tz_c2_binary(c, "Mul", m, tz_c2_cast(c, correction, TAZZA_FLOAT32));
     direction = tz_c2_binary(c, "Div", direction, root_plus_epsilon(c, v));
     c->out[0] = tz_c2_binary(c, "Add", c->in[PARAMETER],
-                             tz_c2_binary(c, "Mul", direction, tz_c2_single(c, RATE)));
+                             tz_c2_binary(c, "Mul", direction, tz_c2_only_element(c, RATE)));
     c->out[1] = like(c, m, MEANS);
     c->out[2] = like(c, v, SQUARES);
     c->out[3] = like(c, direction, GRADIENT);
@@ -100,7 +100,7 @@ static void adagrad(tz_c2_context *c) {
     if (weight_decay != 0) g = tz_c2_blend(c, g, 1, c->in[PARAMETER], weight_decay);
     tz_value *squares = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape),
                                     tz_c2_float(c, "decay", 1), tz_c2_binary(c, "Mul", g, g), 1);
-    tz_value *rates = tz_c2_binary(c, "Div", tz_c2_single(c, RATE), root_plus_epsilon(c, squares));
+    tz_value *rates = tz_c2_binary(c, "Div", tz_c2_only_element(c, RATE), root_plus_epsilon(c, squares));
     tz_value *step = tz_c2_binary(c, "Mul", rates, g);
     c->out[0] = tz_c2_binary(c, "Add", c->in[PARAMETER], step);
     c->out[1] = like(c, squares, SQUARES);
@@ -120,7 +120,7 @@ static void sparse_adagrad(tz_c2_context *c) {
 }
 
 static void iter(tz_c2_context *c) {
-    tz_value *next = tz_c2_with(c, "Add", tz_c2_single(c, 0), 1);
+    tz_value *next = tz_c2_with(c, "Add", tz_c2_only_element(c, 0), 1);
     c->out[0] =
         like(c, tz_emit_checked(c->b, next, TZ_INTS(c->b, 1), NULL, "the next iteration"), 0);
 }

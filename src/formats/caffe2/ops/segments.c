@@ -78,9 +78,9 @@ static void sorted_segment_sum(tz_c2_context *c) {
     tz_value *ids = tz_c2_cast(c, c->in[1], TAZZA_INT64), *zero = TZ_INTS(b, 0),
              *one = TZ_INTS(b, 1);
     tz_value *before =
-        tz_emit(b, TZ_IN(tz_c2_join(c, TZ_IN(zero, ids)), zero, TZ_INTS(b, -1)), "Slice");
+        tz_c2_slice(c, tz_c2_join(c, TZ_IN(zero, ids)), 0, 0, -1);
     tz_value *first =
-        tz_emit_checked(b, tz_emit(b, TZ_IN(ids, zero, one), "Slice"), zero, zero, "the first id");
+        tz_emit_checked(b, tz_c2_slice(c, ids, 0, 0, 1), zero, zero, "the first id");
     tz_value *steps =
         tz_emit_checked(b, tz_c2_binary(c, "Sub", ids, before), zero, one,
                         "the ids must be sorted and have no gaps, but a step between them");
@@ -127,9 +127,7 @@ static void pack_segments(tz_c2_context *c) {
     rows = tz_emit_checked(b, tz_c2_unary(c, "ReduceSum", lengths), rows, rows,
                            "the sum of the lengths");
     width = tz_c2_binary(c, "Squeeze", width ? width : greatest(c, lengths), TZ_INTS(b, 0));
-    tz_value *steps = tz_emit(
-        b, TZ_IN(tz_emit_scalar(b, TAZZA_INT64, 0), width, tz_emit_scalar(b, TAZZA_INT64, 1)),
-        "Range");
+    tz_value *steps = tz_c2_count_up(c, width);
     tz_value *places = tz_c2_binary(c, "Add", column(c, starts_of(c, lengths)), steps);
     int64_t pads[2 * TZ_MAX_RANK] = {0};
     pads[tz_c2_rank(data)] = 1;

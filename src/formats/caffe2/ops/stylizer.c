@@ -31,14 +31,13 @@ static tz_value *noise(tz_c2_context *c, tz_value *x, int64_t size, float deviat
 }
 
 static void preprocess(tz_c2_context *c) {
-    tz_builder *b = c->b;
     const long long size = tz_c2_int(c, "noise_size", 491);
     const float deviation = tz_c2_float(c, "noise_std", 10);
     tz_value *x = image(c, 3, COLOURS + 1);
     if (!tz_c2_expect(c, size > 0 && size <= MAX_NOISE, "noise_size is %lld; expected 1 to %d",
                       size, MAX_NOISE))
         return;
-    x = tz_emit(b, TZ_IN(x, TZ_INTS(b, 0), TZ_INTS(b, COLOURS), TZ_INTS(b, 3)), "Slice");
+    x = tz_c2_slice(c, x, 3, 0, COLOURS);
     x = tz_c2_binary(c, "Sub", tz_c2_cast(c, x, TAZZA_FLOAT32), mean(c));
     if (deviation != 0) x = tz_c2_binary(c, "Add", x, noise(c, x, size, deviation));
     c->out[0] = tz_c2_from_nhwc(c, x, true);
