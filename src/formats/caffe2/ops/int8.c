@@ -176,6 +176,14 @@ static void move_pixels(tz_c2_context *c) {
     if (tz_c2_int8_images(c)) move(c);
 }
 
+/* Only MaxPool takes codes as they are, and not its global form. */
+static void max_pool(tz_c2_context *c) {
+    if (!tz_c2_int8_images(c)) return;
+    tz_value *x =
+        tz_c2_int(c, "global_pooling", 0) ? tz_c2_cast(c, c->in[0], TAZZA_FLOAT32) : c->in[0];
+    set_moved(c, tz_c2_cast(c, as_plain(c, (tz_value *[TZ_MIN_SLOTS]){x}, NULL), TAZZA_UINT8));
+}
+
 static void resize_nearest(tz_c2_context *c) {
     int64_t count = 0;
     const int64_t *size = tz_c2_ints(c, "output_size", &count);
@@ -383,7 +391,7 @@ static const tz_c2_schema schemas[] = {
         .doc = "MaxPool of Int8 images.",
         .arguments = TZ_C2_INT8_WINDOW SAME_ARGUMENTS,
         .example = POOL_EXAMPLE("Int8MaxPool", "[[6], [14]]"),
-        .translate = move_pixels,
+        .translate = max_pool,
         .detail = "MaxPool",
     },
     {
@@ -392,7 +400,7 @@ static const tz_c2_schema schemas[] = {
         .doc = "Int8MaxPool, with negative results raised to 0.",
         .arguments = TZ_C2_INT8_WINDOW SAME_ARGUMENTS,
         .example = POOL_EXAMPLE("Int8MaxPoolRelu", "[[7], [14]]"),
-        .translate = move_pixels,
+        .translate = max_pool,
         .detail = "MaxPool",
     },
     {

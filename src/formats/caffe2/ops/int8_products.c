@@ -103,10 +103,8 @@ static void conv_transpose(tz_c2_context *c) {
 static void fully_connected(tz_c2_context *c) {
     const tz_c2_int8 *in = c->in_int8, y = tz_c2_int8_result(c);
     if (!tz_c2_int8_inputs(c) || !tz_c2_expect_rank(c, W, 2, 2)) return;
-    tz_value *depth = tz_c2_size(c, c->in[W], 1),
-             *count = tz_c2_count(c, c->in[X], 0, tz_c2_rank(c->in[X]));
-    tz_value *rows = tz_c2_binary(c, "Div", count, tz_c2_with(c, "Max", depth, 1));
-    tz_value *x = tz_c2_input_as(c, X, tz_c2_join(c, TZ_IN(rows, depth)));
+    if (!tz_c2_expect_rank(c, X, 2, TZ_MAX_RANK)) return;
+    tz_value *x = tz_c2_rank(c->in[X]) > 2 ? tz_c2_unary(c, "Flatten", c->in[X]) : c->in[X];
     tz_value *sums = tz_emit(c->b,
                              TZ_IN(x, tz_c2_unary(c, "Transpose", c->in[W]),
                                    tz_c2_int8_zero(c, in[X]), tz_c2_int8_zero(c, in[W])),
@@ -153,7 +151,7 @@ static const tz_c2_schema schemas[] = {
     {
         .name = "Int8FC",
         .signature = "(X: uint8, W: uint8, b: int32) -> (Y: uint8)",
-        .doc = "Cuts X into rows as long as those of W, and gives the matrix X * W' + b.",
+        .doc = "Flattens all the axes of X but the first, and gives the matrix X * W' + b.",
         .operands = "W: M rows\n" BIASES,
         .arguments = TZ_C2_INT8_ARGUMENTS,
         .example = "X = Int8(uint8([[1, 2]]), 1.0, 0)\n"

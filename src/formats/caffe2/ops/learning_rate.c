@@ -143,7 +143,7 @@ static tz_value *cosine(policy p, tz_value *t) {
     tz_value *start = line(p, cycle, period, 0), *length = number(p, period);
     if (growth != 1) {
         tz_value *grown = line(p, tz_c2_with(c, "Div", t, period), growth - 1, 1);
-        cycle = whole_periods(p, tz_c2_unary(c, "Log", grown), logf((float)growth));
+        cycle = whole_periods(p, tz_c2_unary(c, "Log", grown), log(growth));
         length = line(p, power(p, growth, cycle), period, 0);
         start = line(p, line(p, length, 1, -period), 1 / (growth - 1), 0);
     }
@@ -228,7 +228,8 @@ static tz_value *factor_of(policy p, tz_value *t) {
 
 static void learning_rate(tz_c2_context *c) {
     tz_c2_needs(c, "base_lr");
-    tz_value *factor = factor_of((policy){c, ""}, tz_c2_cast(c, tz_c2_only_element(c, 0), TAZZA_FLOAT64));
+    tz_value *factor =
+        factor_of((policy){c, ""}, tz_c2_cast(c, tz_c2_only_element(c, 0), TAZZA_FLOAT64));
     c->out[0] =
         tz_c2_cast(c, tz_c2_with(c, "Mul", factor, tz_c2_float(c, "base_lr", 0)), TAZZA_FLOAT32);
 }

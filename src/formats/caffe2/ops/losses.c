@@ -40,11 +40,21 @@ static void label_cross_entropy(tz_c2_context *c) {
     c->out[0] = surprise(c, tz_c2_unary(c, "Neg", minus_labelled(c, x)));
 }
 
-static void cross_entropy(tz_c2_context *c) {
-    tz_value *x = distributions(c), *labels = flatten(c, c->in[1], tz_c2_rank(c->in[1]) > 1);
-    tz_c2_expect_equal(c, tz_c2_unary(c, "Shape", labels), tz_c2_unary(c, "Shape", x),
+/* With the labels in input 1, which flattened at `axis` must be probabilities too. */
+static tz_value *soft_cross_entropy(tz_c2_context *c, tz_value *probabilities, int axis) {
+    const double slack = 1e-5;
+    tz_value *labels = flatten(c, c->in[1], axis);
+    tz_c2_expect_equal(c, tz_c2_unary(c, "Shape", labels), tz_c2_unary(c, "Shape", probabilities),
                        "the shape of the labels");
-    c->out[0] = sum_rows(c, tz_c2_binary(c, "Mul", surprise(c, x), labels));
+    labels = tz_emit_checked(c->b, labels, TZ_INTS(c->b, 0), NULL, "a label's probability");
+    tz_value *error = tz_c2_unary(c, "Abs", tz_c2_with(c, "Sub", sum_rows(c, labels), 1));
+    tz_c2_expect_true(c, tz_c2_with(c, "Less", error, slack),
+                      "the probabilities of a label do not add up to 1");
+    return sum_rows(c, tz_c2_binary(c, "Mul", surprise(c, probabilities), labels));
+}
+
+static void cross_entropy(tz_c2_context *c) {
+    c->out[0] = soft_cross_entropy(c, distributions(c), 1);
 }
 
 static void sigmoid_cross_entropy(tz_c2_context *c) {
@@ -79,21 +89,6 @@ static void averaged_loss(tz_c2_context *c) {
     c->out[0] = tz_c2_binary(c, "Div", sum_all(c, c->in[0]), count);
 }
 
-/* Input 1 as rows that are probabilities. */
-static tz_value *soft_labels(tz_c2_context *c, tz_value *logits, int axis) {
-    tz_builder *b = c->b;
-    const double slack = 1e-5;
-    tz_c2_expect_rank(c, 1, axis > 2 ? axis : 2, TZ_MAX_RANK);
-    tz_value *labels = flatten(c, c->in[1], axis);
-    tz_c2_expect_equal(c, tz_c2_unary(c, "Shape", labels), tz_c2_unary(c, "Shape", logits),
-                       "the shape of the labels");
-    labels = tz_emit_checked(b, labels, TZ_INTS(b, 0), NULL, "a label's probability");
-    tz_value *error = tz_c2_unary(c, "Abs", tz_c2_with(c, "Sub", sum_rows(c, labels), 1));
-    tz_c2_expect_true(c, tz_c2_with(c, "Less", error, slack),
-                      "the probabilities of a label do not add up to 1");
-    return labels;
-}
-
 static void softmax_with_loss(tz_c2_context *c) {
     const int axis = tz_c2_axis(c, tz_c2_int(c, "axis", 1), tz_c2_rank(c->in[0]));
     const float scale = tz_c2_float(c, "scale", 1);
@@ -104,10 +99,12 @@ static void softmax_with_loss(tz_c2_context *c) {
     if (!tz_c2_expect(c, soft == (tz_c2_type(c->in[1]) == TAZZA_FLOAT32),
                       "the labels must be float32 with label_prob, and int32 without"))
         return;
+    if (!tz_c2_expect_rank(c, 1, soft && axis < 2 ? 2 : axis, TZ_MAX_RANK)) return;
+    tz_c2_expect_equal(c, tz_c2_count(c, c->in[1], 0, axis), tz_c2_count(c, c->in[0], 0, axis),
+                       "the number of labels");
     tz_value *logits = flatten(c, c->in[0], axis), *p = tz_c2_unary(c, "Softmax", logits);
-    tz_value *losses =
-        soft ? sum_rows(c, tz_c2_binary(c, "Mul", surprise(c, p), soft_labels(c, logits, axis)))
-             : minus_labelled(c, tz_c2_unary(c, "LogSoftmax", logits));
+    tz_value *losses = soft ? soft_cross_entropy(c, p, axis)
+                            : minus_labelled(c, tz_c2_unary(c, "LogSoftmax", logits));
     tz_value *count = element_count(c, losses), *total = count;
     if (c->in[2]) {
         tz_value *weights = tz_c2_input_as(c, 2, tz_c2_size(c, logits, 0));
@@ -161,7 +158,7 @@ static const tz_c2_schema schemas[] = {
         .name = "CrossEntropy",
         .signature = "(X: float32, labels: float32) -> (losses: float32)",
         .doc = "The sum of -labels * log(max(X, 1e-20)) over each row.",
-        .operands = "X: N x classes\nlabels: a probability for each element of X\n",
+        .operands = "X: N x classes\nlabels: N x classes, in rows that add up to 1\n",
         .example = "X = float32([[0.5, 0.25]])\n"
                    "labels = float32([[0.5, 0.5]])\n"
                    "losses = CrossEntropy(X, labels)\n"

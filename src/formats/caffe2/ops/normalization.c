@@ -45,10 +45,9 @@ static tz_value *apply_to_channels(tz_c2_context *c, const char *op, tz_value *x
 
 /* ---- SpatialBN ---- */
 
-/* `count` is how many values each channel has. */
+/* `count` is how many values each channel has, in all the batches. */
 static moments batch_moments(tz_c2_context *c, tz_value *x, tz_value *count) {
-    const int64_t batches = tz_c2_int(c, "num_batches", 1);
-    if (batches <= 1) {
+    if (tz_c2_int(c, "num_batches", 1) <= 1) {
         const moments m = measure(c, x, axes_from(c, x, 2, true));
         tz_value *channels = tz_c2_size(c, x, 1);
         return (moments){tz_c2_reshape(c, m.mean, channels),
@@ -56,7 +55,6 @@ static moments batch_moments(tz_c2_context *c, tz_value *x, tz_value *count) {
     }
     if (!tz_c2_expect(c, c->in[SQUARES], "num_batches needs the sums, inputs 5 and 6"))
         return (moments){x, x};
-    count = tz_c2_with(c, "Mul", count, (double)batches);
     tz_value *mean = tz_c2_binary(c, "Div", per_channel(c, SUM, x), count);
     tz_value *squares = tz_c2_binary(c, "Div", per_channel(c, SQUARES, x), count);
     return (moments){mean, tz_c2_binary(c, "Sub", squares, tz_c2_binary(c, "Mul", mean, mean))};
@@ -65,7 +63,8 @@ static moments batch_moments(tz_c2_context *c, tz_value *x, tz_value *count) {
 static void train_batch_norm(tz_c2_context *c, tz_value *x, float epsilon, float momentum) {
     tz_value *count =
         tz_c2_binary(c, "Mul", tz_c2_size(c, x, 0), tz_c2_count(c, x, 2, tz_c2_rank(x)));
-    count = tz_c2_cast(c, count, TAZZA_FLOAT32);
+    count = tz_c2_with(c, "Mul", tz_c2_cast(c, count, TAZZA_FLOAT32),
+                       (double)tz_max(tz_c2_int(c, "num_batches", 1), 1));
     const moments m = batch_moments(c, x, count);
     tz_value *inverse = tz_c2_unary(c, "Reciprocal", deviation(c, m.variance, epsilon));
     tz_value *y = apply_to_channels(c, "Sub", x, m.mean);
