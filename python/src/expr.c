@@ -88,19 +88,34 @@ tazza_expr *tzpy_expr_of(PyObject *object) {
     return x;
 }
 
-/* Beside a float, a Python integer may have any size. */
-static tazza_expr *operand_beside(const tazza_expr *other, PyObject *object) {
-    tazza_dtype dtype = PyLong_CheckExact(object) ? tazza_expr_dtype(other) : TAZZA_UNDEFINED;
-    if (dtype != TAZZA_FLOAT32 && dtype != TAZZA_FLOAT64 && dtype != TAZZA_FLOAT16 &&
-        dtype != TAZZA_BFLOAT16)
-        return tzpy_expr_of(object);
-    double value = PyLong_AsDouble(object);
-    return PyErr_Occurred() ? NULL : tazza_expr_real(value);
+/* What a Python integer beyond int64 means depends on the operator and on the other operand. */
+static tazza_expr *huge_integer(tazza_binary op, tazza_dtype other, PyObject *object, int sign) {
+    if (other == TAZZA_FLOAT32 || other == TAZZA_FLOAT64 || other == TAZZA_FLOAT16 ||
+        other == TAZZA_BFLOAT16 || op == TAZZA_DIVIDE) {
+        double value = PyLong_AsDouble(object);
+        return PyErr_Occurred() ? NULL : tazza_expr_real(value);
+    }
+    if (other == TAZZA_UINT64) {
+        PyLong_AsUnsignedLongLong(object);
+        if (!PyErr_Occurred()) return tzpy_expr_of(object);
+        PyErr_Clear();
+    }
+    if (op >= TAZZA_EQUAL && op <= TAZZA_LOGICAL_XOR) return tazza_expr_real(sign * HUGE_VAL);
+    tzpy_raise_as("OutOfBounds", "%S is out of bounds for %s", object, tazza_dtype_name(other));
+    return NULL;
+}
+
+static tazza_expr *operand_beside(tazza_binary op, const tazza_expr *other, PyObject *object) {
+    if (!other || !PyLong_CheckExact(object)) return tzpy_expr_of(object);
+    int overflow;
+    int64_t value = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return overflow ? huge_integer(op, tazza_expr_dtype(other), object, overflow)
+                    : tazza_expr_integer(value);
 }
 
 PyObject *tzpy_expr_binary(tazza_binary op, PyObject *a, PyObject *b) {
     bool swapped = PyLong_CheckExact(a);
-    tazza_expr *x = tzpy_expr_of(swapped ? b : a), *y = operand_beside(x, swapped ? a : b);
+    tazza_expr *x = tzpy_expr_of(swapped ? b : a), *y = operand_beside(op, x, swapped ? a : b);
     return tzpy_expr_wrap(tazza_expr_binary(op, swapped ? y : x, swapped ? x : y));
 }
 
@@ -174,8 +189,8 @@ static PyObject *operate(tazza_binary op, PyObject *a, PyObject *b) {
 static PyObject *update(tazza_binary op, PyObject *self, PyObject *other) {
     const tazza_expr *x = inside(self);
     if (!tazza_expr_is_assignable(x) && !tazza_expr_data(x, NULL)) return operate(op, self, other);
-    return tzpy_expr_assign(tazza_expr_keep(x), op, operand_beside(x, other)) ? NULL
-                                                                              : Py_NewRef(self);
+    return tzpy_expr_assign(tazza_expr_keep(x), op, operand_beside(op, x, other)) ? NULL
+                                                                                  : Py_NewRef(self);
 }
 
 #define OPERATORS(X)                    \
@@ -241,7 +256,8 @@ static int set_item(PyObject *self, PyObject *key, PyObject *value) {
     }
     tazza_expr *view = tzpy_expr_index(inside(self), key);
     if (view || PyErr_Occurred())
-        return tzpy_expr_assign(view, TAZZA_SET, view ? operand_beside(view, value) : NULL);
+        return tzpy_expr_assign(view, TAZZA_SET,
+                                view ? operand_beside(TAZZA_SET, view, value) : NULL);
     PyObject *result = PyObject_CallMethod(self, "_set_at", "OO", key, value);
     Py_XDECREF(result);
     return result ? 0 : -1;

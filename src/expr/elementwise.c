@@ -95,7 +95,9 @@ static tazza_expr *convert_number(const tazza_expr *x, tazza_dtype dtype) {
 tazza_expr *tz_lazy_as(const tazza_expr *x, tazza_dtype dtype) {
     if (x->weak) return convert_number(x, dtype);
     if (x->dtype == dtype) return tz_keep(x);
-    tazza_expr *input = tz_keep(x);
+    const bool detours =
+        tz_lazy_is_narrow(x->dtype) && dtype != TAZZA_INT32 && dtype != TAZZA_FLOAT32;
+    tazza_expr *input = detours ? tz_lazy_as(x, TAZZA_INT32) : tz_keep(x);
     return tz_lazy_elementwise(
         (tz_lazy_operator){TZ_LAZY_ELEMENTWISE, "Cast to=", dtype, 1, (int64_t[]){dtype}},
         TZ_OPERANDS(input));

@@ -11,6 +11,11 @@ bool tz_lazy_broadcast(int *rank, int64_t *dims, int other_rank, const int64_t *
 /* A node in the shape that its inputs broadcast to. */
 tazza_expr *tz_lazy_elementwise(tz_lazy_operator op, tz_operands inputs);
 
+/* Whether vector code reaches this type only through int32, which holds all of its values. */
+static inline bool tz_lazy_is_narrow(tazza_dtype dtype) {
+    return dtype == TAZZA_UINT8 || dtype == TAZZA_INT8 || dtype == TAZZA_INT16;
+}
+
 /* NumPy's result_type. */
 tazza_dtype tz_lazy_promote(tz_operands operands);
 /* `x` in that type, which may be `x` itself. */

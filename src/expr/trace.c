@@ -20,15 +20,26 @@ static void add_word(tz_arena *arena, tz_trace *t, int64_t word) {
     t->hash ^= t->hash >> 32;
 }
 
+/* The axes of size 1, as bits. */
+static int64_t ones_of(const tazza_expr *x) {
+    int64_t ones = 0;
+    for (int axis = 0; axis < x->rank; axis++) ones |= (int64_t)(x->dims[axis] == 1) << axis;
+    return ones;
+}
+
+/* Whether its shape is an input of the graph, and so hidden from inference. */
+static bool takes_sizes(const tazza_expr *x) {
+    return x->input_count > 1 && x->inputs[1]->kind == TZ_LAZY_SIZES;
+}
+
 static void add_step(tz_arena *arena, tz_trace *t, const tazza_expr *x, const int64_t *inputs) {
     int64_t head = x->kind | x->dtype << 8;
     if (x->kind == TZ_LAZY_TENSOR) {
-        for (int axis = 0; axis < x->rank; axis++)
-            head |= (int64_t)(x->dims[axis] == 1) << (32 + axis);
-        add_word(arena, t, head | x->rank << 16);
+        add_word(arena, t, head | x->rank << 16 | ones_of(x) << 32);
     } else {
         add_word(arena, t, head | x->number_count << 16 | (int64_t)x->input_count << 32);
         add_word(arena, t, (int64_t)(intptr_t)x->spelling);
+        if (takes_sizes(x)) add_word(arena, t, ones_of(x));
         for (int i = 0; x->kind != TZ_LAZY_SIZES && i < x->number_count; i++)
             add_word(arena, t, x->numbers[i]);
     }
@@ -116,6 +127,13 @@ static tz_value *emit(tz_builder *b, const tazza_expr *x, tz_value **inputs) {
                    strchr(x->spelling, '[') ? "]" : "");
 }
 
+/* Shows the fuser which axes are broadcast, so that it computes nothing again for each repeat. */
+static tz_value *pin_ones(tz_builder *b, const tazza_expr *x, tz_value *value) {
+    int64_t dims[TZ_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++) dims[axis] = x->dims[axis] == 1;
+    return tz_emit(b, TZ_IN(value, tz_emit_ints(b, dims, x->rank)), "Reshape");
+}
+
 tazza_status tz_trace_graph(tz_arena *arena, const tz_trace *trace, tz_graph **out,
                             tazza_error *err) {
     tz_graph *graph = *out = tz_graph_create(arena, "expression");
@@ -127,6 +145,8 @@ tazza_status tz_trace_graph(tz_arena *arena, const tz_trace *trace, tz_graph **o
         for (int i = 0; i < step->node->input_count; i++)
             inputs[i] = values[trace->key.items[step->inputs + (size_t)i]];
         values[n] = emit(&b, step->node, inputs);
+        if (n + 1 < trace->steps.count && takes_sizes(step->node) && ones_of(step->node))
+            values[n] = pin_ones(&b, step->node, values[n]);
     }
     TZ_PUSH(arena, graph->outputs, (tz_port){"result", .value = values[trace->steps.count - 1]});
     return b.status;

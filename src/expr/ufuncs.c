@@ -107,7 +107,10 @@ static tazza_dtype working_type(const ufunc *f, tz_operands operands) {
     case INTEGRAL: return common == TAZZA_BOOL ? TAZZA_INT8 : common;
     case REAL: return tz_is_float(common) ? common : least_float(common, operands);
     case QUOTIENT: return tz_is_float(common) ? common : TAZZA_FLOAT64;
-    case ORDER: return common == TAZZA_BOOL ? TAZZA_UINT8 : common;
+    case ORDER:
+        return common == TAZZA_BOOL        ? TAZZA_FLOAT32
+               : tz_lazy_is_narrow(common) ? TAZZA_INT32
+                                           : common;
     case LOGIC: return TAZZA_BOOL;
     default: return common;
     }
@@ -155,7 +158,7 @@ static tazza_expr *power(const tazza_expr *a, const tazza_expr *b, tazza_dtype d
     double exponent = b->weak ? tz_load_f64(b->dtype, b->data, 0) : 0;
     if (exponent == 2) {
         tazza_expr *base = tz_lazy_as(a, dtype);
-        return APPLY("Mul", dtype, base, tz_keep(base));
+        return tazza_expr_binary(TAZZA_MULTIPLY, base, tz_keep(base));
     }
     if (tz_is_float(dtype) && (exponent == 0.5 || exponent == -1))
         return APPLY(exponent < 0 ? "Reciprocal" : "Sqrt", dtype, tz_lazy_as(a, dtype));
@@ -195,10 +198,18 @@ static tazza_expr *compare(tazza_binary op, const tazza_expr *a, const tazza_exp
     if (negated) op = TAZZA_EQUAL;
     tazza_expr *x = tz_lazy_as(a, dtype), *y = tz_lazy_as(b, dtype);
     bool inexact = !tz_is_float(a->dtype) && !tz_is_float(b->dtype) &&
-                   (tz_is_float(dtype) || x->status || y->status);
+                   (dtype == TAZZA_FLOAT64 || x->status || y->status);
     tazza_expr *result = inexact ? tz_lazy_finish(TZ_OPERANDS(x, y), compare_integers(op, a, b))
                                  : APPLY(binary_ufuncs[op].spelling, TAZZA_BOOL, x, y);
     return negated ? APPLY("Not", TAZZA_BOOL, result) : result;
+}
+
+/* The low bits of a result in int32 are those of the narrow one. */
+static tazza_expr *in_int32(const char *spelling, const tazza_expr *a, const tazza_expr *b,
+                            tazza_dtype dtype) {
+    tazza_expr *x = tazza_expr_cast(tz_lazy_as(a, dtype), TAZZA_INT32),
+               *y = tazza_expr_cast(tz_lazy_as(b, dtype), TAZZA_INT32);
+    return tazza_expr_cast(APPLY(spelling, TAZZA_INT32, x, y), dtype);
 }
 
 static tazza_expr *binary(tazza_binary op, tazza_expr *a, tazza_expr *b) {
@@ -210,6 +221,7 @@ static tazza_expr *binary(tazza_binary op, tazza_expr *a, tazza_expr *b) {
     if (f->typing == ORDER) return compare(op, a, b, dtype);
     if (op == TAZZA_POWER) return power(a, b, dtype);
     if (op == TAZZA_REMAINDER && !tz_is_float(dtype)) return integer_remainder(a, b, dtype);
+    if (f->typing == COMMON && tz_lazy_is_narrow(dtype)) return in_int32(f->spelling, a, b, dtype);
     return APPLY(spelling_for(f, dtype), dtype, tz_lazy_as(a, dtype), tz_lazy_as(b, dtype));
 }
 

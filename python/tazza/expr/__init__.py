@@ -24,6 +24,7 @@ from .extensions import (
     mask,
     one_hot,
     pool,
+    transpose_indices,
     unpool,
     upsample,
 )
@@ -243,6 +244,7 @@ __all__ = [
     "tanh",
     "tensor",
     "transpose",
+    "transpose_indices",
     "trunc",
     "unpool",
     "upsample",

@@ -153,7 +153,7 @@ class Expr(_core.Expression):
         return indexing.Selection(self, key).read()
 
     def _set_at(self, key: object, value: ArrayLike) -> None:
-        indexing.Selection(self, key).write(value)
+        indexing.write(self, key, value)
 
     def reshape(self, *shape: Any, order: str = "C") -> Expr:
         if order != "C":

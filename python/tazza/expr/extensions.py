@@ -1,5 +1,6 @@
 """What layers of a network are written with: crops, pools, patches, masks and complex pairs."""
 
+import math
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _core
 from ..errors import InvalidArgument, InvalidShape, InvalidType
-from .base import Expr, Ints
+from .base import Expr, Ints, axes_of
 from .functions import (
     add_at,
     arange,
@@ -192,6 +193,17 @@ def choose_in_rows(x: ArrayLike, indices: ArrayLike) -> Expr:
 def fill_in_rows(x: ArrayLike, values: ArrayLike, indices: ArrayLike) -> Expr:
     """`x`, with `values[i]` at `[i, indices[i]]`."""
     return _core.expr_scatter(x, _row_places(tensor(x), indices), values, False)
+
+
+def transpose_indices(indices: ArrayLike, shape: Ints, axes: Ints) -> Expr:
+    """Where flat positions in a tensor of that shape are after `transpose(axes)`."""
+    whole, indices = full(shape, 0), _integers(tensor(indices))
+    whole.transpose(axes)  # refuses what is no permutation
+    moved = indices * 0
+    for axis in axes_of(whole, axes):
+        size, step = whole.shape[axis], math.prod(whole.shape[axis + 1 :])
+        moved = moved * size + indices // step % size
+    return moved
 
 
 def one_hot(indices: ArrayLike, depth: int, dtype: DTypeLike = np.float32) -> Expr:

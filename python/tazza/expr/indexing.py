@@ -102,3 +102,13 @@ class Selection:
             values = values[0]
         values = _core.expr_broadcast(values, shape).transpose(np.argsort(self._order()).tolist())
         self.view[...] = _core.expr_scatter(self.view, self._places(), values, False)
+
+
+def write(x: Expr, key: object, value: ArrayLike) -> None:
+    """`x[key] = value`. One value under one mask needs no list of places, and takes one pass."""
+    mask = _parse(key) if isinstance(key, _core.Expression | np.ndarray) else None
+    if mask is None or not _is_mask(mask) or mask.shape != x.shape[: mask.ndim] or np.ndim(value):
+        Selection(x, key).write(value)
+        return
+    mask = mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim))
+    x[...] = _core.expr_where(mask, _core.expr_tensor(value).astype(x.dtype), x)

@@ -86,4 +86,5 @@ mod = remainder
 
 
 def square(x: ArrayLike) -> Expr:
-    return multiply(x, x)
+    x = _core.expr_tensor(x)
+    return power(x.astype("int8") if x.dtype == bool else x, 2)

@@ -1,6 +1,7 @@
 /* Copying between any two layouts: what is left of Transpose, Slice, Split, Expand and Concat where
  * a plan cannot make do with a view. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "backends/cpu/workloads.h"
 
@@ -64,6 +65,13 @@ static void plan(tz_step *step, tz_arena *arena) {
     step->sizes = c;
 }
 
+/* Each copy doubles what is filled. */
+static void repeat(int64_t count, int64_t size, char *to, const char *element) {
+    memcpy(to, element, (size_t)size);
+    for (int64_t done = size; done < count * size; done *= 2)
+        memcpy(to + done, to, (size_t)tz_min(done, count * size - done));
+}
+
 static void copy_strips(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const tz_step *step = argument;
@@ -85,6 +93,9 @@ static void copy_strips(const void *argument, int64_t begin, int64_t end, int th
         if (turns_floats)
             tz_kernels_of(step)->transpose(columns, rows, (const float *)from, from_steps[1] / 4,
                                            (float *)to, to_steps[0] / 4);
+        else if (!from_steps[1] && to_steps[1] == (int64_t)c->size && columns >= STRIP)
+            for (int64_t i = 0; i < rows; i++)
+                repeat(columns, to_steps[1], to + i * to_steps[0], from + i * from_steps[0]);
         else if (columns < 8 && rows > columns)
             for (int64_t i = 0; i < columns; i++)
                 tz_copy_row(rows, c->size, to + i * to_steps[1], to_steps[0],

@@ -282,7 +282,7 @@ static void run(const schedule *s, tz_part strip, tz_part ahead, int64_t count, 
         case DIVIDE_INTO: EACH v[i] = OTHER / v[i]; continue;
         case SQUARE: EACH v[i] *= v[i]; continue;
         case NEGATE: EACH v[i] = -v[i]; continue;
-        case EXPONENTIATE: EACH v[i] = tz_vexp(v[i]); continue;
+        case EXPONENTIATE: EACH v[i] = tz_keeps_opcode(TZ_EXP) ? tz_vexp(v[i]) : v[i]; continue;
         case BELOW: EACH v[i] = (tz_vf)(v[i] < OTHER); continue;
         case AT_MOST: EACH v[i] = (tz_vf)(v[i] <= OTHER); continue;
         case ABOVE: EACH v[i] = (tz_vf)(v[i] > OTHER); continue;
