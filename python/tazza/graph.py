@@ -61,12 +61,13 @@ def _attribute(name: str, value: Any) -> tuple[int, Any]:
     if isinstance(value, np.ndarray):
         return _TENSOR, value
     if isinstance(value, (list, tuple, range)):
-        if all(isinstance(item, numbers.Integral) for item in value):
-            return _INTS, tuple(map(int, value))
-        if all(isinstance(item, numbers.Real) for item in value):
-            return _FLOATS, tuple(map(float, value))
-        if all(isinstance(item, (str, bytes)) for item in value):
-            return _STRINGS, tuple(map(_bytes, value))
+        items: list[Any] = list(value)
+        if all(isinstance(item, numbers.Integral) for item in items):
+            return _INTS, tuple(map(int, items))
+        if all(isinstance(item, numbers.Real) for item in items):
+            return _FLOATS, tuple(map(float, items))
+        if all(isinstance(item, (str, bytes)) for item in items):
+            return _STRINGS, tuple(map(_bytes, items))
     raise InvalidType(
         f"attribute {name}: found {value!r}; expected a number, a string, a list of either, "
         "an array or a Graph"
@@ -340,7 +341,8 @@ class Graph:
         scales = _array(scale, np.float32)
         zeros = _array(np.asarray(zero).tolist(), _core.numpy_dtype(_type_number(dtype)))
         zeros = np.full(scales.shape, zeros) if not zeros.ndim else zeros
-        return self.add(op, [edge, scales, zeros], axis=axis if scales.ndim else None)
+        made: Edge = self.add(op, [edge, scales, zeros], axis=axis if scales.ndim else None)
+        return made
 
     # Visiting
 

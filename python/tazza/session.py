@@ -123,7 +123,7 @@ def _text(name: str, value: object) -> str | None:
 
 def _backend_name(backend: object) -> str:
     if isinstance(backend, os.PathLike):
-        return os.path.abspath(backend)  # a path is told from a name by its slash
+        return os.path.abspath(os.fsdecode(backend))  # a path is told from a name by its slash
     if not isinstance(backend, str):
         raise InvalidType(f"backends: found {backend!r}; expected text")
     return backend

@@ -69,7 +69,7 @@ static tazza_status check_arguments(const tz_edit *e, unsigned needs) {
 
 tazza_status tz_graph_perform(tz_edit_body *body, unsigned needs, tz_edit *e) {
     TZ_TRY(check_arguments(e, needs));
-    if (!(needs & TZ_ONLY_READS)) e->graph->is_inferred = false;
+    if (!(needs & TZ_ONLY_READS)) e->graph->inferred = NULL;
     tazza_error ignored, *given = e->err;
     tz_arena scratch = tz_arena_make(&e->graph->arena.allocator);
     e->scratch = &scratch;

@@ -10,7 +10,7 @@ enum { TZ_MAX_NODE_EDGES = 1 << 20 };
 typedef struct tz_edge {
     tz_value *value;
     const tz_fact *declared; /* by the caller; an input has its declaration in its port */
-    const tz_fact *inferred; /* while the graph's `is_inferred` holds */
+    const tz_fact *inferred; /* while the graph's own `inferred` is set */
     bool is_input;
 } tz_edge;
 
@@ -22,8 +22,8 @@ struct tazza_graph {
     tz_table by_address;      /* to the tz_edge of a value, and to each node that is in the graph */
     tz_table by_name;         /* to values */
     tz_arena *inference;
-    bool is_inferred;
-    int next_position; /* by which messages call a node without a name */
+    const tz_graph *inferred; /* a checked copy in `inference`; NULL after each edit */
+    int next_position;        /* by which messages call a node without a name */
 };
 
 /* The arguments of any public function, for its body under the guard. */

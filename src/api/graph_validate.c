@@ -173,7 +173,6 @@ static tazza_status check_all_declared(const tz_edit *e) {
 static tazza_status infer_into(const tz_edit *e, tz_arena *arena, tz_graph **copy) {
     tazza_graph *graph = e->graph;
     tz_value **values = NULL;
-    graph->is_inferred = false;
     TZ_TRY(tz_graph_checked(arena, graph, copy, &values, e->err));
     TZ_TRY(tz_model_infer(arena, *copy, e->err));
     for (size_t i = 0; i < graph->edges.count; i++)
@@ -182,11 +181,24 @@ static tazza_status infer_into(const tz_edit *e, tz_arena *arena, tz_graph **cop
 }
 
 static tazza_status infer_if_changed(const tz_edit *e) {
-    if (e->graph->is_inferred) return TAZZA_OK;
+    if (e->graph->inferred) return TAZZA_OK;
     tz_graph *copy = NULL;
     tz_arena_reset(e->graph->inference);
     TZ_TRY(infer_into(e, e->graph->inference, &copy));
-    e->graph->is_inferred = true;
+    e->graph->inferred = copy;
+    return TAZZA_OK;
+}
+
+/* Inference forgives a branch that cannot succeed, but no input would mend a wrong type. */
+static tazza_status check_subgraph_types(const tz_graph *graph, tazza_error *err) {
+    if (graph->failure && graph->failure->status == TAZZA_BAD_TYPE)
+        return tz_fail(err, TAZZA_BAD_TYPE, "%s", graph->failure->message);
+    for (size_t n = 0; !graph->failure && n < graph->nodes.count; n++) {
+        const tz_node *node = graph->nodes.items[n];
+        const tz_graph *inner;
+        for (int g = 0; (inner = tz_node_subgraph(node, g)); g++)
+            TZ_TRY(tz_blame(err, check_subgraph_types(inner, err), "%s", tz_show_node(node).text));
+    }
     return TAZZA_OK;
 }
 
@@ -211,6 +223,7 @@ static tazza_status validate(tz_edit *e) {
         return tz_fail(e->err, TAZZA_BAD_ARGUMENT, "%d is no mode of validation", (int)mode);
     TZ_TRY(infer_if_changed(e));
     TZ_TRY(tz_order_nodes(e->scratch, e->graph->document.graph, e->err));
+    TZ_TRY(check_subgraph_types(e->graph->inferred, e->err));
     TZ_TRY(check_declarations(e, true));
     return mode == TAZZA_VALIDATE_ONLY ? check_all_declared(e) : TAZZA_OK;
 }

@@ -25,6 +25,17 @@ static tz_table index_names(tz_arena *arena, const tz_graph *graph) {
     return names;
 }
 
+bool tz_is_intermediate(const tz_graph *graph, const char *name) {
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tz_node *node = graph->nodes.items[n];
+        if (node->origin.name && !strcmp(node->origin.name, name)) return true;
+        for (int i = 0; i < node->output_count; i++)
+            if (node->outputs[i] && node->outputs[i]->name && !strcmp(node->outputs[i]->name, name))
+                return true;
+    }
+    return false;
+}
+
 tazza_status tz_expose(tz_arena *arena, const tz_graph *graph, const char *const *names,
                        const tz_graph **out, tazza_error *err) {
     *out = graph;

@@ -123,6 +123,9 @@ tazza_status tazza_session_find_input(const tazza_session *session, const char *
 
 tazza_status tazza_session_find_output(const tazza_session *session, const char *name,
                                        size_t *index, tazza_error *err) {
-    return find_port(session->outputs, tz_plain_outputs(session->program->graph), "output", name,
-                     index, err);
+    const tazza_status status = find_port(
+        session->outputs, tz_plain_outputs(session->program->graph), "output", name, index, err);
+    if (status && name && index && tz_is_intermediate(session->outline, name))
+        tz_explain(err, ". To have that tensor, name it among the session's extra_outputs");
+    return status;
 }

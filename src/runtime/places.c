@@ -141,7 +141,8 @@ static tz_slot *dense_of(tz_planner_state *p, const tz_job *reader, tz_slot *slo
 /* The value in a device's memory, or in the host's for NULL. It crosses each border once. */
 static tz_slot *within(tz_planner_state *p, const tz_job *reader, tz_slot *slot,
                        const tz_device *device) {
-    for (tz_slot *copy = slot; copy; copy = copy->moved)
+    if (slot->data->device == device) return slot;
+    for (tz_slot *copy = slot->moved; copy; copy = copy->moved)
         if (copy->data->device == device) return copy;
     tz_slot *from = slot;
     if (device) from = dense_of(p, reader, within(p, reader, slot, NULL), slot->wish);
@@ -155,7 +156,7 @@ static tz_slot *within(tz_planner_state *p, const tz_job *reader, tz_slot *slot,
 }
 
 static tz_slot *on_host(tz_planner_state *p, const tz_job *reader, int input) {
-    return within(p, reader, tz_slot_of(p, reader->node->inputs[input]), NULL);
+    return within(p, reader, p->request->slots[reader->node->inputs[input]->id], NULL);
 }
 
 /* What the operator's `places` says, given where the whole lies. */
@@ -353,8 +354,9 @@ static void place_kernel(tz_planner_state *p, const tz_job *job) {
 
 static const tz_slot *fill_device_target(tz_planner_state *p, const tz_export *export) {
     const tz_data *target = &p->request->targets[export->output];
-    tz_slot *slot = tz_slot_of(p, export->value);
-    for (const tz_slot *copy = slot; copy; copy = copy->moved)
+    tz_slot *slot = p->request->slots[export->value->id];
+    if (slot->at.block->base == &target->data) return slot;
+    for (const tz_slot *copy = slot->moved; copy; copy = copy->moved)
         if (copy->at.block->base == &target->data) return copy;
     const tz_job *job =
         slot->maker ? slot->maker : &p->request->program->jobs[p->request->segment->begin];

@@ -272,6 +272,11 @@ def test_subgraphs(tmp_path):
     node.set(else_branch=inner)
     check_saved(loaded, tmp_path / "m.onnx", 3 * abs(X), x=X, c=np.array(False))
 
+    inner.add("Not", result, name="wrong")
+    node.set(else_branch=inner)
+    with pytest.raises(tazza.InvalidType, match=r'If .*Not "wrong"'):
+        loaded.validate()
+
 
 def test_a_long_chain():
     g = Graph()
@@ -292,6 +297,9 @@ def test_intermediate_tensors(tmp_path):
     np.testing.assert_array_equal(session.run(["twice"], {"x": X})[0], 2 * X)
     with pytest.raises(tazza.InvalidArgument, match='no tensor or node named "lost"'):
         tazza.InferenceSession(chain(), extra_outputs="lost")
+
+    with pytest.raises(tazza.InvalidArgument, match="among the session's extra_outputs"):
+        tazza.InferenceSession(chain()).run(["relu"], {"x": X})
 
     chain().save(tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", X)
