@@ -223,6 +223,8 @@ static tazza_status wish_exports(const tz_planner_state *p) {
         const tz_export *export = &segment->exports.items[i];
         const tz_data *target = p->plan->targets[i];
         tz_slot *slot = tz_slot_of(p, export->value);
+        /* An import that Identity passes on may still have to be fetched. */
+        if (slot->data->device) slot->maker = &p->request->program->jobs[segment->begin];
         if (target && target->device) {
             TZ_TRY(wish_device_target(p, export->output, slot));
             continue;

@@ -131,9 +131,7 @@ static tazza_status shape_outputs(const tz_planner_state *p, const tz_job *job) 
     }
     if (job->backend == &tz_planner) return evaluate(p, job);
     if (node->op == &tz_op_identity) { /* the one view that also takes containers */
-        tz_slot *slot = p->request->slots[node->inputs[0]->id];
-        p->request->slots[node->outputs[0]->id] = slot;
-        if (slot->data->device) slot->maker = job; /* it may have to be fetched for export */
+        p->request->slots[node->outputs[0]->id] = tz_slot_of(p, node->inputs[0]);
         return TAZZA_OK;
     }
     const tz_fact **facts = NULL;

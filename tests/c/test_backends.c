@@ -117,8 +117,7 @@ static const char *random_graph(tz_arena *arena, uint64_t *seed) {
         "t = Concat(@,@) axis=1; t = Relu(t); $ = Slice(t,{3},{11},{1});",
         "t = Concat(@,@) axis=0; t,$ = Split(t) num_outputs=2;",
         "t = Reshape(@,{-1}); t = Mul(t,t); s = Shape(@); $ = Reshape(t,s);",
-        "t = NonZero(@); t = Cast(t) to=1; t = Relu(t); t = ReduceSum(t); t = Cos(t); $ = "
-        "Mul(@,t);",
+        "t=NonZero(@); t=Cast(t) to=1; t=Relu(t); t=ReduceSum(t); t=Cos(t); $=Mul(@,t);",
     };
     tz_text text = {.arena = arena};
     tz_text_add(&text, "v0 = float32[N,8]; w = float32[8,8]:0.25,-0.125,0.5; b = float32[8]:;");
