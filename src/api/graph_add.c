@@ -158,6 +158,7 @@ static tazza_status add_output(tz_edit *e) {
     if (!holder && !e->edge->name) give_name(e->graph, e->edge, e->name);
     const tz_port port = {.name = tz_strdup(&e->graph->arena, e->name), .value = e->edge};
     TZ_PUSH(&e->graph->arena, graph->outputs, port);
+    if (graph->variable_count) tz_graph_group_variables(&e->graph->arena, graph);
     return TAZZA_OK;
 }
 
@@ -175,6 +176,10 @@ static tazza_status declare(tz_edit *e) {
     if (!input) tz_edge_of(e->graph, e->edge)->declared = fact;
     if (input && fact && !fact->dtype && input->declared)
         fact = tz_fact_tensor(&e->graph->arena, input->declared->dtype, fact->rank, fact->dims);
+    if (input && !(fact && input->declared && fact->dtype == input->declared->dtype)) {
+        input->scale = 0;
+        input->zero_point = 0;
+    }
     if (input) input->declared = fact;
     /* A file's word for the outputs rested on its inputs, and gives way to the caller's. */
     for (size_t i = 0; i < graph->outputs.count; i++)

@@ -95,7 +95,9 @@ static tazza_status replace(tz_edit *e) {
     }
     for (size_t i = 0; i < graph->outputs.count; i++) {
         tz_port *port = &graph->outputs.items[i];
-        if (port->value == e->edge) *port = (tz_port){.name = port->name, .value = e->other};
+        if (port->value == e->edge)
+            *port =
+                (tz_port){.name = port->name, .value = e->other, .is_variable = port->is_variable};
     }
     return TAZZA_OK;
 }
@@ -149,6 +151,7 @@ static tazza_status remove_output(tz_edit *e) {
     for (size_t i = 0; i < graph->outputs.count; i++) {
         if (!ports[i].name || strcmp(ports[i].name, e->name) != 0) continue;
         memmove(ports + i, ports + i + 1, (--graph->outputs.count - i) * sizeof *ports);
+        tz_graph_group_variables(&e->graph->arena, graph);
         return TAZZA_OK;
     }
     return tz_fail(e->err, TAZZA_BAD_ARGUMENT, "there is no output \"%s\"", e->name);
@@ -172,7 +175,7 @@ static tazza_status prune(tz_edit *e) {
     size_t count = 0;
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const tz_port port = graph->inputs.items[i];
-        if (a.reached[port.value->id])
+        if (a.reached[port.value->id] || port.is_variable)
             graph->inputs.items[count++] = port;
         else
             orphan(e->graph, port.value);

@@ -308,3 +308,21 @@ def test_intermediate_tensors(tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "1.npy"), 2 * X)
     np.testing.assert_array_equal(np.load(tmp_path / "2.npy"), np.maximum(2 * X, 0))
     assert '"lost"' in refusal(*words, "--tensor", "lost", status=2)
+
+
+def test_an_edited_model_keeps_its_state(shared):
+    folder = shared / "tflite/models/micro_mnist_lstm_f32"
+    g = Graph.load(folder / "model.tflite")
+    for edge in g.outputs.values():
+        g.replace(edge, g.add("Identity", edge))
+    g.output("probe", g.add("Neg", g.inputs[0]))
+    g.prune()
+    edited, original = tazza.InferenceSession(g), tazza.InferenceSession(folder / "model.tflite")
+    x = np.load(folder / "in/0.npy")
+    feed, results = {g.inputs[0].name: x}, []
+    for _ in range(2):
+        y, probe = edited.run(None, feed)
+        np.testing.assert_array_equal(y, original.run(None, feed)[0])
+        np.testing.assert_array_equal(probe, -x)
+        results.append(y)
+    assert not np.array_equal(*results)
