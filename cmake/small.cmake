@@ -118,19 +118,36 @@ add_library(tazza_stand_ins OBJECT src/ops/left_out.c)
 add_library(tazza_objects OBJECT ${sources})
 target_include_directories(tazza_stand_ins PRIVATE include src)
 target_include_directories(tazza_objects PRIVATE include src)
-# Only the kernels are compiled for speed.
-target_compile_options(tazza_objects PRIVATE -Os)
 set(objects $<TARGET_OBJECTS:tazza_stand_ins> $<TARGET_OBJECTS:tazza_objects>)
 include(cmake/kernels.cmake)
 
+# All but the kernels is compiled for size, and by GCC as a whole whose entries are the headers'.
+set(size_flags -Os)
+if(CMAKE_C_COMPILER_ID STREQUAL GNU)
+  list(APPEND size_flags -flto)
+  set(whole_flags -flto-partition=one -fwhole-program -flinker-output=nolto-rel)
+  list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n" OUTPUT_VARIABLE includes)
+  string(JOIN "" entries
+         "#define TAZZA_API __attribute__((visibility(\"default\"), externally_visible))\n"
+         ${includes} "#undef TAZZA_API\n#define TAZZA_API\n")
+  file(GENERATE OUTPUT selection/entries.h CONTENT "${entries}")
+  target_compile_options(tazza_objects PRIVATE -includeentries.h)
+endif()
+target_compile_options(tazza_stand_ins PRIVATE ${size_flags})
+target_compile_options(tazza_objects PRIVATE ${size_flags})
+
 # One object with all that the public functions can reach. Of two definitions, the first counts.
 scan("(tazza_[a-z_]+)\\(" ${headers})
-list(TRANSFORM names PREPEND --undefined=)
-add_custom_command(OUTPUT tazza.o DEPENDS ${objects} COMMAND_EXPAND_LISTS VERBATIM
-                   COMMAND ${CMAKE_LINKER} -r -o tazza.o --gc-sections --allow-multiple-definition
-                           --unique=.text.* --unique=.rodata.* --unique=.data.* ${names} ${objects} ${NANOPB_LIBRARY}
-                   COMMAND ${CMAKE_OBJCOPY} --localize-hidden tazza.o
-                   COMMAND ${CMAKE_OBJCOPY} --strip-unneeded tazza.o)
+list(TRANSFORM names PREPEND -Wl,--undefined=)
+get_directory_property(flags COMPILE_OPTIONS)
+separate_arguments(user_flags NATIVE_COMMAND "${CMAKE_C_FLAGS}")
+add_custom_command(
+  OUTPUT tazza.o DEPENDS ${objects} COMMAND_EXPAND_LISTS VERBATIM
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o tazza.o ${user_flags} ${flags} ${size_flags}
+          ${whole_flags} -Wl,--gc-sections,--allow-multiple-definition ${names} ${objects}
+          ${NANOPB_LIBRARY}
+  COMMAND ${CMAKE_OBJCOPY} --wildcard --keep-global-symbol=tazza_* tazza.o
+  COMMAND ${CMAKE_OBJCOPY} --strip-unneeded tazza.o)
 add_library(tazza_static STATIC tazza.o)
 list(TRANSFORM isas PREPEND tazza_)
 foreach(target tazza_stand_ins tazza_objects ${isas})

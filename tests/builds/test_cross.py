@@ -1,4 +1,4 @@
-"""Runs what `make cross` built under qemu-user, on CPUs with and without the newest instructions."""
+"""Runs what `make cross` built under qemu-user, on old CPUs and new ones."""
 
 import os
 import subprocess
