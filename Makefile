@@ -57,7 +57,8 @@ test: packages-build packages-test .venv/test.txt
 	cd build && $(CTEST)
 	$(PYTEST) -n $(JOBS) --dist loadfile $(ARGS)
 
-# ISAS, such as avx2 or neon,neondot, narrows the instruction sets. OPTIONS go to CMake.
+# ISAS, such as avx2 or neon,neondot, narrows the instruction sets; none leaves only `ref`.
+# OPTIONS go to CMake.
 small: model all $(if $(filter musl-gcc,$(SMALL_CC)),packages-small)
 	@needs=$$(build/tazza needs $(MODEL)) && $(call configure,$(SMALL),-U 'TAZZA_*' $$needs \
 	    -DTAZZA_ISAS="$(ISAS)" -DCMAKE_C_COMPILER="$(SMALL_CC)" \

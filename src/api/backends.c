@@ -7,7 +7,11 @@
 #include "backends/ref/ref.h"
 
 /* In the default order of preference. */
-static const tz_backend *const built_in[] = {&tz_backend_cpu, &tz_backend_ref};
+static const tz_backend *const built_in[] = {
+#if TZ_WITH(cpu)
+    &tz_backend_cpu,
+#endif
+    &tz_backend_ref};
 
 typedef struct chooser {
     tz_arena *arena, *scratch;

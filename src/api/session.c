@@ -23,11 +23,13 @@ tazza_status tz_session_configure(tazza_session *session, const tazza_options *o
     session->plan_cache_size = options->plan_cache_size;
     host->optimize = !options->skip_optimization;
     host->map_weights = options->map_weights != 0;
-    TZ_TRY(tz_choose_isa(&host->isa, err));
-    host->bfloat16 = !strcasecmp(options->precision, "bf16") && tz_has_bfloat16(host->isa);
-    host->l2_size = tz_l2_size();
-    host->pool =
-        tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());
+    if (TZ_WITH(cpu) || TZ_WITH(plugins)) { /* `ref` uses none of this */
+        if (TZ_WITH(cpu)) TZ_TRY(tz_choose_isa(&host->isa, err));
+        host->bfloat16 = !strcasecmp(options->precision, "bf16") && tz_has_bfloat16(host->isa);
+        host->l2_size = tz_l2_size();
+        host->pool =
+            tz_pool_create(&session->arena, options->threads ? options->threads : tz_usable_cpus());
+    }
     return tz_choose_backends(&session->arena, options, host, &session->backends, err);
 }
 

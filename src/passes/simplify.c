@@ -45,6 +45,8 @@ static bool recognise(tz_builder *b, tz_node *node, void *pass) {
            (TZ_WITH(quantize_linear) && tz_recognise_requantization(b, node, pass));
 }
 
+enum { DECODES = TZ_WITH(dequantize_linear) | TZ_WITH(dequantize_n_bits) };
+
 static bool decodes(const tz_op *op) {
     return op == &tz_op_dequantize_linear || op == &tz_op_dequantize_n_bits;
 }
@@ -52,11 +54,12 @@ static bool decodes(const tz_op *op) {
 /* Comes first, since folding would turn the weights into floats. */
 static bool keep_integers(tz_builder *b, tz_node *node, void *pass) {
     return (!decodes(node->op) && tz_fold(b, node, pass)) || tz_drop_identity(b, node, pass) ||
-           tz_recognise_integer_product(b, node, pass) || tz_recognise_coded_product(b, node, pass);
+           (DECODES && (tz_recognise_integer_product(b, node, pass) ||
+                        tz_recognise_coded_product(b, node, pass)));
 }
 
 static bool dequantizes(const tz_graph *graph) {
-    for (size_t n = 0; TZ_WITH(dequantize_linear) && n < graph->nodes.count; n++)
+    for (size_t n = 0; DECODES && n < graph->nodes.count; n++)
         if (decodes(graph->nodes.items[n]->op)) return true;
     return false;
 }
@@ -98,7 +101,9 @@ static tazza_status simplify(tz_interpreter *interpreter, tz_graph *graph, int64
     if (!budget) return TAZZA_OK;
     tz_graph_sweep(graph);
     TZ_TRY(walk(&b, recognise, &pass));
-    TZ_TRY(walk(&b, tz_fold_affine, &pass));
+    if (TZ_WITH(conv) || TZ_WITH(gemm) || TZ_WITH(matmul) || TZ_WITH(conv_transpose) ||
+        TZ_WITH(batch_normalization))
+        TZ_TRY(walk(&b, tz_fold_affine, &pass));
     TZ_TRY(walk(&b, declutter, &pass));
     return pass.inlined ? simplify(interpreter, graph, NULL) : TAZZA_OK;
 }

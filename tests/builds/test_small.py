@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import subprocess
 
 import numpy as np
@@ -104,6 +105,30 @@ def test_needs_names_what_a_composition_is_made_of(tmp_path):
     formats, operators = options.split()
     assert formats == "-DTAZZA_FORMATS=onnx"
     assert set(operators.split("=")[1].split(",")) == {"abs", "reduce_l1", "reduce_sum"}
+
+
+def test_no_code_calls_into_a_listed_operators_descriptor():
+    """`tazza needs` cannot see such a call, and would leave the operator out."""
+    listed = {
+        n for p in ROOT.glob("src/ops/*/list.h") for n in re.findall(r"X\((\w+)\)", p.read_text())
+    }
+    calls = [
+        (path.name, name)
+        for path in ROOT.glob("src/**/*.[ch]")
+        for name in re.findall(
+            r"\btz_op_(\w+)\.(?:infer|reference|expand|places)\(", path.read_text()
+        )
+        if name in listed
+    ]
+    assert "conv" in listed
+    assert calls == []
+
+
+def test_keyword_spotting_on_reference_kernels(tmp_path):
+    sample = outside_tflite("tiny_kws_int8")
+    program = build(tmp_path / "build", [sample.model], ISAS="none")
+    check(program, sample, tmp_path)
+    assert program.stat().st_size < 300_000
 
 
 def test_keyword_spotting(tmp_path):

@@ -141,7 +141,7 @@ static void accumulate(const tz_call *call, const tz_window *w, bool transposed,
     }
 }
 
-static tazza_status conv_reference(const tz_call *call) {
+tazza_status tz_conv_reference(const tz_call *call) {
     const tz_data *x = call->in[0], *weights = call->in[1], *bias = call->in[2], *y = call->out[0];
     bool transposed = call->node->op == &tz_op_conv_transpose;
     double *sums = TZ_NEW(call->scratch, double, y->count);
@@ -168,7 +168,7 @@ const tz_op tz_op_conv = {
            "auto_pad is NOTSET (use pads), VALID (no padding), or SAME_UPPER or SAME_LOWER (pad so "
            "that each size becomes ceil(d / stride), with an odd unit at the end or the start).",
     .infer = conv_infer,
-    .reference = conv_reference,
+    .reference = tz_conv_reference,
     .multiply_adds = tz_conv_multiply_adds,
 };
 
@@ -181,6 +181,6 @@ const tz_op tz_op_conv_transpose = {
            "from output_shape if it is given, or from a size of d * stride if auto_pad is "
            "SAME_UPPER or SAME_LOWER.",
     .infer = conv_infer,
-    .reference = conv_reference,
+    .reference = tz_conv_reference,
     .multiply_adds = conv_transpose_multiply_adds,
 };

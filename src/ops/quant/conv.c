@@ -53,7 +53,7 @@ static tazza_status integer_reference(const tz_call *call) {
     const tz_data w = centred(call->scratch, call->in[1], call->in[3]);
     tz_call plain = *call;
     plain.in = (const tz_data *[TZ_MIN_SLOTS]){&x, &w};
-    return tz_op_conv.reference(&plain);
+    return tz_conv_reference(&plain);
 }
 
 const tz_op tz_op_conv_integer = {
