@@ -7,6 +7,7 @@
 #   make bench [ARGS=--help]      compare with ONNX Runtime and OpenVINO
 #   make bench-expr               compare expressions with NumPy, numexpr and plain C
 #   make bench-tflite             compare TFLite models with LiteRT
+#   make bench-caffe2 ARGS=--help compare with real Caffe2
 #   make python                   the package, to import with PYTHONPATH=build/python
 #   make small MODEL=m.tflite     a static library and program with only what the model needs
 #   make cross                    the libraries and the command for Arm (or, on Arm, for x86-64)
@@ -29,7 +30,7 @@ PYTEST = $(WITH_TAZZA) .venv/bin/python -m pytest -q
 export PYTHON ARCH
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all demo classify test bench bench-expr bench-tflite python lint format sanitize install clean
+.PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
 .PHONY: small test-small cross test-cross sanitize-threads
 .NOTPARALLEL:
 
@@ -91,6 +92,9 @@ bench-tflite: python .venv/bench.txt
 
 bench-expr: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/expressions.py $(ARGS)
+
+bench-caffe2: python .venv/caffe2.txt
+	$(WITH_TAZZA) .venv/bin/python bench/caffe2.py $(ARGS)
 
 lint: packages-build packages-test packages-lint .venv/lint.txt
 	@$(call configure,build-lint,$(WITH_PYTHON) -DTAZZA_TESTS=ON)

@@ -135,7 +135,7 @@ TAZZA_API tazza_status tazza_operator_enable_event(tazza_operator *op, bool enab
  * them fails. Each counts with the outcome that it has, or will have next. NULL is skipped. */
 TAZZA_API tazza_status tazza_operator_after(tazza_operator *op, tazza_event *const *events,
                                             size_t count, tazza_error *err);
-/* As for a session. The observer sees one step in each run. */
+/* As for a session. Both refuse during a run. The observer sees one step in each run. */
 TAZZA_API tazza_status tazza_operator_attach(tazza_operator *op, const tazza_observer *observer,
                                              tazza_error *err);
 TAZZA_API bool tazza_operator_detach(tazza_operator *op, const tazza_observer *observer);
@@ -154,7 +154,8 @@ typedef struct tazza_operator_info {
     int32_t device_type, device_id;
     int64_t random_seed; /* -1 if there is none */
     bool asynchronous;
-    void *context; /* of the caller's own type of operator */
+    void *context;              /* of the caller's own type of operator */
+    tazza_workspace *workspace; /* borrowed; NULL for a node of a model */
 } tazza_operator_info;
 
 TAZZA_API const tazza_operator_info *tazza_operator_describe(const tazza_operator *op);
@@ -227,6 +228,9 @@ TAZZA_API tazza_status tazza_operator_register(const tazza_operator_type *type, 
 TAZZA_API const char *tazza_operator_name(size_t index);
 /* Fills the name, documentation and counts of `*out`, whose size is set; false if it is unknown. */
 TAZZA_API bool tazza_operator_schema(const char *name, tazza_operator_type *out);
+/* Its entry in the manual: inputs, outputs, arguments and example. Like snprintf, it writes what
+ * fits and returns the size of the whole text, which is 0 for an unknown name or without memory. */
+TAZZA_API size_t tazza_operator_manual(const char *name, char *buffer, size_t capacity);
 
 /* ---- Nets ---- */
 
@@ -244,7 +248,7 @@ TAZZA_API tazza_status tazza_net_run_async(tazza_net *net, tazza_stream *stream,
                                            tazza_event **event, tazza_error *err);
 /* Any thread may ask the run that is in progress, if there is one, to stop. */
 TAZZA_API void tazza_net_cancel(tazza_net *net);
-/* As for a session. The observer sees each run, and a step for each operator. */
+/* As for a session. Both refuse during a run. It sees each run, and a step for each operator. */
 TAZZA_API tazza_status tazza_net_attach(tazza_net *net, const tazza_observer *observer,
                                         tazza_error *err);
 TAZZA_API bool tazza_net_detach(tazza_net *net, const tazza_observer *observer);

@@ -104,6 +104,28 @@ PyObject *tzpy_hold(void *pointer, const char *name, void (*release)(void *), ta
     return capsule;
 }
 
+static const char expired_name[] = "tazza.expired";
+
+static void release_owner(PyObject *capsule) {
+    Py_XDECREF((PyObject *)PyCapsule_GetContext(capsule));
+}
+
+PyObject *tzpy_lend(const void *pointer, const char *name, PyObject *owner) {
+    PyObject *capsule = PyCapsule_New((void *)pointer, name, release_owner);
+    if (capsule) PyCapsule_SetContext(capsule, Py_XNewRef(owner));
+    return capsule;
+}
+
+void tzpy_expire(PyObject *capsule) {
+    if (capsule) PyCapsule_SetName(capsule, expired_name);
+    Py_XDECREF(capsule);
+}
+
+void *tzpy_unwrap(PyObject *capsule, const char *name) {
+    if (!PyCapsule_IsValid(capsule, expired_name)) return PyCapsule_GetPointer(capsule, name);
+    return tzpy_fail(TAZZA_BAD_ARGUMENT, "this %s no longer exists", strchr(name, '.') + 1);
+}
+
 int tzpy_add_calls(PyObject *Py_UNUSED(module)) {
     tazza_set_interrupt_hook(interrupted);
     return 0;

@@ -38,10 +38,16 @@ void tzpy_release_anywhere(void *object);
 /* A capsule that owns `pointer`, which a call made with this status; `release` frees it. */
 PyObject *tzpy_hold(void *pointer, const char *name, void (*release)(void *), tazza_status status,
                     const tazza_error *err);
-/* A converter for "O&" that takes the pointer out of such a capsule. */
-#define TZPY_DEFINE_PARSER(function, name)                                    \
-    int function(PyObject *capsule, void *out) {                              \
-        return (*(void **)out = PyCapsule_GetPointer(capsule, name)) != NULL; \
+/* A capsule that borrows `pointer`: from `owner`, which it keeps alive, or else until it expires.
+ */
+PyObject *tzpy_lend(const void *pointer, const char *name, PyObject *owner);
+/* Makes such a capsule unusable, and drops the caller's reference. It accepts NULL. */
+void tzpy_expire(PyObject *capsule);
+void *tzpy_unwrap(PyObject *capsule, const char *name);
+/* A converter for "O&" that takes the pointer out of a capsule of either kind. */
+#define TZPY_DEFINE_PARSER(function, name)                           \
+    int function(PyObject *capsule, void *out) {                     \
+        return (*(void **)out = tzpy_unwrap(capsule, name)) != NULL; \
     }
 
 /* ---- streams.c ---- */

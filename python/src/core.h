@@ -37,13 +37,18 @@ void tzpy_free_object(PyObject *self);
 /* Each part of the module adds its types and functions. module.c calls these in turn. */
 int tzpy_add_abstract(PyObject *module);
 int tzpy_add_arrays(PyObject *module);
+int tzpy_add_blobs(PyObject *module);
 int tzpy_add_calls(PyObject *module);
 int tzpy_add_expr(PyObject *module);
 int tzpy_add_graph(PyObject *module);
 int tzpy_add_model(PyObject *module);
+int tzpy_add_nets(PyObject *module);
 int tzpy_add_observers(PyObject *module);
+int tzpy_add_operator_types(PyObject *module);
+int tzpy_add_operators(PyObject *module);
 int tzpy_add_session(PyObject *module);
 int tzpy_add_streams(PyObject *module);
+int tzpy_add_workspace(PyObject *module);
 
 /* ---- abstract.c ---- */
 

@@ -56,6 +56,10 @@ class Cancelled(Error):
     """The work was asked to stop."""
 
 
+class Escape(Exception):
+    """Carries its cause from a callback, through the C library, to the caller."""
+
+
 _BY_STATUS: dict[int, type[Error]] = {
     1: InvalidArgument,
     2: FileError,
@@ -69,8 +73,10 @@ _BY_STATUS: dict[int, type[Error]] = {
 }
 
 
-def from_status(status: int, message: str, cause: BaseException | None) -> Error:
+def from_status(status: int, message: str, cause: BaseException | None) -> BaseException:
     """The exception for a tazza_status of the C library."""
+    if isinstance(cause, Escape) and cause.__cause__:
+        return cause.__cause__
     kind = _BY_STATUS.get(status, Error)
     if kind is FileError and message.endswith((os.strerror(errno.ENOENT), " is missing")):
         kind = NoSuchFile
@@ -89,6 +95,8 @@ def to_status(error: BaseException) -> tuple[int, bytes]:
     """The tazza_status and the message with which an exception passes through the C library."""
     statuses = {kind: status for status, kind in _BY_STATUS.items()}
     known = [statuses[kind] for kind in type(error).__mro__ if kind in statuses]
-    message = str(error) if known else f"{type(error).__name__}: {error}"
+    message = (
+        str(error) if known or isinstance(error, Escape) else f"{type(error).__name__}: {error}"
+    )
     status = known[0] if known else statuses[InvalidData]
     return status, message.replace("\0", "\\0").encode(errors="backslashreplace")

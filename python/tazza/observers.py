@@ -86,5 +86,6 @@ class Observable:
         found = next((item for item in self._listeners if item.observer is observer), None)
         if found is None:
             raise InvalidArgument("the observer is not attached")
-        self._observe(found.handle, False)
+        if not self._observe(found.handle, False):
+            raise InvalidArgument("an observer cannot be detached during a run")
         self._listeners = tuple(item for item in self._listeners if item is not found)

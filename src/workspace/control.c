@@ -63,6 +63,7 @@ static tazza_status run_while(tazza_operator *op, void *state, tazza_error *err)
         if (test) TZ_TRY(tz_net_run(test, op->stop, err));
         TZ_TRY(read_condition(op, &going, err));
         if (!going) return TAZZA_OK;
+        if (tz_should_stop(op->stop)) return tz_fail_cancelled(err);
         TZ_TRY(tz_net_run(body, op->stop, err));
     }
 }

@@ -211,11 +211,20 @@ tazza_operator *tazza_net_operator(tazza_net *net, size_t position) {
     return net && position < net->count ? &net->ops[position] : NULL;
 }
 
-tazza_status tazza_net_attach(tazza_net *net, const tazza_observer *observer, tazza_error *err) {
+static tazza_status check_at_rest(tazza_net *net, tazza_error *err) {
     TZ_TRY(check_handle(net, err));
+    tz_enter(&net->monitor);
+    bool busy = net->queued || tazza_event_query(net->event) == TAZZA_EVENT_PENDING;
+    tz_leave(&net->monitor);
+    return busy ? report(net, tz_fail(err, TAZZA_BAD_ARGUMENT, "the net is running"), err)
+                : TAZZA_OK;
+}
+
+tazza_status tazza_net_attach(tazza_net *net, const tazza_observer *observer, tazza_error *err) {
+    TZ_TRY(check_at_rest(net, err));
     return tz_observers_attach(net->arena, &net->observers, observer, err);
 }
 
 bool tazza_net_detach(tazza_net *net, const tazza_observer *observer) {
-    return net && tz_observers_detach(&net->observers, observer);
+    return !check_at_rest(net, NULL) && tz_observers_detach(&net->observers, observer);
 }

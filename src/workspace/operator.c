@@ -105,6 +105,7 @@ tazza_status tz_operator_adopt(tazza_operator *op, const tazza_operator_type *ke
     op->info.engine = kernel->engine ? kernel->engine : op->backend ? op->backend->name : "";
     op->info.asynchronous = kernel->asynchronous;
     op->info.context = kernel->context;
+    op->info.workspace = op->workspace;
     if (!op->event && (op->usage == TZ_HELD || tz_is_registered(kernel)))
         TZ_TRY(tazza_event_create(&op->event, err));
     err->message[0] = 0;
@@ -341,7 +342,7 @@ tazza_status tazza_operator_attach(tazza_operator *op, const tazza_observer *obs
 }
 
 bool tazza_operator_detach(tazza_operator *op, const tazza_observer *observer) {
-    return op && tz_observers_detach(&op->observers, observer);
+    return !check_at_rest(op, NULL) && tz_observers_detach(&op->observers, observer);
 }
 
 const tazza_operator_info *tazza_operator_describe(const tazza_operator *op) {

@@ -1,6 +1,7 @@
 #include "workspace/registry.h"
 
 #include <pthread.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "ops/ops.h"
@@ -71,6 +72,26 @@ bool tazza_operator_schema(const char *name, tazza_operator_type *out) {
     out->max_outputs = counts.max_outputs;
     out->in_place = schema->in_place;
     return true;
+}
+
+typedef struct manual {
+    const tz_c2_schema *schema;
+    tz_text text;
+} manual;
+
+static tazza_status write_manual(void *argument) {
+    manual *m = argument;
+    tz_c2_schema_describe(&m->text, m->schema);
+    return TAZZA_OK;
+}
+
+size_t tazza_operator_manual(const char *name, char *buffer, size_t capacity) {
+    tz_arena arena = tz_arena_make(NULL);
+    manual m = {name ? tz_schema_named(name) : NULL, {.arena = &arena}};
+    bool written = m.schema && !tz_guard(write_manual, &m, NULL);
+    size_t size = (size_t)snprintf(buffer, capacity, "%s", written ? m.text.data : "");
+    tz_arena_release(&arena);
+    return size;
 }
 
 /* ---- Adding ---- */

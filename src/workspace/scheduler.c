@@ -119,7 +119,7 @@ static void end_asynchronous(tz_waiter *outcome) {
     end_task((task *)outcome, outcome->status, outcome->err);
 }
 
-/* The monitor is held on entry to these two, and again on return. */
+/* The monitor is held on entry to these three, and again on return. */
 static void run_task(tz_scheduler *s, task *t) {
     t->phase = RUNNING;
     s->active++;
@@ -147,6 +147,14 @@ static void cancel_lingering(tz_scheduler *s) {
     }
 }
 
+/* The thread that an interrupt reaches may have no operator of its own to notice it. */
+static void doze(tz_scheduler *s) {
+    if (tz_await_until(&s->monitor, tz_seconds() + TZ_CANCEL_POLL_SECONDS)) return;
+    tz_leave(&s->monitor);
+    if (tz_should_stop(NULL)) tz_event_interrupt(s->run);
+    tz_enter(&s->monitor);
+}
+
 static void serve(const void *argument, int64_t worker, int thread) {
     (void)worker, (void)thread;
     tz_scheduler *s = (tz_scheduler *)argument;
@@ -156,10 +164,8 @@ static void serve(const void *argument, int64_t worker, int thread) {
             cancel_lingering(s);
         else if (s->taken < s->readied && !s->failure->status)
             run_task(s, s->ready[s->taken++]);
-        else if (s->lingering)
-            tz_await_until(&s->monitor, tz_seconds() + TZ_CANCEL_POLL_SECONDS);
         else if (s->active)
-            tz_await(&s->monitor);
+            doze(s);
         else
             break;
     }

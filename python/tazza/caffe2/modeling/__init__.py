@@ -1,0 +1,1 @@
+"""How a ModelHelper describes, initialises and shares its parameters."""

@@ -1,0 +1,1 @@
+"""Saves a model for a Predictor."""
