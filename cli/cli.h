@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "tazza/abstract.h"
 #include "tensor/data.h"
 
 typedef struct cli_call cli_call;
@@ -86,6 +87,7 @@ typedef TZ_LIST(cli_shape) cli_shapes;
 
 /* Every --shape, in order. No two have one name. */
 tazza_status cli_parse_shapes(cli_call *call, cli_shapes *out);
+const tazza_input_shape *cli_public_shapes(tz_arena *arena, const cli_shapes *given);
 /* The part after the equals sign; false if it is no shape. */
 bool cli_parse_dims(tz_arena *arena, const char *text, cli_shape *out);
 

@@ -1,22 +1,86 @@
-/* tazza convert: any model that can be read, as ONNX. */
+/* tazza convert: any model that can be read, as ONNX; and a Caffe2 net as binary or as text. */
+#include <string.h>
+#include <strings.h>
+
+#include "api/pins.h"
+#include "base/file.h"
 #include "cli.h"
+#include "formats/caffe2/caffe2.h"
+#include "formats/caffe2/net.h"
+#include "formats/caffe2/text.h"
+
+static bool has_suffix(const char *path, const char *suffix) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strcasecmp(dot, suffix);
+}
+
+static tazza_status rewrite_net(cli_call *call, tazza_string net, bool as_text) {
+    const char *path = call->operands.items[0];
+    tazza_string binary, text;
+    if (call->options.weights || cli_value(call, "--shape"))
+        return cli_wrong_usage(call, "a net is written as it is, without --weights or --shape; "
+                                     "for ONNX, end the name in .onnx");
+    TZ_TRY(tz_blame(call->err, tz_c2_to_binary(call->arena, net, &binary, call->err), "%s", path));
+    tz_c2_net checked;
+    TZ_TRY(tz_blame(call->err, tz_c2_decode_net(call->arena, binary, &checked, call->err), "%s",
+                    path));
+    if (as_text)
+        TZ_TRY(
+            tz_blame(call->err, tz_c2_to_text(call->arena, binary, &text, call->err), "%s", path));
+    const tazza_string *result = as_text ? &text : &binary;
+    tz_file *file = NULL;
+    TZ_TRY(tz_file_create(call->arena, call->operands.items[1], &file, call->err));
+    tz_file_write(file, result->data, result->size);
+    return tz_file_commit(file, call->err);
+}
+
+static tazza_status write_onnx(cli_call *call) {
+    const char *path = call->operands.items[0];
+    cli_shapes shapes;
+    tazza_model *model = NULL;
+    TZ_TRY(cli_parse_shapes(call, &shapes));
+    TZ_TRY(cli_load_model(call, call->arena, path, &model));
+    tz_document document = model->document;
+    const char *advice = document.origin ? document.origin->advice : NULL;
+    if (advice && !call->options.weights && !shapes.count)
+        return tz_fail(call->err, TAZZA_BAD_MODEL, "%s: %s", path, advice);
+    tazza_status status = tz_model_pin(call->arena, model, cli_public_shapes(call->arena, &shapes),
+                                       shapes.count, &document.graph, call->err);
+    if (!status && shapes.count) status = tz_model_infer(call->arena, document.graph, call->err);
+    TZ_TRY(tz_blame(call->err, status, "%s", path));
+    TZ_TRY(tz_write_onnx(call->arena, &document, call->operands.items[1], call->err));
+    if (call->err->message[0]) cli_note("warning: %s", call->err->message);
+    if (advice) cli_note("warning: %s", advice);
+    return TAZZA_OK;
+}
 
 static tazza_status convert(cli_call *call) {
-    tazza_model *model = NULL;
-    TZ_TRY(cli_load_model(call, call->arena, call->operands.items[0], &model));
-    TZ_TRY(tazza_model_save(model, call->operands.items[1], call->err));
-    if (call->err->message[0]) cli_note("warning: %s", call->err->message);
-    return TAZZA_OK;
+    const char *target = call->operands.items[1];
+    bool as_text = has_suffix(target, ".pbtxt") || has_suffix(target, ".prototxt");
+    tz_storage *file = NULL;
+    if ((as_text || has_suffix(target, ".pb")) &&
+        !tz_storage_open(call->arena, call->operands.items[0], &file, NULL)) {
+        tazza_string net = {file->data, file->size};
+        if (tz_is_caffe2_net(net)) return rewrite_net(call, net, as_text);
+    }
+    return write_onnx(call);
 }
 
 const cli_command cli_convert_command = {
     .name = "convert",
-    .usage = "MODEL OUT.onnx",
+    .usage = "MODEL OUT.onnx [--shape NAME=1x3xHxW]...",
     .summary = "Write a model as ONNX.",
     .details =
         "Old operators are upgraded and functions inlined, in the lowest opset from 13 up that\n"
-        "can spell the graph. The weights of a model over 2 GB go to OUT.onnx.data.\n",
-    .examples = "tazza convert old.onnx new.onnx\n",
+        "can spell the graph. The weights of a model over 2 GB go to OUT.onnx.data.\n"
+        "A Caffe2 net stays one if OUT ends in .pb, for binary, or in .pbtxt, for text.\n",
+    .examples =
+        "tazza convert old.onnx new.onnx\n"
+        "tazza convert predict_net.pb net.onnx --weights init_net.pb --shape data=Nx3x224x224\n"
+        "tazza convert predict_net.pb predict_net.pbtxt\n",
+    .flags =
+        (const cli_flag[]){{"--shape", "NAME=DIMS", "the shape that an input is to declare", 0},
+                           {0}},
     .min_operands = 2,
     .max_operands = 2,
     .reads_model = true,

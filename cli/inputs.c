@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/variants.h"
 #include "files.h"
 #include "formats/tensors/tensors.h"
 #include "json.h"
@@ -233,6 +234,8 @@ tazza_status cli_require_inputs(tz_arena *arena, const cli_runner *runner, tazza
         tz_text_add(&names, "%s\"%s\" (%s)", missing++ ? ", " : "", port->name,
                     cli_show_port(port).text);
     if (!missing) return TAZZA_OK;
+    const char *advice = tz_variants_advice(runner->session);
+    if (advice) return tz_fail(err, TAZZA_BAD_ARGUMENT, "%s", advice);
     return tz_fail(err, TAZZA_BAD_ARGUMENT,
                    "missing input%s %s; give a file by position, or as NAME=FILE",
                    cli_plural(missing), names.data);

@@ -2,6 +2,7 @@
 #include "inspect.h"
 
 #include "api/abstract.h"
+#include "api/model.h"
 
 const char *cli_abstract_text(tz_arena *arena, const tazza_abstract *abstract) {
     unsigned views = TZ_VIEW_TYPE | TZ_VIEW_SHAPE;
@@ -35,18 +36,6 @@ void cli_add_text(tz_text *to, const char *text, void (*escape)(tz_text *to, cha
     }
 }
 
-static const tazza_input_shape *public_shapes(tz_arena *arena, const cli_shapes *given) {
-    tazza_input_shape *shapes = TZ_NEW(arena, tazza_input_shape, given->count);
-    for (size_t i = 0; i < given->count; i++) {
-        const cli_shape *shape = &given->items[i];
-        tazza_dim *dims = TZ_NEW(arena, tazza_dim, shape->rank);
-        for (int axis = 0; axis < shape->rank; axis++)
-            dims[axis] = (tazza_dim){shape->dims[axis], shape->symbols[axis]};
-        shapes[i] = (tazza_input_shape){shape->name, shape->rank, dims};
-    }
-    return shapes;
-}
-
 static void free_analysis(void *slot) { tazza_analysis_free(*(tazza_analysis **)slot); }
 
 static tazza_status inspect(cli_call *call) {
@@ -60,9 +49,11 @@ static tazza_status inspect(cli_call *call) {
 
     tazza_analysis **analysis = TZ_NEW(call->arena, tazza_analysis *, 1);
     tz_arena_defer(call->arena, free_analysis, (void *)analysis);
-    tazza_status status = tazza_model_analyze(model, public_shapes(call->arena, &shapes),
+    tazza_status status = tazza_model_analyze(model, cli_public_shapes(call->arena, &shapes),
                                               shapes.count, analysis, call->err);
     TZ_TRY(tz_blame(call->err, status, "%s", path));
+    const tz_template *origin = model->document.origin;
+    if (origin && origin->advice) cli_note("%s", origin->advice);
     cli_runner *runner = NULL;
     if (call->options.backends) {
         if (!*call->options.backends) call->options.backends = NULL;

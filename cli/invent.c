@@ -1,6 +1,7 @@
 /* Made-up inputs, for timing a model. */
 #include <string.h>
 
+#include "api/variants.h"
 #include "base/table.h"
 #include "inputs.h"
 
@@ -135,6 +136,10 @@ tazza_status cli_invent_inputs(tz_arena *arena, const cli_runner *runner, const 
             learn_sizes(&v, tazza_session_input(runner->session, i), given->rank, given->dims);
     }
     TZ_TRY(take_shapes(&v, shapes, err));
+    /* Made-up weights of size 1 would only fail in a way that hides the cause. */
+    const char *advice = tz_variants_advice(runner->session);
+    for (size_t i = 0; advice && i < runner->plain_input_count; i++)
+        if (!runner->inputs[i] && !v.shapes[i]) return tz_fail(err, TAZZA_BAD_MODEL, "%s", advice);
     for (size_t i = 0; i < runner->input_count; i++)
         if (!runner->inputs[i]) TZ_TRY(invent(&v, i, err));
     if (v.assumed.size)

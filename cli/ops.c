@@ -6,9 +6,8 @@
 
 #include "cli.h"
 #include "graph/schema.h"
+#include "manual.h"
 #include "ops/ops.h"
-
-enum { WIDTH = 96, HANGING = 6 };
 
 typedef TZ_LIST(const tz_op *) op_list;
 
@@ -45,29 +44,6 @@ static const char *manual_entry(tz_arena *arena, const tz_op *op) {
     return text.data;
 }
 
-/* Breaks long lines at spaces, and indents the rest of an indented line further. */
-static void print_wrapped(const char *text) {
-    for (int indent = 0; *text;) {
-        int size = (int)strcspn(text, "\n"), cut = size;
-        if (indent + size > WIDTH) {
-            const char *space = memrchr(text, ' ', (size_t)(WIDTH - indent) + 1);
-            if (space && space > text) cut = (int)(space - text);
-        }
-        printf("%*s%.*s\n", indent, "", cut, text);
-        indent = cut < size && (indent || *text == ' ') ? HANGING : 0;
-        text += cut + (text[cut] != '\0');
-    }
-}
-
-/* The first sentence, or those of its words that fit. */
-static void print_opening(const char *doc, int room) {
-    int size = (int)strcspn(doc, "\n");
-    const char *stop = memmem(doc, (size_t)size, ". ", 2);
-    if (stop) size = (int)(stop - doc) + 1;
-    const char *cut = size > room ? memrchr(doc, ' ', (size_t)tz_max(room - 3, 0)) : NULL;
-    printf("%.*s%s\n", cut ? (int)(cut - doc) : size, doc, cut ? " ..." : "");
-}
-
 static void print_list(const op_list *ops) {
     int width = 0;
     for (size_t i = 0; i < ops->count; i++) {
@@ -77,7 +53,7 @@ static void print_list(const op_list *ops) {
                 width = (int)tz_max(width, (int64_t)strlen(ops->items[j++]->name));
         }
         printf("%-*s  ", width, ops->items[i]->name);
-        print_opening(ops->items[i]->doc ? ops->items[i]->doc : "", WIDTH - width - 2);
+        cli_print_opening(ops->items[i]->doc ? ops->items[i]->doc : "", CLI_WIDTH - width - 2);
     }
 }
 
@@ -104,47 +80,67 @@ static void print_markdown(tz_arena *arena, const op_list *ops) {
     }
     for (size_t i = 0; i < ops->count; i++) {
         printf("\n## %s\n\n```text\n", ops->items[i]->name);
-        print_wrapped(manual_entry(arena, ops->items[i]));
+        cli_print_wrapped(manual_entry(arena, ops->items[i]));
         puts("```");
     }
 }
 
-/* Letter case does not matter, nor does the domain unless the name is in the default one too. */
-static tazza_status find_op(const op_list *ops, const char *name, const tz_op **out,
-                            tazza_error *err) {
-    cli_guess guess = {.word = name};
-    tz_label relatives = {0};
-    for (size_t i = 0; i < ops->count; i++) {
-        *out = ops->items[i];
-        if (!strcasecmp((*out)->name, name) || !strcasecmp(short_name(*out), name)) return TAZZA_OK;
-        cli_guess_offer(&guess, (*out)->name);
-        cli_guess_offer(&guess, short_name(*out));
-        if (strlen(name) >= 3 && strcasestr((*out)->name, name))
-            tz_label_add(&relatives, "%s%s", relatives.text[0] ? ", " : "", (*out)->name);
+typedef struct search {
+    cli_guess guess;
+    tz_label relatives;
+} search;
+
+static bool is_named(search *s, const char *name, const char *short_name) {
+    const char *wanted = s->guess.word;
+    cli_guess_offer(&s->guess, name);
+    cli_guess_offer(&s->guess, short_name);
+    if (strlen(wanted) >= 3 && strcasestr(name, wanted))
+        tz_label_add(&s->relatives, "%s%s", s->relatives.text[0] ? ", " : "", name);
+    return !strcasecmp(name, wanted) || !strcasecmp(short_name, wanted);
+}
+
+/* Letter case does not matter, nor does the domain unless the name is in the default one too. An
+ * operator of Caffe2's follows its namesake. */
+static tazza_status print_named(cli_call *call, const op_list *ops, const char *name) {
+    search s = {.guess.word = name};
+    bool found = false;
+    for (size_t i = 0; i < ops->count && !found; i++) {
+        if (!(found = is_named(&s, ops->items[i]->name, short_name(ops->items[i])))) continue;
+        printf("%s\n\n", ops->items[i]->name);
+        cli_print_wrapped(manual_entry(call->arena, ops->items[i]));
     }
-    tz_fail(err, TAZZA_UNSUPPORTED, "there is no operator \"%s\"", name);
-    if (relatives.text[0])
-        tz_explain(err, "; names that hold it: %s", relatives.text);
+    const tz_c2_schema *schema;
+    for (size_t i = 0; (schema = cli_caffe2_op(i)); i++) {
+        if (!is_named(&s, tz_format(call->arena, "caffe2.%s", schema->name), schema->name))
+            continue;
+        printf("%s%s (Caffe2)\n\n", found ? "\n" : "", schema->name);
+        cli_print_caffe2_entry(call->arena, schema);
+        return TAZZA_OK;
+    }
+    if (found) return TAZZA_OK;
+    tz_fail(call->err, TAZZA_UNSUPPORTED, "there is no operator \"%s\"", name);
+    if (s.relatives.text[0])
+        tz_explain(call->err, "; names that hold it: %s", s.relatives.text);
     else
-        tz_explain(err, "%s", guess.best ? cli_show_guess(&guess).text : "; `tazza ops` lists all");
+        tz_explain(call->err, "%s",
+                   s.guess.best ? cli_show_guess(&s.guess).text : "; `tazza ops` lists all");
     return TAZZA_UNSUPPORTED;
 }
 
 static tazza_status describe_ops(cli_call *call) {
-    op_list ops = sorted_ops(call->arena);
-    bool markdown = cli_value(call, "--markdown");
-    if (call->operands.count == 0) {
-        if (markdown)
-            print_markdown(call->arena, &ops);
-        else
-            print_list(&ops);
-        return TAZZA_OK;
+    bool markdown = cli_value(call, "--markdown"), caffe2 = cli_value(call, "--caffe2");
+    op_list ops = caffe2 ? (op_list){0} : sorted_ops(call->arena);
+    if (call->operands.count && markdown)
+        return cli_wrong_usage(call, "--markdown prints every operator; give no NAME");
+    if (call->operands.count) return print_named(call, &ops, call->operands.items[0]);
+    if (markdown && caffe2) {
+        cli_print_caffe2_markdown(call->arena);
+    } else if (markdown) {
+        print_markdown(call->arena, &ops);
+    } else {
+        print_list(&ops);
+        cli_print_caffe2_list();
     }
-    if (markdown) return cli_wrong_usage(call, "--markdown prints every operator; give no NAME");
-    const tz_op *op;
-    TZ_TRY(find_op(&ops, call->operands.items[0], &op, call->err));
-    printf("%s\n\n", op->name);
-    print_wrapped(manual_entry(call->arena, op));
     return TAZZA_OK;
 }
 
@@ -154,9 +150,11 @@ const cli_command cli_ops_command = {
     .summary = "List the operators, or describe one.",
     .examples = "tazza ops\n"
                 "tazza ops Conv\n"
+                "tazza ops ConstantFill\n"
                 "tazza ops com.microsoft.FusedConv\n",
-    .flags =
-        (const cli_flag[]){{"--markdown", NULL, "print the whole reference as a page", 0}, {0}},
+    .flags = (const cli_flag[]){{"--caffe2", NULL, "only Caffe2's operators", 0},
+                                {"--markdown", NULL, "print the whole reference as a page", 0},
+                                {0}},
     .max_operands = 1,
     .main = describe_ops,
 };

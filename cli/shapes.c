@@ -62,3 +62,15 @@ tazza_status cli_parse_shapes(cli_call *call, cli_shapes *out) {
     }
     return TAZZA_OK;
 }
+
+const tazza_input_shape *cli_public_shapes(tz_arena *arena, const cli_shapes *given) {
+    tazza_input_shape *shapes = TZ_NEW(arena, tazza_input_shape, given->count);
+    for (size_t i = 0; i < given->count; i++) {
+        const cli_shape *shape = &given->items[i];
+        tazza_dim *dims = TZ_NEW(arena, tazza_dim, shape->rank);
+        for (int axis = 0; axis < shape->rank; axis++)
+            dims[axis] = (tazza_dim){shape->dims[axis], shape->symbols[axis]};
+        shapes[i] = (tazza_input_shape){shape->name, shape->rank, dims};
+    }
+    return shapes;
+}

@@ -167,6 +167,11 @@ typedef struct tazza_options {
     /* A session with which the new one shares the variables that have the same name, as the
      * signatures of one model do. Either may be freed first. */
     const struct tazza_session *share_state;
+    /* The file of weights that goes with a model, which is a Caffe2 net's init net: its path, or
+     * else its bytes, which are needed only while the model is read. */
+    const char *weights;
+    const void *weights_bytes;
+    size_t weights_size;
 } tazza_options;
 
 /* ---- Models ---- */

@@ -76,10 +76,19 @@ static PyObject *string_table(PyArrayObject *array, tazza_string **strings) {
     return items;
 }
 
+static bool holds_text(PyArrayObject *array) {
+    if (PyArray_TYPE(array) != NPY_OBJECT || !PyArray_SIZE(array)) return true;
+    PyObject *first = NULL;
+    memcpy((void *)&first, PyArray_DATA(array), sizeof(PyObject *));
+    return first && (PyBytes_Check(first) || PyUnicode_Check(first));
+}
+
 static tazza_value *convert_array(PyArrayObject *array, expected want, PyObject **owner) {
     tazza_dtype dtype = tzpy_dtype_of(array);
-    if (!dtype || (dtype == TAZZA_STRING && want.dtype && want.dtype != TAZZA_STRING))
-        return refuse(want, (PyObject *)PyArray_DESCR(array));
+    /* An array of objects may be a ragged list; text is left to the session, which may take it. */
+    bool doubtful =
+        want.dtype && want.dtype != TAZZA_STRING && dtype == TAZZA_STRING && !holds_text(array);
+    if (!dtype || doubtful) return refuse(want, (PyObject *)PyArray_DESCR(array));
     if (dtype == TAZZA_STRING) {
         tazza_string *strings = NULL;
         *owner = string_table(array, &strings);

@@ -22,6 +22,8 @@ class Model: ...
 class Settings(TypedDict, total=False):
     backends: str | None
     precision: str | None
+    weights: bytes
+    weights_bytes: bytes
     weights_folder: bytes
     threads: int
     plan_cache_size: int

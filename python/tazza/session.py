@@ -146,6 +146,7 @@ class InferenceSession(_core.Session, Observable):
     - `extra_outputs` names intermediate tensors, or their nodes, to have after the model's outputs;
     - `precision` is the arithmetic of float32 products, by default `"f32"`;
     - `map_weights` leaves large weights in the file, which must then stay unchanged;
+    - `weights` is the init net of a Caffe2 predict net, as a path or as bytes;
     - `weights_folder` holds the external weights of a model that is given as bytes;
     - `plan_cache_size` is how many sets of input shapes keep their plan;
     - `signature` is the entry point of a TFLite model to read, by default its first subgraph;
@@ -165,6 +166,7 @@ class InferenceSession(_core.Session, Observable):
         extra_outputs: str | Iterable[str] = (),
         precision: str | None = None,
         map_weights: bool = False,
+        weights: Path | bytes | bytearray | memoryview | None = None,
         weights_folder: Path | None = None,
         plan_cache_size: int = 0,
         signature: str | None = None,
@@ -199,6 +201,12 @@ class InferenceSession(_core.Session, Observable):
         # ONNX Runtime's own SessionOptions, which are accepted too, have no private attributes.
         if folder := weights_folder or getattr(options, "_entries", {}).get(_WEIGHTS_FOLDER_ENTRY):
             settings["weights_folder"] = _encode_path(folder)
+        if isinstance(weights, (bytes, bytearray, memoryview)):
+            settings["weights_bytes"] = bytes(weights)
+        elif isinstance(weights, (str, os.PathLike)):
+            settings["weights"] = _encode_path(weights)
+        elif weights is not None:
+            raise InvalidType(f"weights: found {type(weights)}; expected a path or bytes")
         sizes = getattr(options, "_dimensions", {})
 
         def describe(port: _core._Port) -> NodeArg:

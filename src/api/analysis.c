@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "api/abstract.h"
-#include "api/model.h"
+#include "api/pins.h"
 #include "infer/cost.h"
 
 /* Larger stored tensors are listed without their values, so that no weight is copied. */
@@ -27,87 +27,6 @@ typedef struct analyst {
     value_list values;
     tz_table counted; /* stored tensors, by the address of their elements */
 } analyst;
-
-/* ---- Pinning shapes ---- */
-
-static tazza_status find_input(const analyst *a, tz_graph *graph, const char *name, tz_port **out) {
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        *out = &graph->inputs.items[i];
-        if (!strcmp((*out)->name, name)) return TAZZA_OK;
-    }
-    tz_fail(a->err, TAZZA_BAD_ARGUMENT, "there is no input \"%s\"; the model has %s", name,
-            graph->inputs.count ? "" : "none");
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        tz_explain(a->err, "%s\"%s\"", i ? ", " : "", graph->inputs.items[i].name);
-    return TAZZA_BAD_ARGUMENT;
-}
-
-static tazza_status read_shape(analyst *a, const tazza_input_shape *shape, const tz_fact *declared,
-                               tz_dim *dims) {
-    if (declared->kind != TZ_FACT_TENSOR)
-        return tz_fail(a->err, TAZZA_BAD_TYPE, "it is %s, and only a tensor has a shape",
-                       tz_show(declared).text);
-    if (shape->rank < 0 || shape->rank > TZ_MAX_RANK || (shape->rank && !shape->dims))
-        return tz_fail(a->err, TAZZA_BAD_ARGUMENT, "the rank is %d; expected 0 to %d sizes",
-                       shape->rank, TZ_MAX_RANK);
-    if (declared->rank != TZ_UNKNOWN && declared->rank != shape->rank)
-        return tz_fail(a->err, TAZZA_BAD_SHAPE, "the given shape has rank %d; expected %s",
-                       shape->rank, tz_show(declared).text);
-    for (int axis = 0; axis < shape->rank; axis++) {
-        TZ_TRY(tz_dim_read(&a->scratch, shape->dims[axis], &dims[axis], a->err));
-        if (!dims[axis].expr && dims[axis].value < 0)
-            return tz_fail(a->err, TAZZA_BAD_SHAPE, "axis %d has a negative size", axis);
-        /* As a file would spell it. */
-        if (dims[axis].expr) dims[axis] = tz_dim_symbol(&a->scratch, shape->dims[axis].expression);
-    }
-    return TAZZA_OK;
-}
-
-static tazza_status pin(analyst *a, const tazza_input_shape *shape, tz_port *port, tz_table *pins) {
-    const tz_fact *declared = port->declared ? port->declared : port->value->fact;
-    bool optional = declared && declared->kind == TZ_FACT_OPTIONAL;
-    declared = optional ? declared->items[0] : declared ? declared : &tz_fact_any;
-    tz_dim *dims = TZ_NEW(&a->scratch, tz_dim, TZ_MAX_RANK);
-    TZ_TRY(tz_blame(a->err, read_shape(a, shape, declared, dims), "input \"%s\"", port->name));
-    for (int axis = 0; axis < declared->rank; axis++) {
-        const char *name = tz_declared_name(declared->dims[axis]);
-        if (name) tz_table_put(pins, name, strlen(name), &dims[axis]);
-    }
-    port->declared = tz_fact_tensor(&a->scratch, declared->dtype, shape->rank, dims);
-    if (optional) port->declared = tz_fact_optional(&a->scratch, port->declared);
-    return TAZZA_OK;
-}
-
-static tz_dim follow_pins(void *context, tz_dim d) {
-    const tz_table *pins = context;
-    const char *name = tz_declared_name(d);
-    if (!name) return d;
-    const tz_dim *pinned = tz_table_get(pins, name, strlen(name));
-    if (pinned) return *pinned;
-    tz_dim computed = tz_dim_parse(pins->arena, name, pins);
-    return tz_dim_is_const(computed) ? computed : d;
-}
-
-static tazza_status pin_shapes(analyst *a, tz_graph *graph) {
-    tz_table pins = {.arena = &a->scratch};
-    bool *pinned = TZ_NEW(&a->scratch, bool, graph->inputs.count);
-    for (size_t i = 0; i < a->shape_count; i++) {
-        if (!a->shapes || !a->shapes[i].name)
-            return tz_fail(a->err, TAZZA_BAD_ARGUMENT, "shape %zu has no name", i);
-        tz_port *port = NULL;
-        TZ_TRY(find_input(a, graph, a->shapes[i].name, &port));
-        TZ_TRY(pin(a, &a->shapes[i], port, &pins));
-        pinned[port - graph->inputs.items] = true;
-    }
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        tz_port *port = &graph->inputs.items[i];
-        if (!pinned[i] && port->declared)
-            port->declared = tz_fact_change_dims(&a->scratch, port->declared, follow_pins, &pins);
-    }
-    return TAZZA_OK;
-}
-
-/* ---- Listing ---- */
 
 static const tazza_analysis_value *record_of(analyst *a, const tz_value *value, bool listed) {
     if (!value) return NULL;
@@ -212,11 +131,10 @@ static void list_graph(analyst *a, const tz_graph *graph, tz_interpreter *interp
 
 static tazza_status analyze(void *argument) {
     analyst *a = argument;
-    tz_graph *graph = a->model->document.graph;
+    tz_graph *graph = NULL;
+    TZ_TRY(tz_model_pin(&a->scratch, a->model, a->shapes, a->shape_count, &graph, a->err));
     tz_interpreter *interpreter = tz_interpreter_create(&a->scratch, a->err);
     if (a->shape_count) {
-        graph = tz_graph_clone(&a->scratch, graph);
-        TZ_TRY(pin_shapes(a, graph));
         tz_infer_inputs(interpreter, graph, TZ_SYMBOLS_DECLARED);
         TZ_TRY(tz_infer_graph(interpreter, graph));
     }

@@ -219,6 +219,7 @@ tazza_status tazza_graph_create(const tazza_options *options, tazza_graph **out,
 tazza_status tazza_graph_from_model(const tazza_model *model, tazza_graph **out, tazza_error *err) {
     if (out) *out = NULL;
     if (!model || !out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the model or out is NULL");
+    TZ_TRY(tz_model_require_graph(model, err));
     return make_graph(&model->arena.allocator, (making){.document = &model->document}, out, err);
 }
 

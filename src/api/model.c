@@ -53,10 +53,25 @@ static tazza_status read_and_infer(loading *l, tz_document *document) {
     return tz_model_infer(&l->arena, document->graph, l->err);
 }
 
+static tazza_status open_weights(loading *l) {
+    const tazza_options *options = &l->options;
+    tz_source *source = &l->source;
+    if (options->weights && options->weights_bytes)
+        return tz_fail(l->err, TAZZA_BAD_ARGUMENT, "both weights and weights_bytes are set");
+    source->weights = (tazza_string){options->weights_bytes, options->weights_size};
+    if (!(source->weights_path = options->weights)) return TAZZA_OK;
+    tz_storage *file = NULL;
+    TZ_TRY(tz_blame(l->err, tz_storage_open(&l->arena, options->weights, &file, l->err),
+                    "the weights"));
+    source->weights = (tazza_string){file->size ? file->data : "", file->size};
+    return TAZZA_OK;
+}
+
 static tazza_status load(void *argument) {
     loading *l = argument;
     const char *path = l->source.path;
     if (path) TZ_TRY(open_file(l));
+    TZ_TRY(open_weights(l));
     tazza_model *model = l->model = TZ_NEW(&l->arena, tazza_model, 1);
     model->label = path ? tz_strdup(&l->arena, path) : "model";
     tazza_status status = read_and_infer(l, &model->document);
@@ -99,6 +114,15 @@ tazza_status tazza_model_read(const void *bytes, size_t size, const tazza_option
     return make_model((tz_source){.bytes = bytes, .size = size}, options, out, err);
 }
 
+tazza_status tz_model_require_graph(const tazza_model *model, tazza_error *err) {
+    const tz_template *origin = model->document.origin;
+    if (!origin || !origin->failure) return TAZZA_OK;
+    return tz_fail(
+        err, origin->failure->status,
+        "%s%sthe net declares no types or shapes, and none that were tried for its inputs work: %s",
+        origin->advice ? origin->advice : "", origin->advice ? "; " : "", origin->failure->message);
+}
+
 typedef struct saving {
     const tazza_model *model;
     const char *path;
@@ -108,6 +132,7 @@ typedef struct saving {
 
 static tazza_status save(void *argument) {
     saving *s = argument;
+    TZ_TRY(tz_model_require_graph(s->model, s->err));
     if (!TZ_WITH(format_onnx))
         return tz_fail(s->err, TAZZA_UNSUPPORTED,
                        "this small build leaves out ONNX, so cannot save");

@@ -11,6 +11,9 @@ struct tazza_model {
     const tazza_port *inputs, *outputs;
 };
 
+/* Refuses a model that has a graph only once it is told its inputs (see formats/template.h). */
+tazza_status tz_model_require_graph(const tazza_model *model, tazza_error *err);
+
 /* Infers a graph as a model holds it. */
 tazza_status tz_model_infer(tz_arena *arena, tz_graph *graph, tazza_error *err);
 

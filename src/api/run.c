@@ -2,6 +2,7 @@
 #include "api/device.h"
 #include "api/state.h"
 #include "api/value.h"
+#include "api/variants.h"
 #include "runtime/diagnosis.h"
 #include "runtime/session.h"
 
@@ -14,6 +15,7 @@ typedef struct run {
     size_t output_count;
     tazza_error *err;
     const tazza_event *stop;
+    const tz_observers *observers; /* of the session that the caller holds */
     tz_context *context;
     bool *created; /* for each output: the run made the value */
     bool *shared;  /* for each output: its memory may be an input's */
@@ -73,7 +75,9 @@ static tazza_status refuse_missing(const run *r, size_t first) {
         tz_explain(&r->context->err, "%s \"%s\"", i > first ? "," : "", port->name);
         if (port->declared) tz_explain(&r->context->err, " (%s)", tz_show(port->declared).text);
     }
-    return TAZZA_BAD_ARGUMENT;
+    const char *advice = tz_variants_advice(r->session);
+    return advice ? tz_blame(&r->context->err, TAZZA_BAD_ARGUMENT, "%s", advice)
+                  : TAZZA_BAD_ARGUMENT;
 }
 
 static tazza_status take_input(const run *r, size_t index) {
@@ -177,8 +181,8 @@ static tazza_status perform(void *argument) {
     if (!tz_assumptions_hold(&session->assumptions, frame) &&
         tz_diagnose(session->outline, frame, &r->context->err))
         return TAZZA_BAD_SHAPE;
-    const tz_run_options options = {
-        r->stop, .observers = session->observers.count ? &session->observers : NULL};
+    const tz_run_options options = {r->stop,
+                                    .observers = r->observers->count ? r->observers : NULL};
     tazza_status status = tz_frame_run(frame, &r->sink, &options);
     if (status == TAZZA_BAD_SHAPE) tz_diagnose(session->outline, frame, &r->context->err);
     return status ? status : deliver(r);
@@ -193,13 +197,16 @@ static tazza_status perform_and_report(void *argument) {
 
 static tazza_status run_graph(tz_run_request q) {
     const tazza_session *session = q.session;
-    run r = {{reserve}, session,        q.inputs, q.input_count,
-             q.outputs, q.output_count, q.err,    .stop = q.stop};
-    tazza_status status = session->observers.count
-                              ? tz_observe(&session->observers,
-                                           tz_span_of_run(session, session->program->graph->name),
-                                           perform_and_report, &r, q.err)
-                              : tz_guard(perform_and_report, &r, q.err);
+    if (TZ_WITH(format_caffe2) && session->variants)
+        TZ_TRY(tz_variant_for(q.session, q.inputs, q.input_count, &session, q.err));
+    run r = {{reserve},     session,        q.inputs,
+             q.input_count, q.outputs,      q.output_count,
+             q.err,         .stop = q.stop, .observers = &q.session->observers};
+    tazza_status status =
+        r.observers->count
+            ? tz_observe(r.observers, tz_span_of_run(q.session, session->program->graph->name),
+                         perform_and_report, &r, q.err)
+            : tz_guard(perform_and_report, &r, q.err);
     for (size_t i = 0; status && r.created && i < q.output_count; i++) {
         if (!r.created[i]) continue;
         tazza_value_free(q.outputs[i]);

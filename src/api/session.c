@@ -9,6 +9,7 @@
 #include "api/model.h"
 #include "api/options.h"
 #include "api/state.h"
+#include "api/variants.h"
 
 typedef struct creation {
     const tazza_model *model;
@@ -48,6 +49,8 @@ static tazza_status create(void *argument) {
     session->inputs = tz_ports_describe(&session->arena, graph, false);
     session->outputs = tz_ports_describe(&session->arena, graph, true);
     TZ_TRY(tz_blame(c->err, tz_session_compile(session, graph, c->err), "%s", c->model->label));
+    const tz_template *origin = c->model->document.origin;
+    if (TZ_WITH(format_caffe2) && origin) tz_variants_open(session, origin, options->extra_outputs);
     tz_arena_release(scratch);
     return tz_state_create(session, options->share_state, c->err);
 }

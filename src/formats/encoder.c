@@ -32,6 +32,11 @@ void tz_put_float(tz_encoder *e, int field, float value) {
     tz_text_add_bytes(&e->bytes, &value, sizeof value);
 }
 
+void tz_put_double(tz_encoder *e, int field, double value) {
+    put_tag(e, field, TZ_WIRE_FIXED64);
+    tz_text_add_bytes(&e->bytes, &value, sizeof value);
+}
+
 void tz_put_bytes(tz_encoder *e, int field, const void *bytes, size_t size) {
     put_tag(e, field, TZ_WIRE_BYTES);
     tz_put_varint(e, size);

@@ -25,6 +25,7 @@ typedef struct tz_mark {
 void tz_put_varint(tz_encoder *e, uint64_t value);
 void tz_put_int(tz_encoder *e, int field, int64_t value);
 void tz_put_float(tz_encoder *e, int field, float value);
+void tz_put_double(tz_encoder *e, int field, double value);
 /* Large bytes are borrowed until the encoder is written. */
 void tz_put_bytes(tz_encoder *e, int field, const void *bytes, size_t size);
 void tz_put_text(tz_encoder *e, int field, const char *text); /* NULL is the empty one */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "formats/caffe2/caffe2.h"
 #include "formats/identify.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
@@ -13,11 +14,21 @@ const char *tz_document_property(const tz_document *document, const char *key) {
     return "";
 }
 
+static bool has_own_weights(tazza_string file) {
+    return (TZ_WITH(format_tflite) && tz_is_tflite_model(file)) ||
+           (TZ_WITH(format_onnx) && tz_is_onnx_model(file));
+}
+
 tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document *out,
                            tazza_error *err) {
     tazza_string file = {source->bytes, source->size};
     *out = (tz_document){0};
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
+    if (TZ_WITH(format_caffe2) && tz_is_caffe2_net(file))
+        return tz_read_caffe2(arena, source, out, err);
+    if (source->weights.data && has_own_weights(file))
+        return tz_fail(err, TAZZA_BAD_MODEL,
+                       "this model holds its own weights, and takes no file of them");
     if (TZ_WITH(format_tflite) && tz_is_tflite_model(file))
         return tz_read_tflite(arena, source, out, err);
     if (TZ_WITH(format_onnx) && tz_is_onnx_model(file))

@@ -2,7 +2,7 @@
 #ifndef TZ_FORMATS_FORMATS_H
 #define TZ_FORMATS_FORMATS_H
 
-#include "graph/graph.h"
+#include "formats/template.h"
 
 typedef struct tz_entry {
     const char *key, *value;
@@ -13,6 +13,8 @@ typedef struct tz_document {
     tz_graph *graph;              /* inputs with a default come last */
     TZ_LIST(tz_entry) properties; /* under the keys of tazza_model_property */
     TZ_LIST(tz_entry) metadata;
+    const tz_template
+        *origin; /* what makes the graph for other inputs; NULL if the file declares them */
 } tz_document;
 
 /* "" if it has none. */
@@ -25,6 +27,8 @@ typedef struct tz_source {
     const char *folder;    /* of external weights, or NULL if there is none */
     const char *path;      /* of the file itself, or NULL */
     const char *signature; /* which of the file's entry points to read, or NULL for the main one */
+    tazza_string weights;  /* a second file that holds them; `data` is NULL if there is none */
+    const char *weights_path; /* or NULL */
 } tz_source;
 
 /* Finds the format from the content. The caller adds the file's name to an error. */

@@ -23,8 +23,9 @@ struct tazza_session {
     tz_assumptions assumptions;
     const tazza_port *inputs, *outputs;
     tz_observers observers;
-    struct tz_state *state;      /* of its variables; NULL if it has none */
-    _Atomic(tz_context *) *idle; /* taken and returned without a lock, which a fork could strand */
+    struct tz_variants *variants; /* see api/variants.h; or NULL */
+    struct tz_state *state;       /* of its variables; NULL if it has none */
+    _Atomic(tz_context *) *idle;  /* taken and returned without a lock, which a fork could strand */
 };
 
 /* Optimises a copy of `graph`, and fills the rest of a session whose arena, host, back ends and

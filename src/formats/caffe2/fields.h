@@ -11,6 +11,7 @@ enum {
     C2_NET_ARG = 6,
     C2_NET_EXTERNAL_INPUT = 7,
     C2_NET_EXTERNAL_OUTPUT = 8,
+    C2_NET_PARTITION = 9,
 
     C2_OP_INPUT = 1,
     C2_OP_OUTPUT = 2,

@@ -1,11 +1,11 @@
 /* Changing the element type. */
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/plain_locale.h"
 #include "ops/math/elementwise.h"
 
 /* ---- Numbers ---- */
@@ -72,18 +72,6 @@ static void cast_numbers(const tz_call *call) {
 
 /* ---- Strings ---- */
 
-static void free_locale(void *slot) {
-    if (*(locale_t *)slot) freelocale(*(locale_t *)slot);
-}
-
-static locale_t c_locale(tz_arena *arena) {
-    locale_t *slot = TZ_NEW(arena, locale_t, 1);
-    tz_arena_defer(arena, free_locale, (void *)slot);
-    *slot = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!*slot) tz_out_of_memory(sizeof(locale_t));
-    return *slot;
-}
-
 static tz_label print_element(const tz_data *x, int64_t i, locale_t locale) {
     tz_label label = {0};
     double value = tz_get_f64(x, i);
@@ -104,7 +92,7 @@ static tz_label print_element(const tz_data *x, int64_t i, locale_t locale) {
 }
 
 static void cast_to_strings(const tz_call *call) {
-    locale_t locale = c_locale(call->scratch);
+    locale_t locale = tz_plain_locale(call->scratch);
     for (int64_t i = 0; i < call->in[0]->count; i++) {
         tz_label label = print_element(call->in[0], i, locale);
         tz_strings(call->out[0])[i] =
@@ -118,7 +106,7 @@ static bool was_all_read(const char *text, size_t size, const char *end) {
 
 static tazza_status cast_from_strings(const tz_call *call) {
     const tz_data *y = call->out[0];
-    locale_t locale = c_locale(call->scratch);
+    locale_t locale = tz_plain_locale(call->scratch);
     for (int64_t i = 0; i < y->count; i++) {
         tazza_string s = tz_strings(call->in[0])[i];
         char *text = tz_strndup(call->scratch, s.size ? s.data : "", s.size), *end;

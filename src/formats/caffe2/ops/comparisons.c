@@ -17,6 +17,10 @@ static void differ(tz_c2_context *c) {
     c->out[0] = tz_emit(c->b, TZ_IN(c->out[0]), "Not");
 }
 
+static void is_nan(tz_c2_context *c) {
+    c->out[0] = tz_c2_cast(c, tz_emit(c->b, TZ_IN(c->in[0]), "IsNaN"), TAZZA_UINT8);
+}
+
 static void where(tz_c2_context *c) {
     tz_value *condition = c->in[0];
     tz_c2_expect_same_shape(c, 2, 1);
@@ -77,10 +81,10 @@ static const tz_c2_schema schemas[] = {
     },
     {
         .name = "IsNaN",
-        .signature = "(X: float32|float64) -> (Y: bool)",
-        .doc = "True where X is not a number.",
-        .example = "X = float32([1, nan])\nY = IsNaN(X)\nY == array([False, True])\n",
-        .translate = tz_c2_plain,
+        .signature = "(X: float32|float64) -> (Y: uint8)",
+        .doc = "1 where X is not a number, else 0.",
+        .example = "X = float32([1, nan])\nY = IsNaN(X)\nY == uint8([0, 1])\n",
+        .translate = is_nan,
         .any_rank = true,
     },
 };
