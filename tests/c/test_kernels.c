@@ -265,6 +265,90 @@ static const char *coded_case(dice *d) {
                 epilogue(d, TEXT("%d,%d", m, n), TEXT("%d", n)));
 }
 
+static const char *recurrent_case(dice *d) {
+    const int kind = roll(d, 0, 2), gates = kind ? kind + 2 : 1, directions = roll(d, 1, 2),
+              layout = roll(d, 0, 1);
+    const int steps = size_up_to(d, 9), batch = size_up_to(d, 30), width = positive_up_to(d, 20);
+    const int size = roll(d, 0, 9) ? positive_up_to(d, 40) : 150;
+    const char *state = layout ? TEXT("%d,%d,%d", batch, directions, size)
+                               : TEXT("%d,%d,%d", directions, batch, size);
+    return TEXT("x = float32[%d,%d,%d]; k = float32[%d,%d,%d]:; w = float32[%d,%d,%d]:; b = "
+                "float32[%d,%d]:; "
+                "L = int32[%d]:%d,0,%d; h = float32[%s]; c = float32[%s]; y,g%s = "
+                "%s(x,k,w,%s,%s,%s%s) layout=%d direction=%s %s; > y,g%s",
+                layout ? batch : steps, layout ? steps : batch, width, directions, gates * size,
+                width, directions, gates * size, size, directions, 2 * gates * size, batch, steps,
+                steps / 2, state, state, kind == 2 ? ",e" : "",
+                kind == 2 ? "LSTM"
+                : kind    ? "GRU"
+                          : "RNN",
+                PICK(d, "b", "b", "_"), PICK(d, "L", "_"), PICK(d, "h", "_"),
+                kind == 2 ? PICK(d, ",c", "") : "", layout,
+                directions == 2 ? "bidirectional" : PICK(d, "forward", "reverse"),
+                kind == 1 ? PICK(d, "linear_before_reset=1", "") : "", kind == 2 ? ",e" : "");
+}
+
+static const char *interleave_case(dice *d) {
+    const int rank = roll(d, 1, 2), groups = roll(d, 0, 2) ? 1 : roll(d, 2, 3),
+              maps = positive_up_to(d, 20);
+    const int channels = groups * positive_up_to(d, 12);
+    const window v = draw_window(d, rank, 6, 14, 0, roll(d, 0, 1) * 2, roll(d, 0, 1));
+    const char *attributes =
+        roll(d, 0, 4) ? v.attributes
+        : rank == 1   ? TEXT("strides=[3] %s", PICK(d, "output_padding=[2]", "auto_pad=SAME_UPPER",
+                                                    "auto_pad=SAME_LOWER"))
+                      : TEXT("strides=[2,3] %s",
+                             PICK(d, "output_padding=[1,2] pads=[3,0,0,1]", "auto_pad=SAME_UPPER"));
+    return TEXT("x = float32[%d,%d,%s]; w = float32[%d,%d,%s]:; b = float32[%d]:; h = "
+                "ConvTranspose(x,w,%s) group=%d %s; y = Relu(h); > y",
+                roll(d, 1, 2), channels, v.input, channels, maps, v.kernel, groups * maps,
+                PICK(d, "b", "_"), groups, attributes);
+}
+
+/* From `x` to `h`, with channels first or, after a pool, last. */
+static const char *image(dice *d) {
+    return TEXT("x = float32[%d,%d,%d,%d]; h = %s;", roll(d, 1, 2), positive_up_to(d, 70),
+                roll(d, 3, 20), roll(d, 3, 40),
+                PICK(d, "Relu(x)", "MaxPool(x) kernel_shape=[1,1]"));
+}
+
+static const char *remap_case(dice *d) {
+    return TEXT(
+        "%s y = %s; > y", image(d),
+        PICK(d,
+             TEXT("Pad(h,{0,%d,%d,%d,%d,%d,%d,%d},%s) mode=%s", roll(d, 0, 1), roll(d, -1, 4),
+                  roll(d, -1, 90), roll(d, 0, 1), roll(d, 0, 1) * 5, roll(d, -1, 2), roll(d, -1, 2),
+                  PICK(d, "_", "2.5"), PICK(d, "constant", "constant", "edge", "reflect", "wrap")),
+             TEXT("Pad(h,{%d,%d},_,{%d})", roll(d, 0, 2), roll(d, 0, 9), roll(d, -4, 3)),
+             TEXT("Resize(h,_,_,{%d,%d}) axes=[-1,2] nearest_mode=%s", roll(d, 1, 60),
+                  roll(d, 1, 40), PICK(d, "floor", "round_prefer_ceil"))));
+}
+
+static const char *resize_case(dice *d) {
+    return TEXT("%s S = float32[4]:1,%s,%s; y = Resize(h,_,S) mode=%s antialias=%d "
+                "coordinate_transformation_mode=%s; > y",
+                image(d), PICK(d, "1", "1", "1.5"),
+                PICK(d, "2,2", "0.5,0.7", "1,3.3", "0.4,2", "1,1"), PICK(d, "linear", "cubic"),
+                roll(d, 0, 1), PICK(d, "half_pixel", "align_corners", "asymmetric"));
+}
+
+static const char *gather_case(dice *d) {
+    return TEXT("x = %s[4,%d,%d]; i = %s[%d]; J = int64[2,3]:-1,0,-4; y = Gather(x,i) axis=%d; z = "
+                "Gather(x,J) axis=%d; "
+                "P = int64[5,2]:0,1,0,2,-1,0,3,3,0,1; u = GatherND(x,P); v = Neg(u); s = "
+                "ScatterND(x,P,v); > y,z,s",
+                PICK(d, "float32", "int8", "int64"), roll(d, 4, 300), roll(d, 4, 40),
+                PICK(d, "int32", "int64"), size_up_to(d, 300), roll(d, -3, 2), roll(d, 0, 2));
+}
+
+static const char *stft_case(dice *d) {
+    const int length =
+        (1 << roll(d, 0, 5)) * (int)strtol(PICK(d, "1", "1", "3", "5", "25", "7", "9"), NULL, 10);
+    return TEXT("x = float32[%d,%d%s]; v = float32[%d]; y = STFT(x,#%d,%s) onesided=%d; > y",
+                roll(d, 1, 2), length + roll(d, 0, 900), PICK(d, "", ",1"), length, roll(d, 7, 99),
+                PICK(d, "v", TEXT("_,#%d", length)), roll(d, 0, 1));
+}
+
 static const char *pool_case(dice *d) {
     window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
@@ -583,6 +667,12 @@ int main(void) {
         FAMILY(winograd_rows, 40),
         FAMILY(chain, 14),
         FAMILY(coded, 60),
+        FAMILY(recurrent, 80),
+        FAMILY(interleave, 80),
+        FAMILY(remap, 80),
+        FAMILY(resize, 40),
+        FAMILY(gather, 30),
+        FAMILY(stft, 40),
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

@@ -1,5 +1,7 @@
 /* Which nodes this back end takes, and the workload for each. */
 #include "backends/cpu/integer.h"
+#include "backends/cpu/recurrent.h"
+#include "backends/cpu/transposed.h"
 #include "backends/ref/ref.h"
 
 static bool is_float32(const tz_value *value) {
@@ -56,6 +58,21 @@ static bool is_roi_average(const tz_node *node) {
     return is_float(node) && rank_of(node, 0) == 4 && tz_attr_is(node, "mode", "avg");
 }
 
+/* Of elements that are only bytes to a kernel that moves them. */
+static bool is_plain(const tz_node *node) {
+    const tz_fact *x = node->inputs[0]->fact;
+    return is_any(node) && x->rank >= 1 && x->dtype && x->dtype != TAZZA_STRING;
+}
+
+static bool is_resize(const tz_node *node) {
+    return is_plain(node) && (is_float(node) || tz_attr_is(node, "mode", "nearest")) &&
+           !tz_attr_is(node, "coordinate_transformation_mode", "tf_crop_and_resize");
+}
+
+static bool is_fixed_scatter(const tz_node *node) {
+    return is_plain(node) && node->inputs[1]->constant && tz_attr_is(node, "reduction", "none");
+}
+
 static bool is_closing(const tz_node *node) {
     if (!tz_is_reduction(node->op) || !is_any(node)) return false;
     const tazza_dtype dtype = node->inputs[0]->fact->dtype;
@@ -91,7 +108,7 @@ static tz_workload prepare_fused(tz_arena *arena, const tz_host *host, const tz_
     if (TZ_KEEPS_REDUCTIONS && tz_is_reduction(tz_last_member(node)->op))
         return tz_prepare_reduce(arena, host, node);
     const tz_op *first = tz_anchor(node)->op;
-    return (TZ_WITH(matmul) && first == &tz_cpu_matmul              ? tz_prepare_matmul
+    return (TZ_KEEPS_MATMUL && first == &tz_cpu_matmul              ? tz_prepare_matmul
             : TZ_WITH(conv) && first == &tz_cpu_conv                ? tz_prepare_conv
             : TZ_WITH(matmul_coded) && first == &tz_op_matmul_coded ? tz_prepare_coded
             : TZ_KEEPS_INTEGERS && is_integer(first)                ? tz_prepare_integer
@@ -128,6 +145,22 @@ static const entry entries[] = {
     {&tz_cpu_average_pool, is_any, TZ_WHEN(TZ_KEEPS_POOLS, tz_prepare_pool)},
     {&tz_op_roi_align, is_roi_average, NULL},
     {&tz_cpu_roi_align, is_any, TZ_WHEN(TZ_WITH(roi_align), tz_prepare_roi_align)},
+    {&tz_op_conv_transpose, TZ_WHEN(TZ_KEEPS_PHASES, tz_has_phases), NULL},
+    {TZ_WHEN(TZ_KEEPS_PHASES, &tz_cpu_interleave), is_any,
+     TZ_WHEN(TZ_KEEPS_PHASES, tz_prepare_interleave)},
+    {&tz_op_rnn, TZ_WHEN(TZ_KEEPS_CELLS, tz_is_usual_recurrence), NULL},
+    {&tz_op_gru, TZ_WHEN(TZ_KEEPS_CELLS, tz_is_usual_recurrence), NULL},
+    {&tz_op_lstm, TZ_WHEN(TZ_KEEPS_CELLS, tz_is_usual_recurrence), NULL},
+    {TZ_WHEN(TZ_KEEPS_CELLS, &tz_cpu_recurrent), is_any,
+     TZ_WHEN(TZ_KEEPS_CELLS, tz_prepare_recurrent)},
+    {&tz_op_pad, is_plain, TZ_WHEN(TZ_WITH(pad), tz_prepare_remap)},
+    {&tz_op_resize, is_resize, TZ_WHEN(TZ_WITH(resize), tz_prepare_resize)},
+    {&tz_op_gather, is_plain, TZ_WHEN(TZ_WITH(gather), tz_prepare_gather)},
+    {&tz_op_scatter_nd, is_fixed_scatter, TZ_WHEN(TZ_WITH(scatter_nd), tz_prepare_scatter)},
+    {&tz_op_stft, TZ_WHEN(TZ_WITH(stft), tz_has_quick_frames),
+     TZ_WHEN(TZ_WITH(stft), tz_prepare_stft)},
+    {&tz_op_forest, TZ_WHEN(TZ_WITH(forest), tz_is_sound_forest),
+     TZ_WHEN(TZ_WITH(forest), tz_prepare_forest)},
     {&tz_op_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_log_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_layer_normalization, is_normalization, TZ_WHEN(TZ_KEEPS_NORMS, tz_prepare_normalize)},
@@ -144,7 +177,7 @@ static const entry *entry_of(const tz_op *op) {
 static bool supports(const tz_node *node) {
     const entry *e = entry_of(node->op);
     if (node->op->places || node->op->flags & TZ_OP_VIEW) return true;
-    return e ? e->supports(node) : tz_is_interpreted(node) || is_closing(node);
+    return e ? e->supports && e->supports(node) : tz_is_interpreted(node) || is_closing(node);
 }
 
 static tz_fusion_role role_of(const tz_node *node) {

@@ -67,6 +67,31 @@ typedef struct tz_blend {
     const float *weights[2];
 } tz_blend;
 
+typedef enum tz_cell_stage {
+    TZ_RNN_STEP,
+    TZ_LSTM_STEP,
+    TZ_GRU_LINEAR_STEP,
+    TZ_GRU_RESET, /* gives what the candidate's product takes, and is followed by TZ_GRU_STEP */
+    TZ_GRU_STEP,
+} tz_cell_stage;
+
+/* One step of one sequence. `input` and `memory` are the two products, with a run for each gate. */
+typedef struct tz_cell_step {
+    tz_cell_stage stage;
+    int64_t size;
+    const float *input, *memory;
+    const float *bias;     /* of the memory of a GRU's candidate */
+    float *hidden, *other; /* that is an LSTM's cell, or the result of TZ_GRU_RESET */
+    float *out;            /* for a copy of the hidden state, or NULL */
+} tz_cell_step;
+
+/* Row i of a result sums the rows sources[j] times weights[j], from j = first[i] to first[i + 1].
+ */
+typedef struct tz_taps {
+    const int64_t *first, *sources;
+    const float *weights;
+} tz_taps;
+
 typedef enum tz_pooling { TZ_POOL_MAX, TZ_POOL_MEAN, TZ_POOL_MEAN_WITH_PADDING } tz_pooling;
 typedef enum tz_reduction {
     TZ_REDUCE_SUM,
@@ -204,6 +229,11 @@ typedef struct tz_kernels {
     /* The same for the other types. The totals are double or int64_t. */
     void (*fold)(tz_reduction reduction, int64_t rows, int64_t columns, const tz_operand *block,
                  bool folds_rows, bool folds_columns, void *totals);
+    void (*cell)(const tz_cell_step *step);
+    void (*filter)(const tz_taps *taps, int64_t rows, int64_t width, const float *from, float *to);
+    /* Transforms `length` aligned vectors of real parts, each followed by its imaginary parts, and
+     * returns which buffer has the result. `roots` are the powers of exp(-2 pi i / length). */
+    float *(*fourier)(int64_t length, const float *roots, float *values, float *spare);
     /* Makes range[0] and range[1] cover all of x that is not NaN. */
     void (*widen_range)(int64_t count, const float *x, float *range);
     /* Winograd's transforms; each of the 36 points is a row of channels, `step` apart. A filter is

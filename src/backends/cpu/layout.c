@@ -132,8 +132,33 @@ static bool sink_reduction(tz_lowering *l, tz_node *node, int rank) {
     return true;
 }
 
+/* Pad and Resize only need to be told where their axes went. */
+static bool sink_with_axes(tz_lowering *l, tz_node *node, int rank) {
+    const bool pads = node->op == &tz_op_pad;
+    const tz_value *given = pads ? tz_input(node, 3) : NULL;
+    if (given && !given->constant) return false;
+    int64_t count = 0, *moved = TZ_NEW(l->b->arena, int64_t, rank);
+    const int64_t *listed =
+        given ? tz_widen_i64(l->b->arena, given->constant) : tz_attr_ints(node, "axes", &count);
+    count = given ? given->constant->count : count ? count : rank;
+    for (int64_t i = 0; i < count; i++) moved[i] = moved_axis(listed ? listed[i] : i, rank);
+    tz_value *inputs[] = {tz_permute(l, node->inputs[0], tz_order_moving(rank, 1, rank - 1)),
+                          tz_input(node, 1), tz_input(node, 2),
+                          pads ? tz_emit_ints(l->b, moved, count) : tz_input(node, 3)};
+    const tz_attr axes = {.name = "axes", .type = TZ_ATTR_INTS, .count = count, .ints = moved};
+    tz_value *y =
+        tz_emit_like(l, node->op, node, (tz_inputs){inputs, 4}, 1, pads ? NULL : &axes)->outputs[0];
+    tz_replace(node->outputs[0], tz_permute(l, y, tz_order_moving(rank, rank - 1, 1)));
+    return true;
+}
+
 bool tz_sink_transposes(tz_lowering *l, tz_node *node) {
     const tz_op *op = node->op;
+    if (op == &tz_op_pad || op == &tz_op_resize) {
+        const int rank = node->inputs[0]->fact->rank;
+        return rank >= 3 && was_channels_last(node->inputs[0], rank) &&
+               sink_with_axes(l, node, rank);
+    }
     if (tz_is_reduction(op)) {
         const int rank = node->inputs[0]->fact->rank;
         return rank >= 3 && was_channels_last(node->inputs[0], rank) &&

@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "backends/cpu/integer.h"
+#include "backends/cpu/kept.h"
+#include "backends/cpu/recurrent.h"
+#include "backends/cpu/transposed.h"
 #include "ops/math/elementwise.h"
 
 static tz_value *product(tz_lowering *l, tz_value *a, tz_value *b, bool transposed) {
@@ -115,6 +118,7 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     if (op == &tz_op_conv) return lower_window(l, node, &tz_cpu_conv);
     if (op == &tz_op_quantize_linear || op == &tz_op_dequantize_linear)
         return tz_lower_quantization(l, node);
+    if (TZ_KEEPS_PHASES && op == &tz_op_conv_transpose) return tz_lower_transposed(l, node);
     if (op == &tz_op_conv_integer) return lower_integer_conv(l, node);
     if (op == &tz_op_matmul_integer) return tz_lower_integer(l, node, node->inputs[0]);
     if (op == &tz_op_max_pool && node->inputs[0]->fact->dtype != TAZZA_FLOAT32)
@@ -135,6 +139,11 @@ static bool lower_node(tz_builder *b, tz_node *node, void *lowering) {
     if (node->backend != &tz_backend_cpu && node->backend != tz_backend_cpu.fallback) return false;
     if (node->backend == &tz_backend_cpu && node->op == &tz_op_dynamic_quantize_linear) {
         tz_lower_dynamic_quantization(lowering, node);
+        return true;
+    }
+    if (TZ_KEEPS_CELLS && node->backend == &tz_backend_cpu &&
+        (node->op == &tz_op_rnn || node->op == &tz_op_gru || node->op == &tz_op_lstm)) {
+        tz_lower_recurrence(lowering, node);
         return true;
     }
     tz_value *result = node->backend == &tz_backend_cpu ? lowered(lowering, node) : NULL;

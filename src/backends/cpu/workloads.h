@@ -41,6 +41,11 @@ tz_preparer tz_prepare_elementwise, tz_prepare_reduce, tz_prepare_matmul, tz_pre
     tz_prepare_coded;
 tz_preparer tz_prepare_pool, tz_prepare_softmax, tz_prepare_normalize, tz_prepare_attention;
 tz_preparer tz_prepare_choose_scale, tz_prepare_chain;
+tz_preparer tz_prepare_remap, tz_prepare_resize, tz_prepare_gather, tz_prepare_scatter,
+    tz_prepare_stft, tz_prepare_forest;
+/* Whether the last two can take a node. */
+bool tz_has_quick_frames(const tz_node *node);
+bool tz_is_sound_forest(const tz_node *node);
 tz_preparer tz_prepare_integer; /* fused only if it gives floats */
 tz_preparer tz_prepare_roi_align;
 extern const tz_kernel tz_cpu_copy;

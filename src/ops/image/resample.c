@@ -71,14 +71,15 @@ static int64_t clamp_index(int64_t index, int64_t length) {
 
 /* ---- Nearest ---- */
 
-/* For each output along an axis, its source's offset in bytes, or -1 outside the input. */
-static int64_t *nearest_offsets(const tz_call *call, axis_map m, int64_t stride) {
+int64_t *tz_nearest_offsets(tz_arena *arena, const tz_call *call, const tz_scaling *scalings,
+                            int axis, int64_t stride) {
+    const axis_map m = map_of(call, scalings, axis);
     const transform how = transform_of(call->node);
     const char *mode = tz_attr_string(call->node, "nearest_mode");
     const bool up = !strcmp(mode, "ceil"), down = !strcmp(mode, "floor");
     const bool ties_up = !strcmp(mode, "round_prefer_ceil"), identity = is_identity(m);
     const double half = 0.5 + 1e-6; /* what only rounding has kept from a tie is one */
-    int64_t *offsets = tz_arena_take(call->scratch, (size_t)m.to, sizeof *offsets);
+    int64_t *offsets = tz_arena_take(arena, (size_t)m.to, sizeof *offsets);
     for (int64_t i = 0; i < m.to; i++) {
         double x = identity ? (double)i : source_position(how, m, i);
         x = up ? ceil(x) : down ? floor(x) : ties_up ? floor(x + half) : ceil(x - half);
@@ -108,7 +109,7 @@ void tz_resample_nearest(const tz_call *call, const tz_scaling *scalings) {
     int64_t *offsets[TZ_MAX_RANK], index[TZ_MAX_RANK] = {0}, previous = -1;
     for (int i = 0; i <= last; i++)
         offsets[i] =
-            nearest_offsets(call, map_of(call, scalings, i), (int64_t)tz_bytes_from(x, i + 1));
+            tz_nearest_offsets(call->scratch, call, scalings, i, (int64_t)tz_bytes_from(x, i + 1));
 
     const void *outside = outside_element(call);
     const size_t size = tazza_dtype_size(x->dtype), block = tz_bytes_from(y, last + 1);
@@ -136,21 +137,7 @@ void tz_resample_nearest(const tz_call *call, const tz_scaling *scalings) {
 
 /* ---- Linear and cubic ---- */
 
-typedef struct tap {
-    int64_t index;
-    double weight;
-} tap;
-
-/* Output i of one axis sums taps[first[i]] up to taps[first[i + 1]], and is outside if that is
- * none. */
-typedef struct filter {
-    int axis;
-    axis_map map;
-    int64_t *first;
-    tap *taps;
-} filter;
-
-static filter make_filter(const tz_call *call, int axis, axis_map m) {
+static tz_filter make_filter(tz_arena *arena, const tz_call *call, int axis, axis_map m) {
     const tz_node *node = call->node;
     const transform how = transform_of(node);
     const bool cubic = tz_attr_is(node, "mode", "cubic");
@@ -158,8 +145,8 @@ static filter make_filter(const tz_call *call, int axis, axis_map m) {
     const double a = tz_attr_float(node, "cubic_coeff_a");
     const double squeeze = tz_attr_int(node, "antialias") ? fmin(m.scaling.scale, 1) : 1;
     const int64_t reach = (int64_t)ceil((cubic ? 2 : 1) / squeeze);
-    const filter f = {axis, m, TZ_NEW(call->scratch, int64_t, m.to + 1),
-                      tz_arena_take(call->scratch, (size_t)m.to, (size_t)reach * 2 * sizeof(tap))};
+    const tz_filter f = {axis, m.from, m.to, TZ_NEW(arena, int64_t, m.to + 1),
+                         tz_arena_take(arena, (size_t)m.to, (size_t)reach * 2 * sizeof(tz_tap))};
     int64_t count = 0;
     for (int64_t i = 0; i < m.to; f.first[++i] = count) {
         const double x = source_position(how, m, i);
@@ -170,7 +157,7 @@ static filter make_filter(const tz_call *call, int axis, axis_map m) {
             const double distance = fabs((double)j - x) * squeeze;
             const double weight = cubic ? tz_cubic_weight(distance, a) : fmax(1 - distance, 0);
             if (weight == 0 || (exclude_outside && (j < 0 || j >= m.from))) continue;
-            f.taps[count++] = (tap){clamp_index(j, m.from), weight};
+            f.taps[count++] = (tz_tap){clamp_index(j, m.from), weight};
             total += weight;
         }
         for (int64_t j = f.first[i]; total != 0 && j < count; j++) f.taps[j].weight /= total;
@@ -178,19 +165,19 @@ static filter make_filter(const tz_call *call, int axis, axis_map m) {
     return f;
 }
 
-static void filter_line(const filter *f, double outside, const double *from, double *to) {
-    for (int64_t i = 0; i < f->map.to; i++) {
-        const tap *t = f->taps + f->first[i], *end = f->taps + f->first[i + 1];
+static void filter_line(const tz_filter *f, double outside, const double *from, double *to) {
+    for (int64_t i = 0; i < f->to; i++) {
+        const tz_tap *t = f->taps + f->first[i], *end = f->taps + f->first[i + 1];
         double sum = t == end ? outside : 0;
         for (; t < end; t++) sum += t->weight * from[t->index];
         to[i] = sum;
     }
 }
 
-static void filter_rows(const filter *f, double outside, int64_t width, const double *restrict from,
-                        double *restrict to) {
-    for (int64_t i = 0; i < f->map.to; i++, to += width) {
-        const tap *t = f->taps + f->first[i], *end = f->taps + f->first[i + 1];
+static void filter_rows(const tz_filter *f, double outside, int64_t width,
+                        const double *restrict from, double *restrict to) {
+    for (int64_t i = 0; i < f->to; i++, to += width) {
+        const tz_tap *t = f->taps + f->first[i], *end = f->taps + f->first[i + 1];
         const double start = t == end ? outside : 0;
         for (int64_t j = 0; j < width; j++) to[j] = start;
         for (; t < end; t++) {
@@ -200,14 +187,14 @@ static void filter_rows(const filter *f, double outside, int64_t width, const do
     }
 }
 
-/* Axes that shrink come first, so that nothing on the way is larger than both ends. */
-static int make_filters(const tz_call *call, const tz_scaling *scalings, filter *filters) {
+int tz_make_filters(tz_arena *arena, const tz_call *call, const tz_scaling *scalings,
+                    tz_filter *filters) {
     int count = 0;
     for (int growing = 0; growing < 2; growing++) {
         for (int axis = call->in[0]->rank - 1; axis >= 0; axis--) {
             const axis_map m = map_of(call, scalings, axis);
             if (!is_identity(m) && (m.to > m.from) == growing)
-                filters[count++] = make_filter(call, axis, m);
+                filters[count++] = make_filter(arena, call, axis, m);
         }
     }
     return count;
@@ -215,8 +202,8 @@ static int make_filters(const tz_call *call, const tz_scaling *scalings, filter 
 
 void tz_resample_filtered(const tz_call *call, const tz_scaling *scalings) {
     const tz_data *x = call->in[0], *y = call->out[0];
-    filter filters[TZ_MAX_RANK];
-    const int count = make_filters(call, scalings, filters), rank = x->rank;
+    tz_filter filters[TZ_MAX_RANK];
+    const int count = tz_make_filters(call->scratch, call, scalings, filters), rank = x->rank;
     if (!count) {
         memcpy(y->data, x->data, tz_bytes(y));
         return;
@@ -235,18 +222,18 @@ void tz_resample_filtered(const tz_call *call, const tz_scaling *scalings) {
         memcpy(dims, x->dims, sizeof dims);
         const double *from = planes + plane * x_plane;
         double *to = buffers;
-        for (const filter *f = filters; f < filters + count; f++, from = to) {
+        for (const tz_filter *f = filters; f < filters + count; f++, from = to) {
             to = buffers + (f - filters) % 2 * room;
             const int64_t outer = tz_dims_product(dims, lead, f->axis);
             const int64_t width = tz_dims_product(dims, f->axis + 1, rank);
             for (int64_t o = 0; o < outer; o++) {
                 if (width == 1)
-                    filter_line(f, outside, from + o * f->map.from, to + o * f->map.to);
+                    filter_line(f, outside, from + o * f->from, to + o * f->to);
                 else
-                    filter_rows(f, outside, width, from + o * f->map.from * width,
-                                to + o * f->map.to * width);
+                    filter_rows(f, outside, width, from + o * f->from * width,
+                                to + o * f->to * width);
             }
-            dims[f->axis] = f->map.to;
+            dims[f->axis] = f->to;
         }
         if (tz_is_integer(y->dtype))
             for (int64_t i = 0; i < y_plane; i++) to[i] = fit_integer(y->dtype, to[i]);

@@ -102,7 +102,7 @@ static tazza_status resize_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);
 }
 
-static tazza_status resize_reference(const tz_call *call) {
+static void find_scalings(const tz_call *call, tz_scaling *scalings) {
     const tz_data *x = call->in[X], *roi = call->in[ROI], *scales = call->in[SCALES];
     const tz_axes axes = tz_axes_of_attr(call->node, "axes", x->rank);
     const bool has_scales = scales && scales->count;
@@ -112,7 +112,6 @@ static tazza_status resize_reference(const tz_call *call) {
         to[i] = tz_get_i64(call->in[SIZES], i);
     }
 
-    tz_scaling scalings[TZ_MAX_RANK];
     for (int i = 0; i < x->rank; i++) scalings[i] = (tz_scaling){1, 0, 1};
     for (int i = 0; i < axes.count; i++) {
         tz_scaling *s = &scalings[axes.at[i]];
@@ -126,6 +125,23 @@ static tazza_status resize_reference(const tz_call *call) {
         s->roi_begin = tz_get_f64(roi, i);
         s->roi_end = tz_get_f64(roi, axes.count + i);
     }
+}
+
+const int64_t *tz_nearest_sources(tz_arena *arena, const tz_call *call, int axis) {
+    tz_scaling scalings[TZ_MAX_RANK];
+    find_scalings(call, scalings);
+    return tz_nearest_offsets(arena, call, scalings, axis, 1);
+}
+
+int tz_resize_filters(tz_arena *arena, const tz_call *call, tz_filter *filters) {
+    tz_scaling scalings[TZ_MAX_RANK];
+    find_scalings(call, scalings);
+    return tz_make_filters(arena, call, scalings, filters);
+}
+
+static tazza_status resize_reference(const tz_call *call) {
+    tz_scaling scalings[TZ_MAX_RANK];
+    find_scalings(call, scalings);
     if (tz_attr_is(call->node, "mode", "nearest"))
         tz_resample_nearest(call, scalings);
     else

@@ -238,6 +238,16 @@ static void run_directions(const tz_call *call, tz_cell cell, const tz_recurrent
     }
 }
 
+tazza_status tz_check_sequence_lengths(const tz_call *call, int64_t steps) {
+    const tz_data *lengths = call->in[IN_LENGTHS];
+    for (int64_t b = 0; lengths && b < lengths->count; b++)
+        if (tz_get_i64(lengths, b) < 0 || tz_get_i64(lengths, b) > steps)
+            return tz_call_fail(call, TAZZA_BAD_DATA,
+                                "sequence_lens holds %lld, expected 0 to %lld",
+                                (long long)tz_get_i64(lengths, b), (long long)steps);
+    return TAZZA_OK;
+}
+
 tazza_status tz_recurrent_run(const tz_call *call, tz_cell cell,
                               const tz_recurrent_weights *weights) {
     const tz_data *x = call->in[IN_X], *lengths = call->in[IN_LENGTHS], *y = call->out[0];
@@ -257,11 +267,7 @@ tazza_status tz_recurrent_run(const tz_call *call, tz_cell cell,
         .previous = TZ_NEW(call->scratch, double, x->dims[!batch_first] * n),
         .gates = TZ_NEW(call->scratch, double, cells[cell].gates *n),
     };
-    for (int64_t b = 0; q.lengths && b < q.batch; b++)
-        if (q.lengths[b] < 0 || q.lengths[b] > q.steps)
-            return tz_call_fail(call, TAZZA_BAD_DATA,
-                                "sequence_lens holds %lld, expected 0 to %lld",
-                                (long long)q.lengths[b], (long long)q.steps);
+    TZ_TRY(tz_check_sequence_lengths(call, q.steps));
     q.hidden = load_state(call, &q, n, IN_HIDDEN);
     q.cell = load_state(call, &q, n, IN_CELL);
     run_directions(call, cell, weights, &q);

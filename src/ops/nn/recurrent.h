@@ -23,6 +23,7 @@ tazza_status tz_recurrent_infer(tz_infer *cx, tz_cell cell, const tz_fact *input
                                 const tz_fact *recurrence_weights);
 tazza_status tz_recurrent_run(const tz_call *call, tz_cell cell,
                               const tz_recurrent_weights *weights);
+tazza_status tz_check_sequence_lengths(const tz_call *call, int64_t steps);
 tz_dim tz_recurrent_multiply_adds(tz_arena *arena, const tz_node *node);
 
 #endif

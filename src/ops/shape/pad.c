@@ -1,4 +1,6 @@
 /* Pad and CenterCropPad. */
+#include "ops/shape/pad.h"
+
 #include "ops/shape/common.h"
 
 enum { DATA, PADS, VALUE, AXES };
@@ -132,6 +134,18 @@ static tazza_status pad_infer(tz_infer *cx) {
         dims[axis] = tz_dim_add(cx->arena, dims[axis], tz_dim_add(cx->arena, begin, end));
     }
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);
+}
+
+const int64_t *tz_pad_sources(tz_arena *arena, const tz_call *call, int axis) {
+    const tz_axes axes = tz_axes_of_input(call->in[AXES], call->in[DATA]->rank);
+    const int64_t length = call->out[0]->dims[axis];
+    int64_t begin = 0, *sources = TZ_NEW(arena, int64_t, length);
+    for (int i = 0; i < axes.count; i++)
+        if (axes.at[i] == axis) begin = tz_get_i64(call->in[PADS], i);
+    const padded_axis along = padded(call->in[DATA]->dims[axis], begin, length);
+    const pad_mode mode = along.kept ? mode_of(call->node) : CONSTANT;
+    for (int64_t i = 0; i < length; i++) sources[i] = source_of(along, mode, i);
+    return sources;
 }
 
 static tazza_status pad_reference(const tz_call *call) {
