@@ -1,4 +1,5 @@
 /* One run: checking the caller's inputs, and delivering the outputs. */
+#include "api/defaults.h"
 #include "api/device.h"
 #include "api/state.h"
 #include "api/value.h"
@@ -196,7 +197,7 @@ static tazza_status perform_and_report(void *argument) {
 }
 
 static tazza_status run_graph(tz_run_request q) {
-    const tazza_session *session = q.session;
+    const tazza_session *session = tz_session_for(q.session, q.inputs, q.input_count);
     if (TZ_WITH(format_caffe2) && session->variants)
         TZ_TRY(tz_variant_for(q.session, q.inputs, q.input_count, &session, q.err));
     run r = {{reserve},     session,        q.inputs,

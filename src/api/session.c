@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "api/backends.h"
+#include "api/defaults.h"
 #include "api/intermediates.h"
 #include "api/model.h"
 #include "api/options.h"
@@ -50,6 +51,7 @@ static tazza_status create(void *argument) {
     session->outputs = tz_ports_describe(&session->arena, graph, true);
     TZ_TRY(tz_blame(c->err, tz_session_compile(session, graph, c->err), "%s", c->model->label));
     const tz_template *origin = c->model->document.origin;
+    if (TZ_WITH(format_onnx) && !origin) TZ_TRY(tz_freeze_defaults(session, graph, c->err));
     if (TZ_WITH(format_caffe2) && origin) tz_variants_open(session, origin, options->extra_outputs);
     tz_arena_release(scratch);
     return tz_state_create(session, options->share_state, c->err);
@@ -98,12 +100,14 @@ const tazza_port *tazza_session_output(const tazza_session *session, size_t inde
 
 const char *tazza_session_placement(const tazza_session *session, size_t index, size_t *steps) {
     if (index >= (size_t)session->backends.count) return NULL;
-    if (steps) *steps = tz_program_steps(session->program, session->backends.items[index]);
+    if (steps)
+        *steps = tz_program_steps(tz_session_for(session, NULL, 0)->program,
+                                  session->backends.items[index]);
     return session->backends.items[index]->name;
 }
 
 const tazza_placement *tazza_session_node(const tazza_session *session, size_t index) {
-    const tz_placements *placements = session->backends.placements;
+    const tz_placements *placements = tz_session_for(session, NULL, 0)->backends.placements;
     return index < placements->list.count ? &placements->list.items[index] : NULL;
 }
 

@@ -21,16 +21,21 @@ static void let_go(void *argument) {
     tz_release(&allocator, storage, sizeof *storage);
 }
 
-static tz_storage **make_holder(tz_arena *arena) {
+static void let_go_as_maker(void *argument) {
+    if (*(tz_storage **)argument) (*(tz_storage **)argument)->maker = NULL;
+    let_go(argument);
+}
+
+static tz_storage **make_holder(tz_arena *arena, void (*cleanup)(void *)) {
     tz_storage **holder = TZ_NEW(arena, tz_storage *, 1);
-    tz_arena_defer(arena, let_go, holder);
+    tz_arena_defer(arena, cleanup, holder);
     return holder;
 }
 
 static tz_storage *create_empty(tz_arena *arena) {
-    tz_storage **holder = make_holder(arena);
+    tz_storage **holder = make_holder(arena, let_go_as_maker);
     *holder = tz_allocate(&arena->allocator, sizeof **holder);
-    **holder = (tz_storage){.holders = 1, .allocator = arena->allocator};
+    **holder = (tz_storage){.holders = 1, .allocator = arena->allocator, .maker = arena};
     return *holder;
 }
 
@@ -42,8 +47,14 @@ tz_storage *tz_storage_create(tz_arena *arena, size_t size) {
 }
 
 void tz_storage_hold(tz_arena *arena, tz_storage *storage) {
-    *make_holder(arena) = storage;
+    *make_holder(arena, let_go) = storage;
     atomic_fetch_add(&storage->holders, 1);
+}
+
+void tz_storage_discard(const tz_arena *maker, tz_storage *storage) {
+    if (storage->mapped || storage->maker != maker || storage->holders != 1) return;
+    tz_release(&storage->allocator, storage->data, storage->size);
+    storage->data = NULL;
 }
 
 static void close_descriptor(void *descriptor) {

@@ -9,7 +9,9 @@
 typedef struct tz_storage {
     void *data;
     size_t size;
-    bool mapped; /* read-only, and only as lasting as the file's contents */
+    bool mapped;
+    _Atomic(const tz_arena *) maker;
+        /* until that lets go of it */ /* read-only, and only as lasting as the file's contents */
     atomic_size_t holders;
     tazza_allocator allocator;
 } tz_storage;
@@ -21,5 +23,8 @@ void tz_storage_hold(tz_arena *arena, tz_storage *storage);
 tazza_status tz_storage_open(tz_arena *arena, const char *path, tz_storage **out, tazza_error *err);
 /* Drops the pages of a mapped range from memory; they are read again if needed. */
 void tz_storage_evict(const tz_storage *storage, const void *data, size_t size);
+
+/* Frees the bytes early, if only `maker` holds them. The caller knows that nothing reads them. */
+void tz_storage_discard(const tz_arena *maker, tz_storage *storage);
 
 #endif

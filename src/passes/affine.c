@@ -132,6 +132,7 @@ static const tz_data *scale_weights(tz_arena *arena, const layer *l, const doubl
             scale_run((float *)scaled->data + at,
                       (const char *)w->data + at * (int64_t)sizeof(float), inner, (float)own[c]);
     }
+    tz_storage_evict(w->storage, w->data, tz_bytes(w));
     return scaled;
 }
 

@@ -11,6 +11,7 @@ typedef struct compiler {
     const tz_host *host;
     tz_table kept; /* so that subgraphs share their constants with the graph around them */
     tz_table uploaded;
+    tz_table readers;  /* of each storage, that have not packed their part of it */
     tz_queues *queues; /* which hold the weights on devices */
     tazza_error *err;
 } compiler;
@@ -77,6 +78,34 @@ static void keep_constants(compiler *c, tz_graph *graph, const tz_job *jobs) {
     }
 }
 
+static int64_t *readers_of(compiler *c, const tz_value *value) {
+    const uintptr_t key = value && value->constant ? (uintptr_t)value->constant->storage : 0;
+    int64_t *count = key ? tz_table_get(&c->readers, &key, sizeof key) : NULL;
+    if (key && !count)
+        tz_table_put(&c->readers, &key, sizeof key, count = TZ_NEW(c->scratch, int64_t, 1));
+    return count;
+}
+
+static void count_readers(compiler *c, const tz_graph *graph) {
+    int64_t *count = NULL;
+    for (size_t i = 0; i < graph->outputs.count; i++)
+        if ((count = readers_of(c, graph->outputs.items[i].value))) ++*count;
+    for (size_t n = 0; n < graph->nodes.count; n++) {
+        const tz_node *node = graph->nodes.items[n];
+        for (int i = 0; i < node->input_count; i++)
+            if ((count = readers_of(c, node->inputs[i]))) ++*count;
+        for (int g = 0; tz_node_subgraph(node, g); g++) count_readers(c, tz_node_subgraph(node, g));
+    }
+}
+
+/* So that no weight is held twice: a file's pages go, and so does a copy that a pass made. */
+static void forget_packed(compiler *c, const tz_value *value) {
+    const tz_data *data = value->constant;
+    int64_t *count = readers_of(c, value);
+    tz_storage_evict(data->storage, data->data, tz_bytes(data));
+    if (count && !--*count) tz_storage_discard(c->scratch, data->storage);
+}
+
 static tazza_status upload(compiler *c, const tz_device *device, const tz_data *data,
                            const tz_data **out) {
     const uintptr_t key[] = {(uintptr_t)data, (uintptr_t)device};
@@ -130,9 +159,7 @@ static tazza_status prepare_job(compiler *c, const tz_node *source, const tz_nod
             node->inputs[i]->fact =
                 tz_fact_clone(c->arena, tz_fact_broaden(c->scratch, input->fact));
         job->types_unchecked |= input->fact->kind != TZ_FACT_TENSOR || !input->fact->dtype;
-        if (tz_mask_has(job->workload.packed_inputs, i))
-            tz_storage_evict(input->constant->storage, input->constant->data,
-                             tz_bytes(input->constant));
+        if (tz_mask_has(job->workload.packed_inputs, i)) forget_packed(c, input);
     }
     for (size_t i = 0; node->op->flags & TZ_OP_DYNAMIC && i < node->attrs.count; i++) {
         const tz_attr *attr = &node->attrs.items[i];
@@ -172,7 +199,10 @@ static tazza_status compile(compiler *c, const tz_graph *source, tz_graph *graph
 
 tazza_status tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
                                const tz_host *host, const tz_program **out, tazza_error *err) {
-    compiler c = {arena, scratch, host, {.arena = scratch}, {.arena = scratch}, .err = err};
+    compiler c = {
+        arena,     scratch, host, {.arena = scratch}, {.arena = scratch}, {.arena = scratch},
+        .err = err};
+    count_readers(&c, graph);
     TZ_TRY(compile(&c, graph, tz_graph_clone(arena, graph), out));
     return c.queues ? tz_queues_finish(c.queues, err) : TAZZA_OK;
 }

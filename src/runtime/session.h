@@ -23,6 +23,7 @@ struct tazza_session {
     tz_assumptions assumptions;
     const tazza_port *inputs, *outputs;
     tz_observers observers;
+    const tazza_session *frozen;  /* see api/defaults.h; or NULL */
     struct tz_variants *variants; /* see api/variants.h; or NULL */
     struct tz_state *state;       /* of its variables; NULL if it has none */
     _Atomic(tz_context *) *idle;  /* taken and returned without a lock, which a fork could strand */

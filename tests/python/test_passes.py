@@ -135,3 +135,12 @@ def test_a_computed_size_of_zero_copies_an_axis(port, target, shapes):
     for shape in shapes:
         feeds = {"x": floats(*shape)}
         check_every_way(model, feeds, run_ort(model, feeds))
+
+
+def test_defaults_that_are_not_overridden_are_folded():
+    model = parse(
+        "g (float[1,2,4,4] x, float[2] k) => (y) { y = BatchNormalization(x, k, k, k, v) }",
+        k=floats(2),
+        v=np.ones(2, np.float32),
+    )
+    assert tazza_session(model).placement().get("ref", 0) == 0
