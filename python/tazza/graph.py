@@ -18,7 +18,7 @@ import numpy as np
 from . import _core
 from .abstract import Dim, Shape, _dims, _dtype_name, _wrap
 from .errors import InvalidArgument, InvalidType
-from .session import _encode_name, _encode_path, _read_model, _text
+from .session import _encode_name, _encode_path, _read_model, _set_weights, _text
 
 __all__ = ["Edge", "Graph", "Node"]
 
@@ -198,12 +198,15 @@ class Graph:
         return graph
 
     @classmethod
-    def load(cls, path_or_bytes: Any, *, signature: str | None = None) -> Graph:
+    def load(
+        cls, path_or_bytes: Any, *, weights: Any = None, signature: str | None = None
+    ) -> Graph:
         """The graph of a model of any format, in the operators of `tazza ops`.
 
         The keywords are those of `InferenceSession`.
         """
         settings: _core.Settings = {"signature": _text("signature", signature)}
+        _set_weights(settings, weights)
         return cls._of(_core.graph_create(_read_model(path_or_bytes, settings)))
 
     def clone(self) -> Graph:

@@ -107,6 +107,15 @@ def _read_model(source: object, settings: _core.Settings) -> _core.Model:
     raise InvalidType(f"found {type(source)}; expected a model's path or bytes{hint}")
 
 
+def _set_weights(settings: _core.Settings, weights: object) -> None:
+    if isinstance(weights, (bytes, bytearray, memoryview)):
+        settings["weights_bytes"] = bytes(weights)
+    elif isinstance(weights, (str, os.PathLike)):
+        settings["weights"] = _encode_path(weights)
+    elif weights is not None:
+        raise InvalidType(f"weights: found {type(weights)}; expected a path or bytes")
+
+
 def _count(name: str, value: Any) -> int:
     if not hasattr(value, "__index__"):
         raise InvalidType(f"{name}: found {value!r}; expected an integer")
@@ -201,12 +210,7 @@ class InferenceSession(_core.Session, Observable):
         # ONNX Runtime's own SessionOptions, which are accepted too, have no private attributes.
         if folder := weights_folder or getattr(options, "_entries", {}).get(_WEIGHTS_FOLDER_ENTRY):
             settings["weights_folder"] = _encode_path(folder)
-        if isinstance(weights, (bytes, bytearray, memoryview)):
-            settings["weights_bytes"] = bytes(weights)
-        elif isinstance(weights, (str, os.PathLike)):
-            settings["weights"] = _encode_path(weights)
-        elif weights is not None:
-            raise InvalidType(f"weights: found {type(weights)}; expected a path or bytes")
+        _set_weights(settings, weights)
         sizes = getattr(options, "_dimensions", {})
 
         def describe(port: _core._Port) -> NodeArg:
