@@ -28,6 +28,7 @@ struct tz_scheduler {
     size_t taken, readied, active, lingering;
     tazza_event *run;
     tazza_error *failure;
+    int failed_position;
 };
 
 /* ---- Order ---- */
@@ -103,6 +104,7 @@ static void end_task(task *t, tazza_status status, const tazza_error *err) {
     tz_enter(&s->monitor);
     if (status && !s->failure->status) {
         tz_pass_error(s->failure, err);
+        s->failed_position = t->op->info.position;
         tz_event_interrupt(s->run);
     }
     for (size_t i = 0; i < t->followers.count; i++)
@@ -187,6 +189,7 @@ tazza_status tz_scheduler_run(tz_scheduler *s, tazza_event *run, tazza_error *er
     tz_parallel(s->workers, tz_pool_size(s->workers), serve, s);
     for (task *t = s->all; t < s->all + s->count; t++)
         if (t->phase == WAITING) tz_operator_skip(t->op, err);
+    if (err->status) s->all->op->workspace->failed_position = s->failed_position;
     return err->status;
 }
 

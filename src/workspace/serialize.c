@@ -69,17 +69,12 @@ static void put_tensor(tz_encoder *e, const tz_data *t, const char *name, int64_
     tz_put_end(e, segment);
 }
 
-static void put_double(tz_encoder *e, int field, double value) {
-    tz_put_varint(e, (uint64_t)field << 3 | TZ_WIRE_FIXED64);
-    tz_text_add_bytes(&e->bytes, &value, sizeof value);
-}
-
 static void put_int8(tz_encoder *e, const tazza_blob *blob, const char *name) {
     const tz_data *t = &blob->tensor;
     for (int axis = 0; axis < t->rank; axis++) tz_put_int(e, QTENSOR_DIMS, t->dims[axis]);
     tz_put_int(e, QTENSOR_PRECISION, 8);
-    put_double(e, QTENSOR_SCALE, blob->int8.scale);
-    put_double(e, QTENSOR_BIAS, blob->int8.zero_point);
+    tz_put_double(e, QTENSOR_SCALE, blob->int8.scale);
+    tz_put_double(e, QTENSOR_BIAS, blob->int8.zero_point);
     tz_put_int(e, QTENSOR_SIGNED, false);
     put_integers(e, QTENSOR_DATA, t, 0, t->count);
     tz_put_text(e, QTENSOR_NAME, name);

@@ -3,6 +3,8 @@
 #include <stdalign.h>
 #include <string.h>
 
+#include "formats/caffe2/text.h"
+
 /* ---- Lifetime ---- */
 
 tazza_status tz_workspace_create(tz_engine *engine, tazza_workspace *parent, tazza_workspace **out,
@@ -155,12 +157,18 @@ size_t tazza_workspace_blobs(tazza_workspace *workspace, bool with_ancestors, ta
 tazza_status tz_read_net_def(tz_arena *arena, tazza_string bytes, tz_c2_net **out,
                              tazza_error *err) {
     *out = TZ_NEW(arena, tz_c2_net, 1);
-    return tz_blame(err, tz_c2_decode_net(arena, bytes, *out, err), "not a NetDef");
+    tazza_status status = tz_c2_to_binary(arena, bytes, &bytes, err);
+    if (!status) status = tz_c2_decode_net(arena, bytes, *out, err);
+    return tz_blame(err, status, "not a NetDef");
 }
 
 tazza_status tz_read_op_def(tz_arena *arena, tazza_string bytes, tz_c2_op **out, tazza_error *err) {
     *out = TZ_NEW(arena, tz_c2_op, 1);
-    return tz_blame(err, tz_c2_decode_op(arena, bytes, *out, err), "not an OperatorDef");
+    /* Binary first: it is the usual form, and can start like text if its input is "input:0". */
+    if (!tz_c2_decode_op(arena, bytes, *out, err) && *(*out)->type) return TAZZA_OK;
+    tazza_status status = tz_c2_op_to_binary(arena, bytes, &bytes, err);
+    if (!status) status = tz_c2_decode_op(arena, bytes, *out, err);
+    return tz_blame(err, status, "not an OperatorDef");
 }
 
 typedef struct order {

@@ -9,6 +9,9 @@ bool tz_c2_is_text(tazza_string file);
 /* The binary form of a NetDef in either form: `file` itself if it is that already. */
 tazza_status tz_c2_to_binary(tz_arena *arena, tazza_string file, tazza_string *out,
                              tazza_error *err);
+/* The same for an OperatorDef. */
+tazza_status tz_c2_op_to_binary(tz_arena *arena, tazza_string file, tazza_string *out,
+                                tazza_error *err);
 tazza_status tz_c2_to_text(tz_arena *arena, tazza_string binary, tazza_string *out,
                            tazza_error *err);
 

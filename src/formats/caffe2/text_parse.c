@@ -70,12 +70,13 @@ static const tz_c2_field *find_field(const tz_c2_field *message, const char *nam
     return message->name ? message : NULL;
 }
 
-bool tz_c2_is_text(tazza_string file) {
+static bool starts_as(const tz_c2_field *message, tazza_string file) {
     parser p = parser_of(file);
     word first = take_word(&p);
-    return find_field(tz_c2_net_fields, first.text) &&
-           (take(&p, ':') || take(&p, '{') || take(&p, '<'));
+    return find_field(message, first.text) && (take(&p, ':') || take(&p, '{') || take(&p, '<'));
 }
+
+bool tz_c2_is_text(tazza_string file) { return starts_as(tz_c2_net_fields, file); }
 
 /* ---- Values ---- */
 
@@ -201,15 +202,25 @@ static tazza_status put_fields(parser *p, const tz_c2_field *message, char closi
     return TAZZA_OK;
 }
 
-tazza_status tz_c2_to_binary(tz_arena *arena, tazza_string file, tazza_string *out,
-                             tazza_error *err) {
+static tazza_status to_binary(tz_arena *arena, const tz_c2_field *message, tazza_string file,
+                              tazza_string *out, tazza_error *err) {
     *out = file;
-    if (!tz_c2_is_text(file)) return TAZZA_OK;
+    if (!starts_as(message, file)) return TAZZA_OK;
     parser p = parser_of(file);
     p.out.bytes.arena = p.string.arena = arena;
     p.plain = tz_plain_locale(arena);
     p.err = err;
-    TZ_TRY(put_fields(&p, tz_c2_net_fields, 0, 0));
+    TZ_TRY(put_fields(&p, message, 0, 0));
     *out = (tazza_string){p.out.bytes.size ? p.out.bytes.data : "", p.out.bytes.size};
     return TAZZA_OK;
+}
+
+tazza_status tz_c2_to_binary(tz_arena *arena, tazza_string file, tazza_string *out,
+                             tazza_error *err) {
+    return to_binary(arena, tz_c2_net_fields, file, out, err);
+}
+
+tazza_status tz_c2_op_to_binary(tz_arena *arena, tazza_string file, tazza_string *out,
+                                tazza_error *err) {
+    return to_binary(arena, find_field(tz_c2_net_fields, "op")->message, file, out, err);
 }
