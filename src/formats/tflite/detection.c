@@ -144,7 +144,8 @@ static void give(tz_builder *b, tz_tfl_node *n, const detector *d, const kept *k
 
 /* Once, on each anchor's best score. Codes keep their order, so few are made real. */
 static void detect_fast(tz_builder *b, tz_tfl_node *n, const detector *d) {
-    tz_value *best = APPLY(b, "ReduceMax keepdims=0", d->scores.value, TZ_INTS(b, 1));
+    tz_value *best = APPLY(b, "ReduceMax keepdims=0", tz_emit_as(b, d->scores.value, TAZZA_FLOAT32),
+                           TZ_INTS(b, 1));
     const kept k = suppress_boxes(b, d, unsqueeze(b, real_scores(b, d, best), 0), d->most, d->most);
     tz_value *rows = real_scores(b, d, APPLY(b, "Gather", d->scores.value, k.boxes));
     tz_value **top =

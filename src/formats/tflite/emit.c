@@ -175,25 +175,25 @@ tz_value *tz_tfl_encode(tz_builder *b, tz_value *x, const tz_tfl_tensor *t, tz_t
     return tz_emit_as(b, tz_tfl_clip(b, x, codes.low, codes.high), t->dtype);
 }
 
+/* The standard spelling, which lets a product keep its weights in 8 bits. */
+static tz_value *dequantize_linear(tz_builder *b, const tz_tfl_tensor *t) {
+    const int64_t count = t->scales.count;
+    tz_data *scales = tz_tensor_create(b->arena, TAZZA_FLOAT32, count > 1, &count);
+    tz_data *zeros = tz_tensor_create(b->arena, t->dtype, count > 1, &count);
+    for (int64_t i = 0; i < count; i++) {
+        tz_set_f64(scales, i, tz_get_f64(&t->scales, i));
+        tz_set_i64(zeros, i, t->zeros.count > 1 ? tz_get_i64(&t->zeros, i) : t->zero);
+    }
+    return tz_emit(b, TZ_IN(t->value, tz_emit_constant(b, scales), tz_emit_constant(b, zeros)),
+                   "DequantizeLinear axis=%d", t->axis);
+}
+
 tz_value *tz_tfl_real(tz_builder *b, const tz_tfl_tensor *t) {
     if (!t) return NULL;
+    if (t->scale && (t->scales.count > 1 || t->value->constant)) return dequantize_linear(b, t);
     tz_value *x = tz_emit_as(b, t->value, TAZZA_FLOAT32);
     if (!t->scale) return x;
-    if (t->scales.count == 1)
-        return tz_tfl_with(b, "Mul", t->zero ? tz_tfl_with(b, "Sub", x, t->zero) : x, t->scale);
-    int64_t dims[TZ_MAX_RANK] = {t->scales.count};
-    const int rank = t->declared->rank - t->axis;
-    for (int axis = 1; axis < rank; axis++) dims[axis] = 1;
-    tz_data *scales = tz_tensor_create(b->arena, TAZZA_FLOAT32, rank, dims);
-    tz_data *zeros = tz_tensor_create(b->arena, TAZZA_FLOAT32, rank, dims);
-    bool shifted = false;
-    for (int64_t i = 0; i < scales->count; i++) {
-        tz_set_f64(scales, i, tz_get_f64(&t->scales, i));
-        tz_set_f64(zeros, i, t->zeros.count > 1 ? tz_get_f64(&t->zeros, i) : t->zero);
-        shifted |= tz_get_f64(zeros, i) != 0;
-    }
-    if (shifted) x = APPLY(b, "Sub", x, tz_emit_constant(b, zeros));
-    return APPLY(b, "Mul", x, tz_emit_constant(b, scales));
+    return tz_tfl_with(b, "Mul", t->zero ? tz_tfl_with(b, "Sub", x, t->zero) : x, t->scale);
 }
 
 tz_value *tz_tfl_quantize(tz_builder *b, tz_value *x, const tz_tfl_tensor *t) {

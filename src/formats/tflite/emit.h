@@ -98,6 +98,8 @@ tz_value *tz_tfl_encode(tz_builder *b, tz_value *x, const tz_tfl_tensor *t, tz_t
 tz_value *tz_tfl_real(tz_builder *b, const tz_tfl_tensor *t);
 /* The way back. */
 tz_value *tz_tfl_quantize(tz_builder *b, tz_value *x, const tz_tfl_tensor *t);
+/* An input in the codes of the first output, converted in float32 if their scales differ. */
+tz_value *tz_tfl_recoded(tz_builder *b, const tz_tfl_node *n, int input);
 tz_data *tz_tfl_new_table(const tz_tfl_node *n, tazza_dtype dtype, int64_t count);
 /* The entry of a table at the unsigned value of each 8-bit or 16-bit element of `x`. */
 tz_value *tz_tfl_look_up(tz_builder *b, tz_value *x, const tz_data *table);

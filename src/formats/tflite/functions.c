@@ -24,6 +24,22 @@ static tz_value *tabulate(tz_builder *b, const tz_tfl_node *n, code_rule *rule, 
 
 static int64_t whole(float x) { return (int64_t)fminf(fmaxf(x, -0x1p30F), 0x1p30F); }
 
+static int64_t recode(const tz_tfl_node *n, int32_t centred, void *context) {
+    (void)context;
+    const tz_tfl_tensor *x = n->in[0];
+    const float ratio = x->scale * (1 / n->out[0]->scale);
+    return whole(roundf((float)(centred + x->zero) * ratio + (float)-x->zero * ratio));
+}
+
+tz_value *tz_tfl_recoded(tz_builder *b, const tz_tfl_node *n, int input) {
+    const tz_tfl_tensor *x = n->in[input], *y = n->out[0];
+    if (!tz_tfl_is_coded(x) || !tz_tfl_is_coded(y) || (x->scale == y->scale && x->zero == y->zero))
+        return x->value;
+    tz_tfl_node alone = *n;
+    alone.in += input;
+    return tabulate(b, &alone, recode, NULL);
+}
+
 /* ---- Sampled functions ---- */
 
 typedef double real_function(double x, const void *node);

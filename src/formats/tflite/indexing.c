@@ -112,28 +112,19 @@ tz_value *tz_tfl_reverse_sequence(tz_builder *b, tz_tfl_node *n) {
 
 /* ---- Gathering ---- */
 
-/* Quantised rows become floats where the result is declared so; only those that are picked. */
-static tz_value *gather_rows(tz_builder *b, const tz_tfl_tensor *from, tz_value *indices,
-                             const tz_tfl_tensor *to) {
-    tz_tfl_tensor picked = *from;
-    if (to->dtype == from->dtype || from->scales.count < 2 || from->axis ||
-        indices->fact->rank != 1) {
-        if (to->dtype != from->dtype && from->scales.count > 1)
-            return APPLY(b, "Gather", tz_tfl_real(b, from), indices);
-        picked.value = APPLY(b, "Gather", from->value, indices);
-        return to->dtype == from->dtype ? picked.value : tz_tfl_real(b, &picked);
-    }
-    int64_t dims[TZ_MAX_RANK] = {from->scales.count};
-    for (int axis = 1; axis < tz_tfl_rank(from); axis++) dims[axis] = 1;
-    tz_data *scales = tz_tensor_create(b->arena, TAZZA_FLOAT32, tz_tfl_rank(from), dims);
-    for (int64_t i = 0; i < scales->count; i++) tz_set_f64(scales, i, tz_get_f64(&from->scales, i));
-    tz_value *rows = tz_emit_as(b, APPLY(b, "Gather", from->value, indices), TAZZA_FLOAT32);
-    return APPLY(b, "Mul", rows, APPLY(b, "Gather", tz_emit_constant(b, scales), indices));
-}
-
+/* Quantised rows become floats where the result is declared so; if possible, only those picked. */
 tz_value *tz_tfl_embedding_lookup(tz_builder *b, tz_tfl_node *n) {
     if (!tz_tfl_has_rank(b, n, 0, 1, 1) || !tz_tfl_has_rank(b, n, 1, 1, TZ_MAX_RANK)) return NULL;
-    return gather_rows(b, n->in[1], n->in[0]->value, n->out[0]);
+    tz_value *indices = n->in[0]->value;
+    tz_tfl_tensor rows = *n->in[1];
+    rows.value = APPLY(b, "Gather", rows.value, indices);
+    if (rows.dtype == n->out[0]->dtype) return rows.value;
+    if (rows.scales.count < 2 || rows.axis) return tz_tfl_real(b, &rows);
+    tz_data *scales = tz_tfl_new_table(n, TAZZA_FLOAT32, rows.scales.count);
+    for (int64_t i = 0; i < scales->count; i++) tz_set_f64(scales, i, tz_get_f64(&rows.scales, i));
+    while (scales->rank < tz_tfl_rank(n->in[1])) scales->dims[scales->rank++] = 1;
+    return APPLY(b, "Mul", tz_emit_as(b, rows.value, TAZZA_FLOAT32),
+                 APPLY(b, "Gather", tz_emit_constant(b, scales), indices));
 }
 
 static tz_value *as_index(tz_builder *b, tz_value *x) {

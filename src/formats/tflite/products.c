@@ -144,12 +144,34 @@ static bool has_ranks(tz_builder *b, const tz_tfl_node *n, int data, int rank) {
     return tz_tfl_has_rank(b, n, data, rank, rank) && tz_tfl_has_rank(b, n, 1, rank, rank);
 }
 
+/* A 1x1 convolution of a few pixels spends its time reading weights. As a product, it can read
+ * quantised ones as they are. */
+static bool is_thin_product(const product *p, const tz_tfl_window *window) {
+    enum { FEW = 4 };
+    const int64_t height = tz_tfl_size(p->x->value, 1), width = tz_tfl_size(p->x->value, 2);
+    return !is_integer(p) && p->w->scale && p->w->value->constant && !p->w->axis && height > 0 &&
+           width > 0 && height * width <= FEW &&
+           tz_tfl_size(p->x->value, 3) == tz_tfl_size(p->w->value, 3) &&
+           window->kernel[0] * window->kernel[1] == 1 && window->stride[0] * window->stride[1] == 1;
+}
+
+static tz_value *multiply_pixels(tz_builder *b, product p) {
+    tz_data *matrix = tz_arena_copy(b->arena, p.w->value->constant, 1, sizeof *matrix);
+    matrix->rank = 2, matrix->dims[1] = matrix->dims[3];
+    tz_tfl_tensor w = *p.w;
+    w.value = tz_emit_constant(b, matrix);
+    p.is_conv = false;
+    return finish(b, &p,
+                  sum(b, &p, p.x->value, TRANSPOSE(b, tz_tfl_real(b, &w), 1, 0), bias_of(b, &p)));
+}
+
 tz_value *tz_tfl_conv(tz_builder *b, tz_tfl_node *n) {
     enum { ACTIVATION = 3, DILATIONS, BIAS_TYPE = 6 };
     tz_tfl_window window = {.rank = 2};
     if (!has_ranks(b, n, 0, 4) || !read_window(b, n, 1, DILATIONS, &window)) return NULL;
     product p = convolution_of(n, ACTIVATION);
     p.narrow_sums = tz_tfl_byte(n, BIAS_TYPE) == TYPE_INT32;
+    if (is_thin_product(&p, &window)) return multiply_pixels(b, p);
     const int64_t groups = tz_tfl_size(p.x->value, 3) / tz_max(tz_tfl_size(p.w->value, 3), 1);
     return convolve(b, &p, &window, TRANSPOSE(b, weights_of(b, &p), 0, 3, 1, 2), groups);
 }

@@ -1,6 +1,4 @@
 /* Operators that make tensors, or that reshape, join, split and pad them. */
-#include <math.h>
-
 #include "formats/tflite/translations.h"
 
 /* The node's spelling on its data and a list of integers. */
@@ -74,21 +72,11 @@ tz_value *tz_tfl_permute(tz_builder *b, tz_tfl_node *n) {
 
 /* ---- Joining and splitting ---- */
 
-/* Codes of another scale are converted in float32. */
-static tz_value *recoded(tz_builder *b, const tz_tfl_tensor *x, const tz_tfl_tensor *y) {
-    if (!tz_tfl_is_coded(x) || !tz_tfl_is_coded(y) || (x->scale == y->scale && x->zero == y->zero))
-        return x->value;
-    const float ratio = x->scale * (1 / y->scale);
-    tz_value *real = tz_tfl_with(b, "Mul", tz_emit_as(b, x->value, TAZZA_FLOAT32), ratio);
-    real = tz_tfl_round(b, tz_tfl_with(b, "Add", real, (float)-x->zero * ratio));
-    return tz_tfl_encode(b, real, y, (tz_tfl_bounds){-INFINITY, INFINITY});
-}
-
 static tz_value *join(tz_builder *b, const tz_tfl_node *n, int axis, bool along_new_axis) {
     tz_value **parts = TZ_NEW(b->arena, tz_value *, n->in_count);
     for (int i = 0; i < n->in_count; i++) {
         if (!n->in[i]) return REFUSE(b, TAZZA_BAD_MODEL, "input %d is missing", i);
-        parts[i] = recoded(b, n->in[i], n->out[0]);
+        parts[i] = tz_tfl_recoded(b, n, i);
         if (along_new_axis) parts[i] = APPLY(b, "Unsqueeze", parts[i], TZ_INTS(b, axis));
     }
     return tz_emit(b, (tz_inputs){parts, n->in_count}, "Concat axis=%d", axis);
