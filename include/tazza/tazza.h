@@ -271,7 +271,9 @@ TAZZA_API tazza_status tazza_session_find_output(const tazza_session *session, c
  *   - a tensor from tazza_tensor_wrap: it is filled, and must have the result's type and shape.
  * In the last two ways, a run on shapes that were seen before allocates nothing. An output can be
  * the next run's input as it is; swap two values to carry state with no copy. An output may also
- * share memory with an input of the same run, at the cost of one copy.
+ * share memory with an input of the same run, at the cost of one copy. There is none where it is
+ * that input with more concatenated, as a key-value cache is: wrap the start of one buffer for
+ * both, at the same strides, and only the new part is written.
  *
  * After a failure, outputs that were NULL are NULL, and the others have unspecified contents. */
 TAZZA_API tazza_status tazza_session_run(const tazza_session *session, tazza_value *const *inputs,

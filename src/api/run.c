@@ -1,4 +1,5 @@
 /* One run: checking the caller's inputs, and delivering the outputs. */
+#include "api/append.h"
 #include "api/defaults.h"
 #include "api/device.h"
 #include "api/state.h"
@@ -18,8 +19,9 @@ typedef struct run {
     const tazza_event *stop;
     const tz_observers *observers; /* of the session that the caller holds */
     tz_context *context;
-    bool *created; /* for each output: the run made the value */
-    bool *shared;  /* for each output: its memory may be an input's */
+    bool *created;  /* for each output: the run made the value */
+    bool *shared;   /* for each output: its memory may be an input's */
+    bool *extended; /* for each input: an output grows it in place */
 } run;
 
 /* ---- Inputs ---- */
@@ -81,6 +83,12 @@ static tazza_status refuse_missing(const run *r, size_t first) {
                   : TAZZA_BAD_ARGUMENT;
 }
 
+static int64_t extended_by(const run *r, size_t output) {
+    if (!TZ_WITH(concat)) return -1;
+    return tz_extended_input(r->session->program, output, r->outputs[output], r->inputs,
+                             r->input_count);
+}
+
 static tazza_status take_input(const run *r, size_t index) {
     const tz_port *port = &r->session->program->graph->inputs.items[index];
     tz_frame *frame = r->context->frame;
@@ -96,7 +104,8 @@ static tazza_status take_input(const run *r, size_t index) {
     if (status) return refuse_input(port, r->inputs[index], status, r->context);
     if (r->inputs[index]->device)
         TZ_TRY(tz_check_device_input(r->session, index, r->inputs[index], &r->context->err));
-    *input = tz_value_dense(tz_frame_memory(frame), r->inputs[index]);
+    *input = r->extended[index] ? tz_value_in_place(r->inputs[index])
+                                : tz_value_dense(tz_frame_memory(frame), r->inputs[index]);
     if (input->kind == TAZZA_LIST && !input->count) input->dtype = r->session->inputs[index].dtype;
     return TAZZA_OK;
 }
@@ -139,8 +148,12 @@ static tazza_status open_output(const run *r, size_t index) {
         return tz_check_device_output(r->session, index, value, r->inputs, r->input_count,
                                       &r->context->err);
     }
+    const int64_t start = extended_by(r, index);
     for (size_t i = 0; i < r->input_count; i++)
-        r->shared[index] |= r->inputs[i] && tz_values_overlap(value, r->inputs[i]);
+        r->shared[index] |=
+            (int64_t)i != start && r->inputs[i] && tz_values_overlap(value, r->inputs[i]);
+    if (start >= 0 && !r->shared[index])
+        *tz_frame_target(r->context->frame, index) = tz_value_in_place(value);
     return TAZZA_OK;
 }
 
@@ -175,8 +188,13 @@ static tazza_status perform(void *argument) {
     const tazza_session *session = r->session;
     tz_context_borrow(session, &r->context);
     tz_frame *frame = r->context->frame;
-    r->created = TZ_NEW(tz_frame_memory(frame), bool, 2 * r->output_count);
+    r->created = TZ_NEW(tz_frame_memory(frame), bool, 2 * r->output_count + r->input_count);
     r->shared = r->created + r->output_count;
+    r->extended = r->shared + r->output_count;
+    for (size_t i = 0; i < r->output_count; i++) {
+        const int64_t input = extended_by(r, i);
+        if (input >= 0) r->extended[input] = true;
+    }
     for (size_t i = 0; i < session->program->graph->inputs.count; i++) TZ_TRY(take_input(r, i));
     for (size_t i = 0; i < r->output_count; i++) TZ_TRY(open_output(r, i));
     if (!tz_assumptions_hold(&session->assumptions, frame) &&

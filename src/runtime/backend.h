@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "base/pool.h"
 #include "graph/builder.h"
+#include "tensor/strides.h"
 
 /* What a session offers its back ends. */
 typedef struct tz_host {
@@ -34,6 +35,12 @@ typedef struct tz_step {
     const tz_fact *const *facts; /* of the inputs, while `plan` runs */
     tazza_status refusal;        /* from a `plan` that fails, with the reason in call.err */
 } tz_step;
+
+/* Whether a copy has nothing to do, as when the caller's buffer holds the start of a Concat. */
+static inline bool tz_is_in_place(const tz_step *step) {
+    return step->call.in[0]->data == step->call.out[0]->data &&
+           tz_same_strides(step->call.in[0], step->call.out[0]);
+}
 
 typedef struct tz_kernel {
     const char *name;

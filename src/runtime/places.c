@@ -203,8 +203,8 @@ static bool may_stay_on_device(const tz_planner_state *p, const tz_export *expor
     return export->output < 0 && !p->request->program->host_only[export->value->id];
 }
 
-/* The caller's buffer on a device, which is checked here since no one else knows the shape. */
-static tazza_status wish_device_target(const tz_planner_state *p, int output, tz_slot *slot) {
+/* The caller's buffer is checked here, since no one else knows the shape. */
+static tazza_status check_target(const tz_planner_state *p, int output, const tz_slot *slot) {
     const tz_data *target = &p->request->targets[output], *result = slot->data;
     const char *name = p->request->program->graph->outputs.items[output].name;
     if (result->kind != TAZZA_TENSOR || result->dtype != target->dtype ||
@@ -212,8 +212,7 @@ static tazza_status wish_device_target(const tz_planner_state *p, int output, tz
         return tz_fail(p->err, result->dtype == target->dtype ? TAZZA_BAD_SHAPE : TAZZA_BAD_TYPE,
                        "output \"%s\" is %s, but the buffer given for it is %s", name,
                        tz_show_data(result).text, tz_show_data(target).text);
-    if (!slot->device_wish.block || !slot->device_wish.block->device)
-        slot->device_wish = device_target(p, output);
+
     return TAZZA_OK;
 }
 
@@ -225,8 +224,10 @@ static tazza_status wish_exports(const tz_planner_state *p) {
         tz_slot *slot = tz_slot_of(p, export->value);
         /* An import that Identity passes on may still have to be fetched. */
         if (slot->data->device) slot->maker = &p->request->program->jobs[segment->begin];
+        if (target && (target->device || slot->fact)) TZ_TRY(check_target(p, export->output, slot));
         if (target && target->device) {
-            TZ_TRY(wish_device_target(p, export->output, slot));
+            if (!slot->device_wish.block || !slot->device_wish.block->device)
+                slot->device_wish = device_target(p, export->output);
             continue;
         }
         if (!slot->maker || !slot->fact || slot->wish.block) continue;

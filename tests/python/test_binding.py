@@ -173,3 +173,32 @@ def test_a_capsule_is_used_once():
     assert_close(tazza.OrtValue.from_dlpack(capsule).numpy(), X)
     with pytest.raises(tazza.Error, match="unused DLPack capsule"):
         tazza.OrtValue.from_dlpack(capsule)
+
+
+@pytest.mark.parametrize("backends", [["cpu"], ["ref"]])
+def test_a_cache_grows_in_the_callers_buffer(backends):
+    nodes = [
+        helper.make_node("Concat", ["past", "new"], ["present"], axis=1),
+        helper.make_node("ReduceSum", ["present"], ["total"], keepdims=0),
+    ]
+    inputs = {"past": ("float32", [2, "t", 3]), "new": ("float32", [2, 1, 3])}
+    model = source_of(make_model(nodes, inputs, ["present", "total"]))
+    session = tazza.InferenceSession(model, backends=backends)
+    cache, steps = np.full((2, 5, 3), -1, np.float32), []
+
+    def step(length, room):
+        binding = session.io_binding()
+        binding.bind_cpu_input("past", cache[:, :length])
+        binding.bind_cpu_input("new", X[:, None] + length)
+        binding.bind_ortvalue_output("present", tazza.OrtValue.from_dlpack(cache[:, :room]))
+        binding.bind_output("total")
+        session.run_with_iobinding(binding)
+        return binding.copy_outputs_to_cpu()[1]
+
+    for length in range(4):
+        steps.append(X + length)
+        assert step(length, length + 1) == np.sum(steps)
+        assert_close(cache[:, : length + 1], np.stack(steps, axis=1))
+        assert (cache[:, length + 1 :] == -1).all()
+    with pytest.raises(tazza.Error, match=r"\[2,5,3\], but the buffer given for it is .*\[2,4,3\]"):
+        step(4, 4)

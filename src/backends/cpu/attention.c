@@ -62,18 +62,21 @@ static void plan(tz_step *step, tz_arena *arena) {
 typedef struct factor {
     tz_matrix matrix;
     const float *packed;
+    bool by_dots;
 } factor;
 
 static factor make_factor(const tz_kernels *kernels, tz_matrix m, int64_t queries, float *room) {
+    if (queries <= TZ_TILE_ROWS / 2 && m.row_step == 1 && m.rows >= kernels->lanes)
+        return (factor){m, NULL, .by_dots = true};
     if (queries <= TZ_TILE_ROWS && m.column_step == 1 && m.columns % kernels->lanes == 0)
-        return (factor){m, NULL};
+        return (factor){.matrix = m};
     for (int64_t column = 0; column < m.columns; column += kernels->panel) {
         const tz_matrix panel = {m.data + column * m.column_step, m.rows,
                                  tz_min(kernels->panel, m.columns - column), m.row_step,
                                  m.column_step};
         tz_pack_panel(kernels, &panel, room + column * m.rows);
     }
-    return (factor){m, room};
+    return (factor){m, .packed = room};
 }
 
 static void multiply(const tz_kernels *kernels, int64_t rows, const float *a, int64_t a_step,
@@ -87,13 +90,15 @@ static void multiply(const tz_kernels *kernels, int64_t rows, const float *a, in
                     .ahead = (const char *)a};
     for (int64_t column = 0; column < m->columns; column += kernels->panel) {
         tile.columns = (int)tz_min(kernels->panel, m->columns - column);
-        tile.b = b->packed ? b->packed + column * m->rows : m->data + column;
-        tile.b_step = b->packed ? tz_packed_width(kernels, tile.columns) : m->row_step;
+        tile.b = b->packed ? b->packed + column * m->rows : m->data + column * m->column_step;
+        tile.b_step = b->packed    ? tz_packed_width(kernels, tile.columns)
+                      : b->by_dots ? m->column_step
+                                   : m->row_step;
         for (int64_t row = 0; row < rows; row += TZ_TILE_ROWS) {
             tile.rows = (int)tz_min(TZ_TILE_ROWS, rows - row);
             for (int i = 0; i < tile.rows; i++) tile.a[i] = a + (row + i) * a_step;
             tile.c = c + row * c_step + column;
-            kernels->tile(&tile);
+            (b->by_dots ? kernels->dots : kernels->tile)(&tile);
         }
     }
 }

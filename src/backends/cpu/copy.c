@@ -108,6 +108,7 @@ static void copy_strips(const void *argument, int64_t begin, int64_t end, int th
 }
 
 static tazza_status run(const tz_step *step) {
+    if (tz_is_in_place(step)) return TAZZA_OK;
     const copy_plan *c = step->sizes;
     const int64_t items = tz_dims_product(c->counts, 0, c->rank);
     tz_split(step->host, items, step->call.in[0]->count / items / 2 + 20, copy_strips, step);

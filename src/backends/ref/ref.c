@@ -16,7 +16,7 @@ static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *
 }
 
 static tazza_status run_copy(const tz_step *step) {
-    tz_copy_tensor(step->call.out[0], step->call.in[0]);
+    if (!tz_is_in_place(step)) tz_copy_tensor(step->call.out[0], step->call.in[0]);
     return TAZZA_OK;
 }
 
