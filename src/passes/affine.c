@@ -28,12 +28,13 @@ static bool is_finite(const affine *a) {
     return true;
 }
 
+static bool is_affine(const tz_node *norm) {
+    return !tz_attr_int(norm, "training_mode") && !tz_uses_later_outputs(norm) &&
+           tz_rank_of(norm->inputs[0]) >= 2 && norm->inputs[0]->fact->dtype == TAZZA_FLOAT32;
+}
+
 static bool match_batch_norm(const tz_pass *pass, const tz_node *node, affine *a) {
     const tz_data *p[4]; /* scale, shift, mean, variance */
-    const tz_fact *x = node->inputs[0]->fact;
-    if (tz_attr_int(node, "training_mode") || tz_uses_later_outputs(node) ||
-        tz_rank_of(node->inputs[0]) < 2 || x->dtype != TAZZA_FLOAT32)
-        return false;
     for (int i = 0; i < 4; i++) {
         p[i] = tz_constant_of(node->inputs[1 + i]);
         if (!p[i] || p[i]->rank != 1 || p[i]->count != p[0]->count) return false;
@@ -167,6 +168,30 @@ static tz_value *emit_channels(tz_builder *b, const affine *a, const double *val
     return tz_emit_constant(b, data);
 }
 
+/* Parameters that only a run knows cannot be folded, but the arithmetic can still be fused. */
+static bool spell_out_batch_norm(tz_builder *b, tz_node *node) {
+    tz_value *x = node->inputs[0], *p[4]; /* scale, shift, mean, variance */
+    const tz_dim channels = x->fact->dims[1];
+    bool varies = false;
+    for (int i = 0; i < 4; i++) {
+        p[i] = node->inputs[1 + i];
+        varies |= !tz_constant_of(p[i]);
+        if (p[i]->fact->dtype != TAZZA_FLOAT32 || tz_rank_of(p[i]) != 1 ||
+            !tz_dim_is_const(channels) || !tz_dim_is(p[i]->fact->dims[0], channels.value))
+            return false;
+    }
+    if (!varies) return false;
+    tz_value *epsilon = tz_emit_scalar(b, TAZZA_FLOAT32, tz_attr_float(node, "epsilon"));
+    tz_value *deviation = tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(p[3], epsilon), "Add")), "Sqrt");
+    tz_value *factor = tz_emit(b, TZ_IN(p[0], deviation), "Div");
+    int64_t dims[TZ_MAX_RANK] = {channels.value};
+    for (int axis = 1; axis < tz_rank_of(x) - 1; axis++) dims[axis] = 1;
+    tz_value *shape = tz_emit_ints(b, dims, tz_rank_of(x) - 1);
+    x = tz_emit(b, TZ_IN(x, tz_emit(b, TZ_IN(p[2], shape), "Reshape")), "Sub");
+    x = tz_emit(b, TZ_IN(x, tz_emit(b, TZ_IN(factor, shape), "Reshape")), "Mul");
+    return tz_become(node, tz_emit(b, TZ_IN(x, tz_emit(b, TZ_IN(p[1], shape), "Reshape")), "Add"));
+}
+
 bool tz_fold_affine(tz_builder *b, tz_node *node, void *argument) {
     const tz_pass *pass = argument;
     layer l;
@@ -174,7 +199,8 @@ bool tz_fold_affine(tz_builder *b, tz_node *node, void *argument) {
     if (node->op != &tz_op_batch_normalization)
         return match_arithmetic(pass, node, &l, &a) && fold_into(b, pass, &l, &a) &&
                tz_absorb(l.node, node);
-    if (!match_batch_norm(pass, node, &a)) return false;
+    if (!is_affine(node)) return false;
+    if (!match_batch_norm(pass, node, &a)) return spell_out_batch_norm(b, node);
     if (match_layer(a.x, &l) && l.channels == a.channels && fold_into(b, pass, &l, &a))
         return tz_absorb(l.node, node);
     /* Broadcasting would accept a single channel, which the normalisation refuses. */

@@ -14,6 +14,14 @@ static bool is_idle_cast(const tz_node *node) {
     return dtype && dtype == node->outputs[0]->fact->dtype && !may_saturate;
 }
 
+/* Inference takes sizes that only a run knows to be valid, so the run must still check them. */
+static bool are_sizes_known(const tz_fact *shape) {
+    const int64_t count = tz_fact_count(shape);
+    for (int64_t i = 0; i < count; i++)
+        if (tz_dim_depends_on_data(tz_fact_element(shape, i))) return false;
+    return count != TZ_UNKNOWN;
+}
+
 /* Whether the first output is certainly the first input. */
 static bool is_idle(const tz_node *node) {
     const tz_op *op = node->op;
@@ -21,6 +29,7 @@ static bool is_idle(const tz_node *node) {
     if (op == &tz_op_concat) return node->input_count == 1;
     if (op == &tz_op_cast) return is_idle_cast(node);
     if (op == &tz_op_pad) return all_elements(node->inputs[1], 0, 0);
+    if (op == &tz_op_expand && !are_sizes_known(node->inputs[1]->fact)) return false;
     bool forwards =
         op == &tz_op_slice && (!tz_input(node, 4) || all_elements(node->inputs[4], 1, INT64_MAX));
     if (!forwards && !(op->flags & TZ_OP_VIEW) && op != &tz_op_expand && op != &tz_op_tile)
