@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,19 +17,24 @@ from . import caffe2_pb2
 class _Plan:
     def __init__(self, proto: caffe2_pb2.PlanDef) -> None:
         self.definitions = {net.name: net for net in proto.network}
-        self.nets: list[Any] = []
+        self.nets: weakref.WeakSet[Any] = weakref.WeakSet()
+        self.lock = threading.Lock()
         self.errors: list[BaseException] = []
 
     def fail(self, error: BaseException) -> None:
         """The first error is the plan's, and stops all its threads."""
         self.errors.append(error)
-        for net in self.nets:
+        with self.lock:
+            nets = list(self.nets)
+        for net in nets:
             net.cancel()
 
     def create_net(self, workspace: Any, name: str) -> Any:
         if name not in self.definitions:
             raise InvalidArgument(f'a step runs the net "{name}", which its plan does not have')
-        self.nets.append(net := workspace.create_net(self.definitions[name], overwrite=True))
+        net = workspace.create_net(self.definitions[name], overwrite=True)
+        with self.lock:
+            self.nets.add(net)
         return net
 
     def start(self, work: Callable[[], object]) -> threading.Thread:

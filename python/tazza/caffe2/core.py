@@ -58,6 +58,7 @@ __all__ = [
 ]
 
 _init_args: list[str] = []
+_REGISTERED_OPERATORS = set(workspace.RegisteredOperators())
 
 
 class GradientSlice(NamedTuple):
@@ -82,7 +83,8 @@ def IsOperatorWithEngine(op_type: str, engine: str) -> bool:
 
 
 def RefreshRegisteredOperators(trigger_lazy: bool = True) -> None:
-    """Has no effect: a Net sees an operator as soon as it is registered."""
+    """A Net needs no such call to see a new operator."""
+    _REGISTERED_OPERATORS.update(workspace.RegisteredOperators())
 
 
 def get_net_name(netlike: object) -> str:

@@ -53,7 +53,7 @@ def NameScope(prefix: str, reset: bool = False) -> Iterator[None]:
 def DeviceScope(scope: caffe2_pb2.DeviceOption, node_name: str | None = None) -> Iterator[None]:
     """Gives operators a DeviceOption, which inherits the outer node name and extra_info."""
     expect(
-        isinstance(scope, caffe2_pb2.DeviceOption) or (scope is None and node_name),
+        isinstance(scope, caffe2_pb2.DeviceOption) or (not scope and node_name),
         f"found {scope!r}; expected a DeviceOption, or None and a node name",
     )
     option = caffe2_pb2.DeviceOption()
@@ -61,7 +61,7 @@ def DeviceScope(scope: caffe2_pb2.DeviceOption, node_name: str | None = None) ->
         option.extra_info.extend(outer.extra_info)
         if outer.HasField("node_name"):
             option.node_name = outer.node_name
-    if scope is not None:
+    if scope:
         option.MergeFrom(scope)
     if node_name:
         option.node_name = node_name
