@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "ops/ops.h"
+
 /* ---- Compiling ---- */
 
 typedef struct compilation {
@@ -39,6 +41,10 @@ static tazza_status translate(tz_arena *arena, const compilation *c, tz_graph **
     return TAZZA_OK;
 }
 
+static bool takes_weights(const tz_op *op) {
+    return op->multiply_adds || op == &tz_op_batch_normalization;
+}
+
 static tazza_status compile(void *argument) {
     compilation *c = argument;
     const tz_recipe *recipe = c->recipe;
@@ -57,7 +63,7 @@ static tazza_status compile(void *argument) {
     tz_graph *graph = NULL;
     TZ_TRY(translate(scratch, c, &graph));
     for (size_t n = 0; n < graph->nodes.count; n++)
-        compiled->has_products |= graph->nodes.items[n]->op->multiply_adds != NULL;
+        compiled->has_weights |= takes_weights(graph->nodes.items[n]->op);
     if (recipe->describe) recipe->describe(&compiled->session, graph);
     TZ_TRY(tz_session_compile(&compiled->session, graph, c->err));
     tz_arena_release(scratch);

@@ -34,8 +34,8 @@ typedef struct tz_compiled {
     uint64_t hash;
     tazza_string key;
     bool any_size;
-    bool has_products; /* which gain much from constant weights */
-    tz_c2_int8 *int8;  /* of each output */
+    bool has_weights; /* with which it would be much faster if they were constant */
+    tz_c2_int8 *int8; /* of each output */
     tazza_session session;
 } tz_compiled;
 

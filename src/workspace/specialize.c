@@ -1,6 +1,6 @@
 /* Operators that differ only in names share a compiled form. It is made for exact sizes, and for
- * any size once several have been seen. A product whose weights stay as they are gets a form of its
- * own, in which they are packed once. */
+ * any size once several have been seen. One whose weights stay as they are gets a form of its own,
+ * in which they are packed or folded once. */
 #include "workspace/specialize.h"
 
 #include <string.h>
@@ -224,7 +224,7 @@ tazza_status tz_specialize(tz_specializer *s, bool exactly, tazza_error *err) {
                         (s->frozen && !constants_hold(s))))
         tz_specializer_forget(s);
     if (!s->compiled) TZ_TRY(find_shared(s, exactly, err));
-    if (s->frozen || !s->compiled->has_products || op->info.input_count < 2 ||
+    if (s->frozen || !s->compiled->has_weights || op->info.input_count < 2 ||
         op->usage == TZ_USED_ONCE || exactly)
         return TAZZA_OK;
     if (!is_unchanged(s, 1))
