@@ -39,6 +39,11 @@ static void combine_complex(reduction how, const tz_data *y, int64_t to, const t
     tz_store_f64(part, y->data, 2 * to + 1, how == ADD ? b + d : a * d + b * c);
 }
 
+static void add_floats(float *y, const float *updates, const tz_places *places) {
+    for (int64_t i = 0; i < places->count; i++)
+        for (int64_t k = 0; k < places->width; k++) y[places->at[i] + k] += *updates++;
+}
+
 static void reduce_into(const tz_data *y, const tz_data *updates, const tz_places *places,
                         reduction how) {
     const tz_dtype_class class_ = tz_dtype(y->dtype)->class_;
@@ -107,6 +112,8 @@ static void scatter(const tz_call *call, const tz_places *places) {
     memcpy(y->data, call->in[DATA]->data, tz_bytes(y));
     if (how == MEAN) {
         average_into(call->scratch, y, updates, places);
+    } else if (how == ADD && y->dtype == TAZZA_FLOAT32) {
+        add_floats(y->data, updates->data, places);
     } else if (how != NONE) {
         reduce_into(y, updates, places, how);
     } else {

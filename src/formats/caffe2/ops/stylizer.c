@@ -37,8 +37,10 @@ static void preprocess(tz_c2_context *c) {
     if (!tz_c2_expect(c, size > 0 && size <= MAX_NOISE, "noise_size is %lld; expected 1 to %d",
                       size, MAX_NOISE))
         return;
+    /* The fourth channel is dropped late, since whole pixels are quicker to convert. */
+    tz_value *means = tz_c2_binary(c, "Pad", mean(c), TZ_INTS(c->b, 0, 1));
+    x = tz_c2_binary(c, "Sub", tz_c2_cast(c, x, TAZZA_FLOAT32), means);
     x = tz_c2_slice(c, x, 3, 0, COLOURS);
-    x = tz_c2_binary(c, "Sub", tz_c2_cast(c, x, TAZZA_FLOAT32), mean(c));
     if (deviation != 0) x = tz_c2_binary(c, "Add", x, noise(c, x, size, deviation));
     c->out[0] = tz_c2_from_nhwc(c, x, true);
 }
