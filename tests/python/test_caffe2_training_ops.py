@@ -119,7 +119,7 @@ def test_sigmoid_cross_entropy_of_large_logits(form):
 def test_accuracy_among_ties(k):
     x, labels = np.round(noise(50, 5)), np.int32(RNG.integers(5, size=50))
     best = np.argsort(-x, kind="stable")[:, :k]
-    assert run("Accuracy", [x, labels], top_k=k) == pytest.approx((best.T == labels).sum() / 50)
+    assert run("Accuracy", [x, labels], top_k=k) == pytest.approx((labels == best.T).sum() / 50)
 
 
 def test_adam():

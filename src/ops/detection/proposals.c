@@ -106,7 +106,7 @@ static tazza_status propose_reference(const tz_call *call) {
     const int64_t dims[] = {(int64_t)p.scores.count, size + 1};
     float *roi = tz_call_output(call, 0, TAZZA_FLOAT32, 2, dims)->data;
     float *score = tz_call_output(call, 1, TAZZA_FLOAT32, 1, dims)->data;
-    for (int64_t i = 0; i < dims[0]; i++, roi += size + 1) {
+    for (size_t i = 0; i < p.scores.count; i++, roi += size + 1) {
         score[i] = p.scores.items[i];
         roi[0] = p.images.items[i];
         memcpy(roi + 1, p.boxes.items + i * size, (size_t)size * sizeof *roi);

@@ -141,7 +141,7 @@ static void write_detections(const suppressor *s, int64_t images) {
     float *counts = tz_call_output(call, NEW_COUNTS, TAZZA_FLOAT32, 1, grid)->data;
     int32_t *rows = tz_call_output(call, ROWS, TAZZA_INT32, 1, dims)->data;
     int32_t *class_counts = tz_call_output(call, CLASS_COUNTS, TAZZA_INT32, 2, grid)->data;
-    for (int64_t i = 0; i < dims[0]; i++) {
+    for (size_t i = 0; i < s->found.count; i++) {
         const detection *d = &s->found.items[i];
         scores[i] = d->score;
         memcpy(boxes + i * dims[1], d->box, (size_t)dims[1] * sizeof *boxes);

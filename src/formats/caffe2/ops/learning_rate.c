@@ -185,11 +185,12 @@ static tz_value *composite(policy p, tz_value *t) {
     tz_c2_expect(p.c, count > 0, "argument \"sub_policy_num_iters\" is missing");
     tz_value *result = t;
     double start = 1;
-    for (int64_t i = 0; i < count; start += (double)lengths[i++]) {
+    for (int64_t i = 0; i < count; i++) {
         if (!tz_c2_expect(p.c, lengths[i] > 0, "sub_policy_num_iters must be positive")) break;
         const policy part = within(p, tz_format(p.c->b->arena, "sub_policy_%lld_", (long long)i));
         tz_value *factor = line(p, factor_of(part, t), real(part, "lr_scale", 1), 0);
         result = i ? until(p, t, start, result, factor) : factor;
+        start += (double)lengths[i];
     }
     return result;
 }

@@ -17,7 +17,8 @@ static tz_value *weighted(tz_c2_context *c, int input, tz_value *shape) {
     tz_value *x = tz_c2_input_as(c, input, shape);
     tz_c2_expect(c, tz_c2_type(c->in[input + 1]) == TAZZA_FLOAT32,
                  "input %d, a weight, must be float32", input + 1);
-    return tz_c2_binary(c, "Mul", x, tz_c2_cast(c, tz_c2_only_element(c, input + 1), tz_c2_type(x)));
+    return tz_c2_binary(c, "Mul", x,
+                        tz_c2_cast(c, tz_c2_only_element(c, input + 1), tz_c2_type(x)));
 }
 
 static bool expect_pairs(tz_c2_context *c, int first) {
@@ -81,7 +82,8 @@ static void adam(tz_c2_context *c) {
     tz_value *m = tz_c2_blend(c, tz_c2_input_as(c, MEANS, shape), beta1, g, 1 - beta1);
     tz_value *v = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape), beta2,
                               tz_c2_binary(c, "Mul", g, g), 1 - beta2);
-    tz_value *t = tz_c2_with(c, "Add", tz_c2_cast(c, tz_c2_only_element(c, ITERATION), TAZZA_FLOAT64), 1);
+    tz_value *t =
+        tz_c2_with(c, "Add", tz_c2_cast(c, tz_c2_only_element(c, ITERATION), TAZZA_FLOAT64), 1);
     tz_value *correction =
         tz_c2_binary(c, "Div", tz_c2_unary(c, "Sqrt", warmth(c, beta2, t)), warmth(c, beta1, t));
     tz_value *direction = tz_c2_binary(c, "Mul", m, tz_c2_cast(c, correction, TAZZA_FLOAT32));
@@ -100,7 +102,8 @@ static void adagrad(tz_c2_context *c) {
     if (weight_decay != 0) g = tz_c2_blend(c, g, 1, c->in[PARAMETER], weight_decay);
     tz_value *squares = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape),
                                     tz_c2_float(c, "decay", 1), tz_c2_binary(c, "Mul", g, g), 1);
-    tz_value *rates = tz_c2_binary(c, "Div", tz_c2_only_element(c, RATE), root_plus_epsilon(c, squares));
+    tz_value *rates =
+        tz_c2_binary(c, "Div", tz_c2_only_element(c, RATE), root_plus_epsilon(c, squares));
     tz_value *step = tz_c2_binary(c, "Mul", rates, g);
     c->out[0] = tz_c2_binary(c, "Add", c->in[PARAMETER], step);
     c->out[1] = like(c, squares, SQUARES);

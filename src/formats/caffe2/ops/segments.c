@@ -77,10 +77,8 @@ static void sorted_segment_sum(tz_c2_context *c) {
     tz_builder *b = c->b;
     tz_value *ids = tz_c2_cast(c, c->in[1], TAZZA_INT64), *zero = TZ_INTS(b, 0),
              *one = TZ_INTS(b, 1);
-    tz_value *before =
-        tz_c2_slice(c, tz_c2_join(c, TZ_IN(zero, ids)), 0, 0, -1);
-    tz_value *first =
-        tz_emit_checked(b, tz_c2_slice(c, ids, 0, 0, 1), zero, zero, "the first id");
+    tz_value *before = tz_c2_slice(c, tz_c2_join(c, TZ_IN(zero, ids)), 0, 0, -1);
+    tz_value *first = tz_emit_checked(b, tz_c2_slice(c, ids, 0, 0, 1), zero, zero, "the first id");
     tz_value *steps =
         tz_emit_checked(b, tz_c2_binary(c, "Sub", ids, before), zero, one,
                         "the ids must be sorted and have no gaps, but a step between them");

@@ -49,8 +49,14 @@ static void preprocess(tz_c2_context *c) {
 static void deprocess(tz_c2_context *c) {
     tz_builder *b = c->b;
     tz_value *x = tz_c2_binary(c, "Add", image(c, 1, COLOURS), tz_c2_pad_rank(c, mean(c), 3));
-    x = tz_emit(b, TZ_IN(x, tz_emit_scalar(b, TAZZA_FLOAT32, 0), tz_emit_scalar(b, TAZZA_FLOAT32, UINT8_MAX)), "Clip");
-    x = tz_emit(b, TZ_IN(tz_c2_cast(c, x, TAZZA_UINT8), TZ_INTS(b, 0, 0, 0, 0, 0, 1, 0, 0), tz_emit_scalar(b, TAZZA_UINT8, UINT8_MAX)), "Pad");
+    x = tz_emit(
+        b,
+        TZ_IN(x, tz_emit_scalar(b, TAZZA_FLOAT32, 0), tz_emit_scalar(b, TAZZA_FLOAT32, UINT8_MAX)),
+        "Clip");
+    x = tz_emit(b,
+                TZ_IN(tz_c2_cast(c, x, TAZZA_UINT8), TZ_INTS(b, 0, 0, 0, 0, 0, 1, 0, 0),
+                      tz_emit_scalar(b, TAZZA_UINT8, UINT8_MAX)),
+                "Pad");
     c->out[0] = tz_c2_to_nhwc(c, x, true);
 }
 
