@@ -215,7 +215,12 @@ ROWS, ONE = noise(3, 2), np.float32([1])
 @pytest.mark.parametrize(
     ("name", "inputs", "outputs", "message"),
     [
-        ("AffineChannel", [ROWS, ONE, ONE], "y", r'"x1"\) is float32\[1\]; expected 2 elements'),
+        (
+            "AffineChannel",
+            [ROWS, ONE, ONE],
+            "y",
+            r"input 1 .* is float32\[1\]; expected 2 elements",
+        ),
         ("LengthsToRanges", [np.int32([1, -1])], "y", "a length is -1"),
         ("SortedSegmentSum", [ROWS, np.int32([1, 1, 2])], "y", "the first id is 1"),
         ("SortedSegmentSum", [ROWS, np.int32([0, 2, 2])], "y", "have no gaps"),
