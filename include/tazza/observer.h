@@ -10,7 +10,7 @@ extern "C" {
 
 typedef enum tazza_span_kind {
     TAZZA_SPAN_RUN = 0,  /* of a whole session or net */
-    TAZZA_SPAN_STEP = 1, /* a kernel of a session's main graph, or an operator of a workspace */
+    TAZZA_SPAN_STEP = 1, /* a kernel of a session, in a loop too, or an operator of a workspace */
 } tazza_span_kind;
 
 /* Something that takes time. It and all that it points to last for one call to an observer. Later

@@ -135,7 +135,8 @@ static tazza_status run_subgraph(const tz_call *call, const tz_graph *graph,
     for (size_t i = 0; i < own; i++) frame->inputs[i] = arguments[i];
     for (size_t i = 0; i < captures; i++)
         frame->inputs[own + i] = *call->in[(size_t)call->in_count - captures + i];
-    const tz_run_options options = {.stop = call->frame->options.stop};
+    const tz_run_options options = {.stop = call->frame->options.stop,
+                                    .observers = call->frame->options.observers};
     TZ_TRY(tz_frame_run(frame, NULL, &options));
     for (size_t i = 0; i < graph->outputs.count; i++) results[i] = *tz_frame_output(frame, i);
     return TAZZA_OK;
@@ -254,8 +255,9 @@ static tazza_status run_step(tz_frame *frame, tz_plan_step *planned) {
     if (job->run_count && planned->kernel == job->workload.kernel)
         call->run_count = options->run_count ? *options->run_count : (*job->run_count)++;
     if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
-    TZ_TRY(options->observers ? run_observed(planned, options->observers)
-                              : planned->kernel->run(&planned->step));
+    /* Control flow is seen as the steps of its bodies. */
+    TZ_TRY(options->observers && !job->subprograms.count ? run_observed(planned, options->observers)
+                                                         : planned->kernel->run(&planned->step));
     tz_arena_reset(call->scratch);
     return tz_is_cancelled(options->stop) ? tz_fail_cancelled(call->err) : TAZZA_OK;
 }

@@ -349,6 +349,23 @@ static const char *stft_case(dice *d) {
                 PICK(d, "v", TEXT("_,#%d", length)), roll(d, 0, 1));
 }
 
+static const char *bilinear_case(dice *d) {
+    return TEXT("x = uint8[%d,%d,%d,%d]; y = tazza.Bilinear(x,{%d,%d}) %s; > y", roll(d, 1, 2),
+                roll(d, 1, 9), roll(d, 1, 9), positive_up_to(d, 40), roll(d, 1, 60), roll(d, 1, 40),
+                PICK(d, "", "align_corners=1", "half_pixel=1"));
+}
+
+/* Rounding makes ties and both zeros, and the logarithm NaN and infinities. */
+static const char *extremes_case(dice *d) {
+    const char *type = PICK(d, "float32", "float32", "int8", "uint8");
+    return TEXT("x = %s[%d,%d]; %s y = %s(h) axis=%s; > y", type, positive_up_to(d, 90),
+                positive_up_to(d, 700),
+                type[0] == 'f' ? PICK(d, "h = Neg(x);", "r = Round(x); h = Min(r,0);",
+                                      "r = Round(x); h = Log(r);")
+                               : "h = Identity(x);",
+                PICK(d, "ArgMax", "ArgMin"), PICK(d, "1", "-1"));
+}
+
 static const char *pool_case(dice *d) {
     window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
@@ -673,6 +690,8 @@ int main(void) {
         FAMILY(resize, 40),
         FAMILY(gather, 30),
         FAMILY(stft, 40),
+        FAMILY(bilinear, 30),
+        FAMILY(extremes, 80),
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

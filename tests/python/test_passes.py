@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from graph_text import check_every_way, floats, parse
-from support import run_ort, run_tazza, tazza_session
+from support import assert_close, run_ort, run_tazza, tazza_session
 
 import tazza
 
@@ -144,3 +144,16 @@ def test_defaults_that_are_not_overridden_are_folded():
         v=np.ones(2, np.float32),
     )
     assert tazza_session(model).placement().get("ref", 0) == 0
+
+
+@pytest.mark.parametrize(("kernel", "shape"), [((3, 3), "H,W"), ((5,), "W")])
+def test_one_session_convolves_tiny_and_large_images(kernel, shape):
+    pads = [1] * 2 * len(kernel)
+    model = parse(
+        f"g (float[1,32,{shape}] x) => (y) {{ y = Conv<pads = {pads}>(x, w) }}",
+        w=floats(48, 32, *kernel),
+    )
+    session = tazza_session(model)
+    for size in (3, 70, 4):
+        feeds = {"x": floats(1, 32, *[size] * len(kernel))}
+        assert_close(session.run(None, feeds)[0], run_ort(model, feeds)[0])

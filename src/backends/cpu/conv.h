@@ -9,6 +9,10 @@ typedef struct tz_conv {
     int64_t groups;
     bool by_dots, in_pairs, is_column;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
+    /* For an algorithm that is quicker only on large images: whether it is on this result, whose
+     * open sizes it takes to be large. */
+    bool (*pays)(const struct tz_conv *conv, const tz_node *anchor, const tz_fact *result,
+                 const tz_data *filters);
     /* Those that a chain can run have these. Lines are those of all images in turn, and `run_lines`
      * stays on one thread. */
     const tz_epilogue_plan *(*epilogue_of)(const tz_step *step);
@@ -28,5 +32,6 @@ bool tz_is_whole(const tz_data *filters);
 typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,
                                     tz_conv *conv);
 tz_chooser tz_choose_depthwise, tz_choose_winograd, tz_choose_winograd_rows;
+tz_chooser tz_choose_direct; /* which always suits */
 
 #endif

@@ -34,7 +34,8 @@ static bool has_constant_codes(const tz_node *node) {
 }
 
 static bool is_conv(const tz_node *node) {
-    return is_image(node) && is_product(node) && rank_of(node, 1) == rank_of(node, 0);
+    return is_product(node) && rank_of(node, 1) >= 3 &&
+           (rank_of(node, 0) == TZ_UNKNOWN || rank_of(node, 0) == rank_of(node, 1));
 }
 
 static bool has_one_output(const tz_node *node) {
@@ -71,6 +72,15 @@ static bool is_resize(const tz_node *node) {
 
 static bool is_fixed_scatter(const tz_node *node) {
     return is_plain(node) && node->inputs[1]->constant && tz_attr_is(node, "reduction", "none");
+}
+
+static bool is_uint8(const tz_node *node) { return node->inputs[0]->fact->dtype == TAZZA_UINT8; }
+
+static bool is_search_of_rows(const tz_node *node) {
+    const int64_t axis = tz_attr_int(node, "axis");
+    return (is_float(node) || is_uint8(node) || node->inputs[0]->fact->dtype == TAZZA_INT8) &&
+           (axis == -1 || (axis >= 0 && axis == rank_of(node, 0) - 1)) &&
+           !tz_attr_int(node, "select_last_index");
 }
 
 static bool is_closing(const tz_node *node) {
@@ -159,8 +169,11 @@ static const entry entries[] = {
     {&tz_op_scatter_nd, is_fixed_scatter, TZ_WHEN(TZ_WITH(scatter_nd), tz_prepare_scatter)},
     {&tz_op_stft, TZ_WHEN(TZ_WITH(stft), tz_has_quick_frames),
      TZ_WHEN(TZ_WITH(stft), tz_prepare_stft)},
-    {&tz_op_forest, TZ_WHEN(TZ_WITH(forest), tz_is_sound_forest),
+    {&tz_op_forest, TZ_WHEN(TZ_WITH(forest), tz_is_summed_forest),
      TZ_WHEN(TZ_WITH(forest), tz_prepare_forest)},
+    {&tz_op_bilinear, is_uint8, TZ_WHEN(TZ_WITH(bilinear), tz_prepare_bilinear)},
+    {&tz_op_arg_max, is_search_of_rows, TZ_WHEN(TZ_KEEPS_EXTREMES, tz_prepare_extremes)},
+    {&tz_op_arg_min, is_search_of_rows, TZ_WHEN(TZ_KEEPS_EXTREMES, tz_prepare_extremes)},
     {&tz_op_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_log_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_layer_normalization, is_normalization, TZ_WHEN(TZ_KEEPS_NORMS, tz_prepare_normalize)},

@@ -29,34 +29,73 @@ static const tz_data *table(const tz_node *node, int input) {
     return node->inputs[input]->constant;
 }
 
-/* A child after its parent rules out cycles. */
-static bool is_child(int64_t child, int64_t parent, const tz_node *node) {
-    return child < 0 ? ~child < table(node, LEAF_STARTS)->count - 1
-                     : child > parent && child < table(node, THRESHOLDS)->count;
-}
-
-bool tz_is_sound_forest(const tz_node *node) {
+bool tz_is_summed_forest(const tz_node *node) {
     for (int i = ROOTS; i <= WEIGHTS; i++)
         if (!table(node, i) || table(node, i)->count > INT32_MAX / 8) return false;
-    const int64_t features = tz_attr_int(node, "features");
-    bool sound = node->inputs[X]->fact->dtype == TAZZA_FLOAT32 &&
-                 tz_attr_int(node, "aggregate_function") <= TZ_SUM && features > 0;
-    for (int64_t i = 0; sound && i < table(node, ROOTS)->count; i++)
-        sound = is_child(tz_get_i64(table(node, ROOTS), i), -1, node);
-    for (int64_t i = 0; sound && i < table(node, THRESHOLDS)->count; i++) {
-        tz_branch branch;
-        memcpy(&branch, tz_element(table(node, BRANCHES), 4 * i), sizeof branch);
-        const double threshold = tz_get_f64(table(node, THRESHOLDS), i);
-        sound = branch.feature >= 0 && branch.feature < features && is_child(branch.yes, i, node) &&
-                is_child(branch.no, i, node) && (double)(float)threshold == threshold;
+    return node->inputs[X]->fact->dtype == TAZZA_FLOAT32 &&
+           tz_attr_int(node, "aggregate_function") <= TZ_SUM && tz_attr_int(node, "features") > 0;
+}
+
+static tz_branch branch_at(const tz_node *node, int64_t i) {
+    tz_branch branch;
+    memcpy(&branch, tz_element(table(node, BRANCHES), 4 * i), sizeof branch);
+    return branch;
+}
+
+typedef struct search {
+    const tz_node *node;
+    int32_t *parents, *queue; /* of the branches that a root leads to */
+    int64_t count;
+} search;
+
+/* False if there is no such branch or leaf. */
+static bool reach(search *s, int32_t child) {
+    if (child < 0) return ~child < table(s->node, LEAF_STARTS)->count - 1;
+    if (child >= table(s->node, THRESHOLDS)->count) return false;
+    if (!s->parents[child]++) s->queue[s->count++] = child;
+    return true;
+}
+
+static void leave(search *s, int32_t child) {
+    if (child >= 0 && !--s->parents[child]) s->queue[s->count++] = child;
+}
+
+/* Whether every walk ends at a leaf, by thresholds that float32 holds. A branch on a cycle is never
+ * left by all of its parents. */
+static bool has_sound_trees(tz_arena *arena, const tz_node *node) {
+    const tz_data *roots = table(node, ROOTS), *thresholds = table(node, THRESHOLDS);
+    search s = {node, TZ_NEW(arena, int32_t, thresholds->count),
+                TZ_NEW(arena, int32_t, thresholds->count), 0};
+    bool sound = true;
+    for (int64_t i = 0; i < roots->count; i++) sound &= reach(&s, (int32_t)tz_get_i64(roots, i));
+    for (int64_t i = 0; sound && i < s.count; i++) {
+        const tz_branch branch = branch_at(node, s.queue[i]);
+        const double threshold = tz_get_f64(thresholds, s.queue[i]);
+        sound = branch.feature >= 0 && branch.feature < tz_attr_int(node, "features") &&
+                (double)(float)threshold == threshold && reach(&s, branch.yes) &&
+                reach(&s, branch.no);
     }
+    const int64_t reached = s.count;
+    s.count = 0;
+    for (int64_t i = 0; sound && i < roots->count; i++) leave(&s, (int32_t)tz_get_i64(roots, i));
+    for (int64_t i = 0; i < s.count; i++) {
+        const tz_branch branch = branch_at(node, s.queue[i]);
+        leave(&s, branch.yes), leave(&s, branch.no);
+    }
+    return sound && s.count == reached;
+}
+
+static bool is_sound(tz_arena *arena, const tz_node *node) {
+    tz_arena *scratch = tz_arena_child(arena);
+    bool sound = has_sound_trees(scratch, node);
+    tz_arena_release(scratch);
     for (int64_t i = 0; sound && i < table(node, LEAF_STARTS)->count; i++)
         sound = (uint64_t)tz_get_i64(table(node, LEAF_STARTS), i) <=
                 (uint64_t)table(node, TARGETS)->count;
     for (int64_t i = 0; sound && i < table(node, TARGETS)->count; i++)
         sound = (uint64_t)tz_get_i64(table(node, TARGETS), i) <
                 (uint64_t)tz_attr_int(node, "n_targets");
-    return sound;
+    return sound && table(node, LEAF_STARTS)->count > 0;
 }
 
 /* Takes one sample down WALKS trees, and adds their leaves' weights in the trees' order. */
@@ -106,7 +145,7 @@ static const void *copy_of(tz_arena *arena, const tz_data *data) {
 }
 
 tz_workload tz_prepare_forest(tz_arena *arena, const tz_host *host, const tz_node *node) {
-    (void)host;
+    if (!is_sound(arena, node)) return tz_backend_cpu.fallback->prepare(arena, host, node);
     static const tz_kernel kernel = {"forest", NULL, run};
     static const int outcomes[] = {TZ_ABOVE, TZ_BELOW, TZ_AT, TZ_MISSING};
     const int32_t branches = (int32_t)table(node, THRESHOLDS)->count,
@@ -114,13 +153,14 @@ tz_workload tz_prepare_forest(tz_arena *arena, const tz_host *host, const tz_nod
     const int32_t count = branches + (int32_t)table(node, LEAF_STARTS)->count;
     tree_node *nodes = TZ_NEW(arena, tree_node, count);
     for (int32_t i = 0; i < count; i++) {
-        tz_branch branch = {.yes = ~(i - branches), .no = ~(i - branches)};
-        if (i < branches) memcpy(&branch, tz_element(table(node, BRANCHES), 4L * i), sizeof branch);
+        const tz_branch branch = i < branches
+                                     ? branch_at(node, i)
+                                     : (tz_branch){.yes = ~(i - branches), .no = ~(i - branches)};
         nodes[i] = (tree_node){i < branches ? (float)tz_get_f64(table(node, THRESHOLDS), i) : 0,
                                .feature = branch.feature};
         for (int j = 0; j < 4; j++) {
             const int32_t child = branch.outcomes & outcomes[j] ? branch.yes : branch.no;
-            nodes[i].next[j] = child < 0 ? branches + ~child : child;
+            nodes[i].next[j] = child < 0 ? (int32_t)((int64_t)branches + ~child) : child;
         }
     }
     int32_t *roots = TZ_NEW(arena, int32_t, trees + WALKS);

@@ -92,6 +92,16 @@ typedef struct tz_taps {
     const float *weights;
 } tz_taps;
 
+/* One row of tazza.Bilinear on uint8, from two of `length` bytes. */
+typedef struct tz_code_row {
+    const uint8_t *lines[2];
+    float *room[2]; /* for each as floats, and a vector more */
+    float share;    /* of the second */
+    const struct tz_neighbours *columns;
+    int64_t length, width, channels;
+    char *out;
+} tz_code_row;
+
 typedef enum tz_pooling { TZ_POOL_MAX, TZ_POOL_MEAN, TZ_POOL_MEAN_WITH_PADDING } tz_pooling;
 typedef enum tz_reduction {
     TZ_REDUCE_SUM,
@@ -229,6 +239,10 @@ typedef struct tz_kernels {
     /* The same for the other types. The totals are double or int64_t. */
     void (*fold)(tz_reduction reduction, int64_t rows, int64_t columns, const tz_operand *block,
                  bool folds_rows, bool folds_columns, void *totals);
+    void (*blend_codes)(const tz_code_row *row);
+    /* On float32, int8 or uint8, in rows of up to INT32_MAX. */
+    void (*find_extremes)(tazza_dtype dtype, bool least, int64_t rows, int64_t length,
+                          const void *x, int64_t *places);
     void (*cell)(const tz_cell_step *step);
     void (*filter)(const tz_taps *taps, int64_t rows, int64_t width, const float *from, float *to);
     /* Transforms `length` aligned vectors of real parts, each followed by its imaginary parts, and

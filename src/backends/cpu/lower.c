@@ -36,7 +36,7 @@ static tz_value *lower_gemm(tz_lowering *l, const tz_node *node) {
 }
 
 static tz_value *lower_window(tz_lowering *l, const tz_node *node, const tz_op *op) {
-    const int rank = node->inputs[0]->fact->rank;
+    const int rank = node->inputs[op == &tz_cpu_conv]->fact->rank;
     tz_value *inputs[] = {tz_permute(l, node->inputs[0], tz_order_moving(rank, 1, rank - 1)),
                           tz_input(node, 1)};
     tz_value *y =

@@ -36,9 +36,8 @@ bool tz_is_usual_recurrence(const tz_node *node) {
     for (int64_t i = 0; peepholes && i < peepholes->count; i++)
         if (tz_get_f64(peepholes, i) != 0) return false;
     return node->inputs[IN_X]->fact->dtype == TAZZA_FLOAT32 &&
-           node->inputs[IN_X]->fact->rank == 3 && (peepholes || !tz_input(node, IN_PEEPHOLES)) &&
-           !tz_attr_find(node, "clip") && !tz_attr_int(node, "input_forget") &&
-           has_usual_activations(node);
+           (peepholes || !tz_input(node, IN_PEEPHOLES)) && !tz_attr_find(node, "clip") &&
+           !tz_attr_int(node, "input_forget") && has_usual_activations(node);
 }
 
 /* Both biases, but for the one that a GRU's reset gate may scale. */

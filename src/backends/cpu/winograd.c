@@ -167,7 +167,9 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
 /* On a few tiles, reading the larger weights takes longer than the multiplications that are saved.
  * If the image's size is open, wide layers are taken to be the deep ones, whose images are small.
  */
-static bool pays(const tz_fact *output, const tz_data *filters) {
+static bool pays(const tz_conv *conv, const tz_node *anchor, const tz_fact *output,
+                 const tz_data *filters) {
+    (void)conv, (void)anchor;
     const tz_dim height = output->dims[1], width = output->dims[2];
     if (!tz_dim_is_const(height) || !tz_dim_is_const(width))
         return filters->dims[0] * filters->dims[1] <= 256L * 256;
@@ -187,12 +189,13 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
     if (tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS ||
         !tz_is_all_ones(anchor, "strides") || !tz_is_all_ones(anchor, "dilations"))
         return NULL;
-    if (!pays(anchor->outputs[0]->fact, filters) || tz_is_whole(filters)) return NULL;
+    if (!pays(conv, anchor, anchor->outputs[0]->fact, filters) || tz_is_whole(filters)) return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);
     float *packed = tz_weights_create(arena, POINTS * filters->dims[1] *
                                                  tz_packed_width(kernels, filters->dims[0]));
     tz_parallel(host->pool, tz_ceil_div(filters->dims[0], kernels->panel), pack_panel,
                 &(packing){kernels, filters, packed});
     conv->weights = packed;
+    conv->pays = pays;
     return &kernel;
 }

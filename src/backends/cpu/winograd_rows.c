@@ -268,10 +268,24 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
     }
 }
 
+static int64_t along(const tz_node *conv, const char *name, int axis) {
+    int64_t count = 0;
+    const int64_t *values = tz_attr_ints(conv, name, &count);
+    return count ? values[axis - 1] : 1;
+}
+
+/* Of an image with its channels last. */
+static int axis_of(const tz_conv *conv, const tz_data *filters) {
+    return conv->is_column ? 1 : filters->rank - 2;
+}
+
 /* Compares cycles for each vector of results. The transforms cost about as much as 16 more
  * channels, and the larger weights must be read for enough tiles. A size that is open is taken to
  * be large. */
-static bool pays(const tz_fact *output, const tz_data *filters, int axis, int64_t dilation) {
+static bool pays(const tz_conv *conv, const tz_node *anchor, const tz_fact *output,
+                 const tz_data *filters) {
+    const int axis = axis_of(conv, filters);
+    const int64_t dilation = along(anchor, "dilations", axis);
     const int64_t taps = filters->dims[axis + 1], outputs = outputs_of(taps);
     const double depth = (double)filters->count / (double)(filters->dims[0] * taps);
     const double width =
@@ -285,12 +299,6 @@ static bool pays(const tz_fact *output, const tz_data *filters, int axis, int64_
                                       0.75 * width * depth * (double)taps;
 }
 
-static int64_t along(const tz_node *conv, const char *name, int axis) {
-    int64_t count = 0;
-    const int64_t *values = tz_attr_ints(conv, name, &count);
-    return count ? values[axis - 1] : 1;
-}
-
 const tz_kernel *tz_choose_winograd_rows(tz_arena *arena, const tz_host *host, const tz_node *node,
                                          tz_conv *conv) {
     static const tz_kernel kernel = {"winograd_rows", plan, run};
@@ -300,13 +308,11 @@ const tz_kernel *tz_choose_winograd_rows(tz_arena *arena, const tz_host *host, c
         tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS)
         return NULL;
     conv->is_column = is_column(anchor, filters);
-    const int axis =
-        conv->is_column ? 1 : filters->rank - 2; /* of an image with its channels last */
+    const int axis = axis_of(conv, filters);
     const int64_t taps = filters->dims[axis + 1], height = axis == 2 ? filters->dims[2] : 1;
     if (taps < 3 || along(anchor, "strides", axis) != 1 ||
         (conv->is_column && along(anchor, "strides", 2) != 1) ||
-        !pays(anchor->outputs[0]->fact, filters, axis, along(anchor, "dilations", axis)) ||
-        tz_is_whole(filters))
+        !pays(conv, anchor, anchor->outputs[0]->fact, filters) || tz_is_whole(filters))
         return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);
     float *packed = tz_weights_create(arena, POINTS * height * chunks_of(taps) * filters->dims[1] *
@@ -314,5 +320,6 @@ const tz_kernel *tz_choose_winograd_rows(tz_arena *arena, const tz_host *host, c
     tz_parallel(host->pool, tz_ceil_div(filters->dims[0], kernels->panel), pack_panel,
                 &(packing){kernels, filters, height, taps, packed});
     conv->weights = packed;
+    conv->pays = pays;
     return &kernel;
 }

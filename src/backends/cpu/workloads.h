@@ -45,7 +45,8 @@ tz_preparer tz_prepare_remap, tz_prepare_resize, tz_prepare_gather, tz_prepare_s
     tz_prepare_stft, tz_prepare_forest;
 /* Whether the last two can take a node. */
 bool tz_has_quick_frames(const tz_node *node);
-bool tz_is_sound_forest(const tz_node *node);
+bool tz_is_summed_forest(const tz_node *node);
+tz_preparer tz_prepare_bilinear, tz_prepare_extremes;
 tz_preparer tz_prepare_integer; /* fused only if it gives floats */
 tz_preparer tz_prepare_roi_align;
 extern const tz_kernel tz_cpu_copy;

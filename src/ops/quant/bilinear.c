@@ -1,4 +1,6 @@
 /* Bilinear resizing of quantised pictures, with each step rounded as on small processors. */
+#include "ops/quant/bilinear.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -9,20 +11,13 @@ enum { ONE = 1 << 10, LANES = 4 };
 
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
-/* The two neighbours of a position, and the weight of the second: as a float, or out of ONE. */
-typedef struct tap {
-    int64_t low, high;
-    float share;
-    int64_t parts;
-} tap;
-
-static tap *taps_of(const tz_call *call, int axis) {
+const tz_neighbours *tz_bilinear_neighbours(tz_arena *arena, const tz_call *call, int axis) {
     const int64_t in = call->in[0]->dims[axis], out = call->out[0]->dims[axis];
     const int corners = out > 1 && tz_attr_int(call->node, "align_corners");
     const bool halves = tz_attr_int(call->node, "half_pixel") != 0;
     const float step = (float)(in - corners) / (float)(out - corners);
     const int64_t fixed_step = (ONE * (in - corners) + (out - corners) / 2) / (out - corners);
-    tap *taps = TZ_NEW(call->scratch, tap, out);
+    tz_neighbours *taps = TZ_NEW(arena, tz_neighbours, out);
     for (int64_t i = 0; i < out; i++) {
         const float real = halves ? ((float)i + 0.5F) * step - 0.5F : (float)i * step;
         const int64_t fixed = i * fixed_step + (halves ? fixed_step / 2 - ONE / 2 : 0);
@@ -39,13 +34,13 @@ static tap *taps_of(const tz_call *call, int axis) {
 
 typedef struct picture {
     int64_t width, new_width, channels;
-    const tap *columns;
+    const tz_neighbours *columns;
     void *upper, *lower, *result; /* rows, with room for a vector past their end */
 } picture;
 
 /* The four products are rounded one by one, so rows cannot be blended first. */
-static void blend_floats(const picture *p, const tz_data *x, int64_t top, int64_t bottom, tap row,
-                         uint8_t *restrict y) {
+static void blend_floats(const picture *p, const tz_data *x, int64_t top, int64_t bottom,
+                         tz_neighbours row, uint8_t *restrict y) {
     const uint8_t *codes = x->data;
     const int64_t channels = p->channels, count = p->new_width * channels;
     float *upper = p->upper, *lower = p->lower, *result = p->result;
@@ -54,7 +49,7 @@ static void blend_floats(const picture *p, const tz_data *x, int64_t top, int64_
         lower[i] = (float)codes[bottom + i] * row.share;
     }
     for (int64_t column = 0; column < p->new_width; column++) {
-        const tap t = p->columns[column];
+        const tz_neighbours t = p->columns[column];
         const float right = t.share, left = 1 - right;
         for (int64_t c = 0, a = t.low * channels, b = t.high * channels; c < channels; c += LANES)
             *(lanes *)&result[column * channels + c] =
@@ -67,8 +62,8 @@ static void blend_floats(const picture *p, const tz_data *x, int64_t top, int64_
     for (; i < count; i++) y[i] = (uint8_t)(int32_t)result[i];
 }
 
-static void blend_integers(const picture *p, const tz_data *x, int64_t top, int64_t bottom, tap row,
-                           const tz_data *y, int64_t at) {
+static void blend_integers(const picture *p, const tz_data *x, int64_t top, int64_t bottom,
+                           tz_neighbours row, const tz_data *y, int64_t at) {
     const int64_t channels = p->channels, count = p->width * channels;
     int64_t *upper = p->upper, *lower = p->lower, *result = p->result;
     tz_load_integers(x, top, 1, count, upper);
@@ -76,7 +71,7 @@ static void blend_integers(const picture *p, const tz_data *x, int64_t top, int6
     for (int64_t i = 0; i < count; i++)
         upper[i] = upper[i] * ONE + (lower[i] - upper[i]) * row.parts;
     for (int64_t column = 0; column < p->new_width; column++) {
-        const tap t = p->columns[column];
+        const tz_neighbours t = p->columns[column];
         const int64_t *left = upper + t.low * channels, *right = upper + t.high * channels;
         for (int64_t c = 0; c < channels; c++) {
             const int64_t sum = left[c] * ONE + (right[c] - left[c]) * t.parts;
@@ -89,16 +84,16 @@ static void blend_integers(const picture *p, const tz_data *x, int64_t top, int6
 static tazza_status bilinear_reference(const tz_call *call) {
     const tz_data *x = call->in[0], *y = call->out[0];
     const int64_t channels = x->dims[3], from = x->dims[2] * channels, to = y->dims[2] * channels;
-    const tap *rows = taps_of(call, 1);
+    const tz_neighbours *rows = tz_bilinear_neighbours(call->scratch, call, 1);
     const picture p = {x->dims[2],
                        y->dims[2],
                        channels,
-                       taps_of(call, 2),
+                       tz_bilinear_neighbours(call->scratch, call, 2),
                        TZ_NEW(call->scratch, int64_t, from + LANES),
                        TZ_NEW(call->scratch, int64_t, from + LANES),
                        TZ_NEW(call->scratch, int64_t, to + LANES)};
     for (int64_t i = 0; i < y->dims[0] * y->dims[1]; i++) {
-        const tap row = rows[i % y->dims[1]];
+        const tz_neighbours row = rows[i % y->dims[1]];
         const int64_t first = i / y->dims[1] * x->dims[1];
         const int64_t top = (first + row.low) * from, bottom = (first + row.high) * from;
         if (x->dtype == TAZZA_UINT8)

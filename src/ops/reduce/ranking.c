@@ -51,51 +51,10 @@ static tazza_status arg_infer(tz_infer *cx) {
     return TAZZA_OK;
 }
 
-/* The first byte that is greatest once the bits of `flip` are flipped. The fixed length of the
- * inner loops is what makes them vector code; the last block may overlap the one before. */
-static int64_t first_greatest_byte(const uint8_t *x, int64_t length, uint8_t flip) {
-    enum { BLOCK = 16 };
-    uint8_t tops[BLOCK] = {0}, top = 0;
-    for (int64_t at = 0; length >= BLOCK && at < length; at += BLOCK) {
-        const uint8_t *block = x + tz_min(at, length - BLOCK);
-        for (int i = 0; i < BLOCK; i++) {
-            const uint8_t key = block[i] ^ flip;
-            tops[i] = key > tops[i] ? key : tops[i];
-        }
-    }
-    for (int i = 0; i < BLOCK; i++) top = tops[i] > top ? tops[i] : top;
-    for (int64_t i = 0; length < BLOCK && i < length; i++) top = (uint8_t)tz_max(top, x[i] ^ flip);
-    return (const uint8_t *)memchr(x, top ^ flip, (size_t)length) - x;
-}
-
-static int64_t first_greatest_float(const float *x, int64_t length, float sign) {
-    int64_t best = 0;
-    float top = sign * x[0];
-    for (int64_t i = 0; i < length; i++) {
-        const float key = sign * x[i];
-        if (isnan(key)) return i;
-        best = key > top ? i : best;
-        top = key > top ? key : top;
-    }
-    return best;
-}
-
-/* The usual case, such as each pixel's best class; false if this is not it. */
-static bool find_in_rows(const tz_data *x, tz_lines lines, bool least, int64_t *y) {
-    const bool bytes = x->dtype == TAZZA_UINT8 || x->dtype == TAZZA_INT8;
-    if (lines.step != 1 || (!bytes && x->dtype != TAZZA_FLOAT32)) return false;
-    const uint8_t flip = (x->dtype == TAZZA_INT8 ? 0x80 : 0) ^ (least ? 0xff : 0);
-    for (int64_t line = 0, at = 0; line < lines.count; line++, at += lines.length)
-        y[line] =
-            bytes ? first_greatest_byte((const uint8_t *)x->data + at, lines.length, flip)
-                  : first_greatest_float((const float *)x->data + at, lines.length, least ? -1 : 1);
-    return true;
-}
-
 static tazza_status find_extremes(const tz_call *call, bool least) {
     tz_lines lines = tz_lines_of(call->in[0], axis_of(call));
     bool last = tz_attr_int(call->node, "select_last_index");
-    if (!last && find_in_rows(call->in[0], lines, least, call->out[0]->data)) return TAZZA_OK;
+
     uint64_t *keys = TZ_NEW(call->scratch, uint64_t, lines.length);
     for (int64_t line = 0; line < lines.count; line++) {
         load_keys(call->in[0], lines, line, least, UINT64_MAX, keys);

@@ -1,5 +1,7 @@
 /* Resampling, and Fourier transforms of as many signals as a vector has lanes. */
+#include "backends/cpu/kernels/integer_vector.h"
 #include "backends/cpu/kernels/table.h"
+#include "ops/quant/bilinear.h"
 
 void TZ_ISA(tz_filter)(const tz_taps *taps, int64_t rows, int64_t width, const float *from,
                        float *to) {
@@ -26,6 +28,29 @@ void TZ_ISA(tz_filter)(const tz_taps *taps, int64_t rows, int64_t width, const f
                                   tz_vsplat(weights[t]), sum);
                 tz_vstore_upto(to + i, left, sum);
             }
+        }
+    }
+}
+
+/* Each product and sum is rounded as in the reference. */
+void TZ_ISA(tz_blend_codes)(const tz_code_row *given) {
+    const tz_code_row b = *given;
+    for (int side = 0; side < 2; side++) {
+        for (int64_t i = 0; i < b.length; i++)
+            b.room[side][i] = (float)b.lines[side][i] * (side ? b.share : 1 - b.share);
+        tz_vstore(b.room[side] + b.length, tz_vsplat(0));
+    }
+    for (int64_t x = 0; x < b.width; x++) {
+        const int64_t low = b.columns[x].low * b.channels, high = b.columns[x].high * b.channels;
+        const float right = b.columns[x].share, left = 1 - right;
+        /* Bytes past a pixel's last channel are overwritten by the next pixel. */
+        for (int64_t c = 0; c < b.channels; c += TZ_LANES) {
+            const tz_vf sum = tz_vload(b.room[0] + low + c) * left +
+                              tz_vload(b.room[1] + low + c) * left +
+                              tz_vload(b.room[0] + high + c) * right +
+                              tz_vload(b.room[1] + high + c) * right + 0.5F;
+            tz_vstore_bytes(b.out + x * b.channels + c, (b.width - x) * b.channels - c,
+                            tz_vlow_bytes(__builtin_convertvector(sum, tz_vi)));
         }
     }
 }

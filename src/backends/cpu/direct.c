@@ -1,0 +1,182 @@
+/* The general convolution: a product whose rows are read in place. */
+#include <string.h>
+
+#include "backends/cpu/bfloat16.h"
+#include "backends/cpu/conv.h"
+
+typedef struct direct {
+    tz_gemm gemm;
+    /* A padded copy of the image spares the tiles all checks of bounds. Negative if not needed. */
+    int64_t padded;
+    int64_t dims[TZ_MAX_RANK], before[TZ_MAX_RANK]; /* of that copy */
+    int64_t weights; /* where those that are not constant are packed */
+} direct;
+
+static const tz_kernels *kernels_of(const tz_host *host, const tz_conv *conv, const tz_data *w) {
+    return conv->by_dots || conv->in_pairs
+               ? tz_kernels_for(host->isa)
+               : tz_kernels_fitting(host->isa, w->dims[0] / conv->groups);
+}
+
+static int64_t packed_size(const tz_host *host, const tz_conv *conv, const tz_data *w) {
+    if (conv->by_dots) return w->count;
+    return conv->groups * tz_dims_product(w->dims, 1, w->rank) *
+           tz_packed_width(kernels_of(host, conv, w), w->dims[0] / conv->groups);
+}
+
+static void pack_weights(const tz_host *host, const tz_conv *conv, const tz_data *w, float *to) {
+    const tz_kernels *kernels = kernels_of(host, conv, w);
+    const int64_t taps = tz_dims_product(w->dims, 2, w->rank), filters = w->dims[0] / conv->groups;
+    const int64_t size = w->dims[1] * taps;
+    const tz_matrix first = {w->data, w->dims[1], filters, taps, size};
+    for (int64_t i = 0; conv->by_dots && i < w->dims[0]; i++)
+        kernels->transpose(w->dims[1], taps, first.data + i * size, taps, to + i * size,
+                           w->dims[1]);
+    if (w->count && !conv->by_dots)
+        tz_pack(host, kernels, &first, taps, conv->groups, filters * size, to);
+}
+
+static void plan_taps(tz_gemm *g, tz_arena *arena, const tz_window *window,
+                      const int64_t *strides) {
+    int64_t steps[TZ_MAX_RANK], index[TZ_MAX_RANK] = {0};
+    int rank = window->rank;
+    for (int axis = 0; axis < rank; axis++)
+        steps[axis] = window->kernel[axis] > 1 ? window->dilation[axis] * strides[axis] : g->depth;
+    /* Taps that follow each other in memory are one longer run. */
+    while (rank > 0 && steps[rank - 1] == g->depth) g->depth *= window->kernel[--rank];
+    g->tap_count = tz_dims_product(window->kernel, 0, rank);
+    int64_t *taps = TZ_NEW(arena, int64_t, g->tap_count);
+    for (int64_t i = 0; i < g->tap_count; i++, tz_next_index(rank, window->kernel, index))
+        taps[i] = tz_offset(rank, index, steps);
+    g->taps = taps;
+}
+
+static void plan(tz_step *step, tz_arena *arena) {
+    const tz_conv *conv = step->state;
+    const tz_data *x = step->call.in[0], *w = step->call.in[1];
+    direct *d = TZ_NEW(arena, direct, 1);
+    tz_gemm *g = &d->gemm;
+    const tz_window window = tz_conv_plan(step, arena, &g->epilogue);
+    const tz_data paired[] = {tz_paired_shape(x, x->rank - 1), tz_paired_shape(w, 1)};
+    if (conv->in_pairs) x = &paired[0], w = &paired[1];
+    g->in_pairs = conv->in_pairs;
+    memcpy(d->dims, x->dims, sizeof d->dims);
+    for (int axis = 0; axis < window.rank; axis++) {
+        const int64_t reach = (window.output[axis] - 1) * window.stride[axis] +
+                              (window.kernel[axis] - 1) * window.dilation[axis] + 1;
+        d->before[axis + 1] = window.pad_begin[axis];
+        d->dims[axis + 1] = tz_max(reach, window.pad_begin[axis] + window.input[axis]);
+    }
+    const tz_data image = tz_tensor_view(TAZZA_FLOAT32, x->rank, d->dims, NULL);
+    d->padded =
+        image.count == x->count && !conv->in_pairs ? -1 : tz_reserve_floats(step, image.count, 1);
+    if (!conv->weights) d->weights = tz_reserve_floats(step, packed_size(step->host, conv, w), 1);
+
+    int64_t strides[TZ_MAX_RANK];
+    tz_dense_strides(x->rank, d->dims, 1, strides);
+    g->grid[0] = x->dims[0];
+    g->grid_strides[0] = strides[0];
+    for (int axis = 0; axis < window.rank; axis++) {
+        g->grid[axis + 1] = window.output[axis];
+        g->grid_strides[axis + 1] =
+            window.output[axis] > 1 ? strides[axis + 1] * window.stride[axis] : 0;
+    }
+    g->grid_rank = tz_merge_axes(x->rank - 1, g->grid, 1, &g->grid_strides);
+    g->rows = tz_dims_product(g->grid, 0, g->grid_rank);
+    g->columns = w->dims[0] / conv->groups;
+    g->depth = w->dims[1];
+    plan_taps(g, arena, &window, strides + 1);
+    g->kernels = kernels_of(step->host, conv, w);
+    g->by_dots = conv->by_dots;
+    g->packed = !conv->by_dots;
+    g->b_row_step = 1;
+    g->b_column_step = g->tap_count * g->depth;
+    g->side_by_side = true;
+    g->batch_rank = 1;
+    g->batch[0] = conv->groups;
+    g->batch_strides[0][0] = w->dims[1];
+    g->batch_strides[1][0] = packed_size(step->host, conv, w) / conv->groups;
+    tz_gemm_plan(g, step);
+    step->sizes = d;
+}
+
+/* A line runs along the last spatial axis. */
+static void pad_lines(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const tz_step *step = argument;
+    const direct *d = step->sizes;
+    const tz_data *x = step->call.in[0];
+    const int rank = x->rank - 2;
+    const size_t pixel = (size_t)d->dims[rank + 1] * sizeof(float),
+                 line = (size_t)d->dims[rank] * pixel;
+    const size_t before = (size_t)d->before[rank] * pixel, inside = (size_t)x->dims[rank] * pixel;
+    int64_t index[TZ_MAX_RANK];
+    tz_unravel(rank, d->dims, begin, index);
+    for (int64_t i = begin; i < end; i++, tz_next_index(rank, d->dims, index)) {
+        char *to = (char *)((float *)step->scratch + d->padded) + (size_t)i * line;
+        int64_t source = 0;
+        for (int axis = 0; axis < rank && source >= 0; axis++) {
+            const int64_t at = index[axis] - d->before[axis];
+            source = at >= 0 && at < x->dims[axis] ? source * x->dims[axis] + at : -1;
+        }
+        if (source < 0) {
+            memset(to, 0, line);
+            continue;
+        }
+        memset(to, 0, before);
+        const float *from = (const float *)x->data + source * x->dims[rank] * x->dims[rank + 1];
+        if (d->gemm.in_pairs)
+            d->gemm.kernels->pair_along(x->dims[rank], x->dims[rank + 1], from,
+                                        (float *)(to + before));
+        else
+            memcpy(to + before, from, inside);
+        memset(to + before + inside, 0, line - before - inside);
+    }
+}
+
+static tazza_status run(const tz_step *step) {
+    const tz_conv *conv = step->state;
+    const direct *d = step->sizes;
+    const tz_data *x = step->call.in[0];
+    const int rank = x->rank;
+    float *scratch = step->scratch;
+    if (!conv->weights) pack_weights(step->host, conv, step->call.in[1], scratch + d->weights);
+    if (d->padded >= 0)
+        tz_split(step->host, tz_dims_product(d->dims, 0, rank - 2),
+                 tz_dims_product(d->dims, rank - 2, rank) / 4, pad_lines, step);
+    return tz_gemm_run(&d->gemm, step, d->padded < 0 ? x->data : scratch + d->padded,
+                       conv->weights ? conv->weights : scratch + d->weights);
+}
+
+static const tz_epilogue_plan *epilogue_of(const tz_step *step) {
+    return &((const direct *)step->sizes)->gemm.epilogue;
+}
+
+/* For one group of constant weights, with no padded copy. */
+static void run_lines(const tz_step *step, int64_t begin, int64_t end) {
+    const int64_t width = step->call.out[0]->dims[2];
+    tz_gemm_run_rows(&((const direct *)step->sizes)->gemm, step, step->call.in[0]->data,
+                     ((const tz_conv *)step->state)->weights, begin * width, (end - begin) * width);
+}
+
+const tz_kernel *tz_choose_direct(tz_arena *arena, const tz_host *host, const tz_node *node,
+                                  tz_conv *conv) {
+    static const tz_kernel kernel = {"conv", plan, run};
+    const tz_data *w = node->inputs[1]->constant;
+    if (!w) return &kernel;
+    const bool joins_taps = conv->groups == 1 && tz_is_all_ones(tz_anchor(node), "dilations");
+    const int64_t depth = w->dims[1] * (joins_taps ? w->dims[w->rank - 1] : 1);
+    conv->by_dots = w->count && tz_prefers_dots(host->isa, w->count / w->dims[0] / depth, depth,
+                                                w->dims[0] / conv->groups);
+    conv->in_pairs = host->bfloat16 && w->count && !conv->by_dots && w->dims[1] > 1 &&
+                     (conv->groups == 1 || w->dims[1] % 2 == 0);
+    tz_arena *scratch = tz_arena_child(arena);
+    const tz_data source = conv->in_pairs ? tz_pair_weights(scratch, host, w, 1) : *w;
+    float *packed = tz_weights_create(arena, packed_size(host, conv, &source));
+    pack_weights(host, conv, &source, packed);
+    tz_arena_release(scratch);
+    conv->weights = packed;
+    conv->epilogue_of = epilogue_of;
+    conv->run_lines = run_lines;
+    return &kernel;
+}
