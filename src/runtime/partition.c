@@ -50,6 +50,11 @@ static bool is_small_sequel(const tz_node *node, const value_role *roles) {
     return small && sequel && follows_from_shapes(node, roles);
 }
 
+/* Its `infer` is all that it does. */
+static bool only_checks_sizes(const tz_node *node) {
+    return !node->output_count && node->op->shape_inputs == TZ_ALL_INPUTS;
+}
+
 static void mark_planned(tz_arena *arena, tz_graph *graph) {
     value_role *roles = TZ_NEW(arena, value_role, graph->value_count);
     for (size_t n = 0; n < graph->nodes.count; n++) {
@@ -69,7 +74,7 @@ static void mark_planned(tz_arena *arena, tz_graph *graph) {
     for (size_t n = 0; n < graph->nodes.count; n++) {
         tz_node *node = graph->nodes.items[n];
         bool planned = node->op->flags & TZ_OP_SHAPE_ONLY || decides_a_shape(node, roles) ||
-                       is_small_sequel(node, roles);
+                       is_small_sequel(node, roles) || only_checks_sizes(node);
         node->backend = planned ? &tz_planner : NULL;
         for (int i = 0; i < node->output_count; i++)
             if (node->outputs[i]) roles[node->outputs[i]->id].planned = planned;

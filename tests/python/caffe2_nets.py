@@ -50,7 +50,7 @@ def operator(statement):
 
 def argument(value):
     if isinstance(value, Net):
-        return f"n {{ {value.text} }}"
+        return f'n {{ name: "net{id(value)}" {value.text} }}'
     if isinstance(value, np.ndarray):
         value = value.ravel().tolist()
     if isinstance(value, (list, tuple)):

@@ -183,5 +183,6 @@ void tz_c2_schema_describe(tz_text *text, const tz_c2_schema *schema) {
     describe_lines(text, "Operands", schema->operands);
     describe_lines(text, "Arguments", schema->arguments);
     describe_in_place(text, schema);
+    if (!schema->translate) tz_text_add(text, "\nOnly a workspace can run it.\n");
     describe_lines(text, "Example", schema->example);
 }

@@ -84,6 +84,13 @@ static const tz_c2_schema databases[] = {
         .operands = "reader: from CreateDB\n",
         .arguments = "batch_size: int = 0: how many records to stack along a new first axis; 0 "
                      "gives one as it is\n",
+        .example =
+            "# One record: the sizes of its key and value, the key, and the int32 vector [7].\n"
+            "frombuffer(bytes.fromhex('01000000 08000000 6b 0a06080110022007'), uint8)"
+            ".tofile('one.minidb') is None\n"
+            "reader = CreateDB(db='one.minidb', db_type='minidb')\n"
+            "Y = TensorProtosDBInput(reader, batch_size=2)\n"
+            "Y == int32([[7], [7]])\n",
     },
 };
 

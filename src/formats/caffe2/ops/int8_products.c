@@ -141,9 +141,9 @@ static const tz_c2_schema schemas[] = {
         .doc = "ConvTranspose of Int8 images, in one group.",
         .operands = "X: N x H x W x C\nW: C x kH x kW x M\n" BIASES,
         .arguments = TZ_C2_INT8_WINDOW TZ_C2_INT8_ARGUMENTS,
-        .example = "X = Int8(uint8([[[[1], [2]]]]), 1.0, 0)\n"
+        .example = "X = Int8(uint8([[[[2], [4]]]]), 0.5, 0)\n"
                    "W = Int8(uint8([[[[1], [10], [100]]]]), 1.0, 0)\n"
-                   "b = Int8(int32([0]), 1.0, 0)\n"
+                   "b = Int8(int32([0]), 0.5, 0)\n"
                    "Y = Int8ConvTranspose(X, W, b, kernels=[1, 3], strides=[1, 2], order='NHWC')\n"
                    "Y == Int8(uint8([[[[1], [10], [102], [20], [200]]]]), 1.0, 0)\n",
         .translate = conv_transpose,
@@ -154,9 +154,9 @@ static const tz_c2_schema schemas[] = {
         .doc = "Flattens all the axes of X but the first, and gives the matrix X * W' + b.",
         .operands = "W: M rows\n" BIASES,
         .arguments = TZ_C2_INT8_ARGUMENTS,
-        .example = "X = Int8(uint8([[1, 2]]), 1.0, 0)\n"
+        .example = "X = Int8(uint8([[2, 4]]), 0.5, 0)\n"
                    "W = Int8(uint8([[11, 20], [9, 10]]), 1.0, 10)\n"
-                   "b = Int8(int32([0, 5]), 1.0, 0)\n"
+                   "b = Int8(int32([0, 10]), 0.5, 0)\n"
                    "Y = Int8FC(X, W, b)\n"
                    "Y == Int8(uint8([[21, 4]]), 1.0, 0)\n",
         .translate = fully_connected,
