@@ -100,7 +100,7 @@ const tz_value *tz_match_product(const tz_node *node, bool *transposed) {
     int64_t perm[TZ_MAX_RANK];
     *transposed = tz_attr_int(node, "transB") != 0;
     if (tz_rank_of(node->inputs[1]) != 2 || !tz_match_perm(transpose, perm)) return node->inputs[1];
-    *transposed ^= perm[0] == 1;
+    *transposed ^= !tz_is_identity_perm(tz_rank_of(transpose->inputs[0]), perm);
     return transpose->inputs[0];
 }
 

@@ -99,7 +99,7 @@ static tz_value *skip_clamp(tz_value *value, const coding *y, double *bounds) {
     if (!(limits[0] <= limits[1])) return value;
     const double lowest = bounds[0], highest = bounds[1];
     for (int i = 0; i < 2; i++) {
-        const double code = rint((float)(limits[i] / tz_get_f64(y->scale, 0))) + zero_of(y);
+        const double code = rintf((float)(limits[i] / tz_get_f64(y->scale, 0))) + zero_of(y);
         bounds[i] = fmin(fmax(code, lowest), highest);
     }
     return node->inputs[0];

@@ -173,4 +173,4 @@ def test_the_manuals_example(counter):
     section = (ROOT / "docs/python.md").read_text().partition("## Streams")[2]
     names = {"tazza": tazza, "session": counter, "feed": {"n": np.array(1), "x": X}}
     exec(section.split("```")[1].removeprefix("python"), names)
-    assert names["outputs"][0].tolist() == [2, -1, 4] and names["slowest"].seconds > 0
+    assert names["outputs"][0].tolist() == [2, -1, 4] and names["slowest"].op == "Add"

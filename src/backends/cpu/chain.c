@@ -157,7 +157,7 @@ static void choose_bands(bands *b, const chain *c, tz_step *step) {
     const int64_t out_line = c->middle + 1 < c->count ? line_size(after) : 0;
     const int64_t lines = after->dims[0] * after->dims[1],
                   cache = step->host->l2_size / (int64_t)sizeof(float);
-    b->band = tz_max(cache / 4 / (in_line * s->stride[0] + out_line), 2);
+    b->band = tz_max(cache / 4 / tz_max(in_line * s->stride[0] + out_line, 1), 2);
     /* Each task but the first computes some lines again. */
     b->tasks =
         threads == 1 ? 1 : threads * tz_max(tz_min(lines / threads / (16 * tz_max(halo, 1)), 8), 1);
@@ -233,6 +233,7 @@ static void open_stages(stages *own, const tz_step *step) {
 
 /* Places an image so that one of its lines falls on `room`. Only the band there is ever touched. */
 static void slide(tz_data *image, int64_t line, float *room) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside any object
     image->data = (void *)((uintptr_t)room - (uintptr_t)(line * line_size(image)) * sizeof(float));
 }
 

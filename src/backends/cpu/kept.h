@@ -8,7 +8,8 @@
 enum {
     TZ_KEEPS_CELLS = TZ_WITH(rnn) | TZ_WITH(gru) | TZ_WITH(lstm),
     TZ_KEEPS_MATMUL = TZ_WITH(matmul) | TZ_KEEPS_CELLS,
-    TZ_KEEPS_PRODUCTS = TZ_KEEPS_MATMUL | TZ_WITH(matmul_coded) | TZ_WITH(conv) | TZ_WITH(attend),
+    TZ_KEEPS_PRODUCTS =
+        TZ_KEEPS_MATMUL + TZ_WITH(matmul_coded) + TZ_WITH(conv) + TZ_WITH(attend) > 0,
     TZ_KEEPS_INTEGERS = TZ_WITH(matmul_integer) | TZ_WITH(conv_integer),
     TZ_KEEPS_PHASES = TZ_WITH(conv_transpose) & TZ_WITH(conv),
     TZ_KEEPS_EXTREMES = TZ_WITH(arg_max) | TZ_WITH(arg_min),

@@ -87,11 +87,11 @@ static const tz_data *phase_bias(tz_arena *arena, const tz_data *bias, int64_t m
 tz_value *tz_lower_transposed(tz_lowering *l, const tz_node *node) {
     tz_builder *b = l->b;
     phases p;
-    read_phases(node, &p);
+    if (!read_phases(node, &p)) return NULL;
     const tz_sweep *s = &p.sweep;
     const tz_data *w = node->inputs[1]->constant;
     const int64_t groups = tz_attr_int(node, "group"), count = s->stride[0] * s->stride[1];
-    int64_t pads[4], dilations[2], before[2], after[2];
+    int64_t pads[4], dilations[2], before[2] = {0}, after[2] = {0};
     for (int i = 0, axis = 2 - p.rank; i < p.rank; i++, axis++) {
         const int64_t stride = s->stride[axis];
         dilations[i] = stride == 1 ? s->dilation[axis] : 1;
@@ -120,7 +120,7 @@ tz_value *tz_lower_transposed(tz_lowering *l, const tz_node *node) {
                     TZ_IN(y, tz_emit_constant(b, phase_bias(b->arena, node->inputs[2]->constant,
                                                             w->dims[1], count))),
                     "Add");
-    if (count > 1 || before[0] || after[0] || before[p.rank - 1] || after[p.rank - 1])
+    if (count > 1 || before[0] || after[0] || before[1] || after[1])
         y = tz_emit_like(l, &tz_cpu_interleave, &copy, TZ_IN(y), 1, &group)->outputs[0];
     return tz_permute(l, y, tz_order_moving(w->rank, w->rank - 1, 1));
 }

@@ -75,7 +75,7 @@ static inline const tz_node *tz_last_member(const tz_node *fused) {
 tz_sweep tz_sweep_of(const tz_window *window, int64_t channels);
 
 /* A window down an image that is one column, as one along a row, which lies the same way. */
-tz_sweep tz_sweep_turned(const tz_sweep *column);
+tz_sweep tz_sweep_turned(const tz_sweep *s);
 
 /* How many tasks to make of work that takes about `cycles` on one core. */
 int64_t tz_task_count(const tz_host *host, double cycles);
