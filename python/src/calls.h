@@ -52,13 +52,13 @@ void *tzpy_unwrap(PyObject *capsule, const char *name);
 
 /* ---- streams.c ---- */
 
-int tzpy_parse_stream(PyObject *capsule, void *stream);
-int tzpy_parse_event(PyObject *capsule, void *event);
+int tzpy_parse_stream(PyObject *capsule, void *out);
+int tzpy_parse_event(PyObject *capsule, void *out);
 /* Takes over the caller's hold on the event. */
 PyObject *tzpy_hold_event(tazza_event *event, tazza_status status, const tazza_error *err);
 
 /* ---- observers.c ---- */
 
-int tzpy_parse_observer(PyObject *capsule, void *observer);
+int tzpy_parse_observer(PyObject *capsule, void *out);
 
 #endif

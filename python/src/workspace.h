@@ -9,8 +9,8 @@
 #include <tazza/workspace.h>
 
 /* Converters for "O&". */
-int tzpy_parse_workspace(PyObject *capsule, void *workspace);
-int tzpy_parse_operator(PyObject *capsule, void *op);
+int tzpy_parse_workspace(PyObject *capsule, void *out);
+int tzpy_parse_operator(PyObject *capsule, void *out);
 
 extern const char tzpy_operator_name[];
 
