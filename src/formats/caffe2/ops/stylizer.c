@@ -45,7 +45,6 @@ static void preprocess(tz_c2_context *c) {
     c->out[0] = tz_c2_from_nhwc(c, x, true);
 }
 
-/* On whole planes, and interleaved only as bytes. */
 static void deprocess(tz_c2_context *c) {
     tz_builder *b = c->b;
     tz_value *x = tz_c2_binary(c, "Add", image(c, 1, COLOURS), tz_c2_pad_rank(c, mean(c), 3));
@@ -53,10 +52,10 @@ static void deprocess(tz_c2_context *c) {
         b,
         TZ_IN(x, tz_emit_scalar(b, TAZZA_FLOAT32, 0), tz_emit_scalar(b, TAZZA_FLOAT32, UINT8_MAX)),
         "Clip");
-    x = tz_emit(b,
-                TZ_IN(tz_c2_cast(c, x, TAZZA_UINT8), TZ_INTS(b, 0, 0, 0, 0, 0, 1, 0, 0),
-                      tz_emit_scalar(b, TAZZA_UINT8, UINT8_MAX)),
-                "Pad");
+    x = tz_c2_cast(c, x, TAZZA_UINT8);
+    tz_value *plane =
+        tz_c2_join(c, TZ_IN(tz_c2_size(c, x, 0), TZ_INTS(b, 1), tz_c2_sizes(c, x, 2, 4)));
+    x = tz_c2_binary(c, "Concat axis=1", x, tz_c2_fill(c, plane, TAZZA_UINT8, UINT8_MAX));
     c->out[0] = tz_c2_to_nhwc(c, x, true);
 }
 
