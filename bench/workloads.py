@@ -61,10 +61,22 @@ def stretched(feeds: Feeds, factor: float) -> Feeds:
     } | {name: resample(array, 2, past) for name, array in feeds.items() if array.ndim == 4}
 
 
+def with_open_image(file: Path) -> Path:
+    """A copy of the graph that takes images of any size."""
+    model, copy = onnx.load(file), file.with_stem(f"{file.stem}_open")
+    for dim, name in zip(model.graph.input[0].type.tensor_type.shape.dim[2:], "hw", strict=True):
+        dim.dim_param = name
+    del model.graph.value_info[:]
+    onnx.save(model, copy)
+    return copy
+
+
 def from_graph(graphs: ModuleType, name: str, batch: int, stretch: float, vary: bool) -> Workload:
     factors = [stretch * (1 - i / 128) for i in range(LENGTHS)] if vary else [stretch] * 2
     inputs = [graphs.feeds(name, i % 2) for i in range(len(factors))]
+    file = graphs.path(name)
     if factors != [1, 1]:
+        file = with_open_image(file) if "input" in inputs[0] else file
         inputs = list(map(stretched, inputs, factors))
     inputs = [{key: x.repeat(batch, axis=0) for key, x in feeds.items()} for feeds in inputs]
-    return Workload(graphs.path(name), inputs, is_quantized=bool(graphs.GRAPHS[name].quantize))
+    return Workload(file, inputs, is_quantized=bool(graphs.GRAPHS[name].quantize))

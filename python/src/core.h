@@ -81,5 +81,8 @@ tazza_value *tzpy_to_value(PyObject *object, const tazza_port *port, PyObject **
 tazza_value *tzpy_to_buffer(PyObject *array, const tazza_port *port);
 /* The array, list, dict or None for a value, which it takes over even on failure. */
 PyObject *tzpy_from_value(tazza_value *value);
+/* The same in two steps: a capsule that frees the value, and objects that keep the capsule. */
+PyObject *tzpy_own_value(tazza_value *value);
+PyObject *tzpy_from_owner(PyObject *owner);
 
 #endif

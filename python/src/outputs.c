@@ -65,13 +65,18 @@ static PyObject *convert(const tazza_value *value, PyObject *owner) {
 
 static void release(PyObject *owner) { tazza_value_free(PyCapsule_GetPointer(owner, NULL)); }
 
-PyObject *tzpy_from_value(tazza_value *value) {
+PyObject *tzpy_own_value(tazza_value *value) {
     PyObject *owner = PyCapsule_New(value, NULL, release);
-    if (!owner) {
-        tazza_value_free(value);
-        return NULL;
-    }
-    PyObject *object = convert(value, owner);
-    Py_DECREF(owner);
+    if (!owner) tazza_value_free(value);
+    return owner;
+}
+
+PyObject *tzpy_from_owner(PyObject *owner) {
+    return convert(PyCapsule_GetPointer(owner, NULL), owner);
+}
+
+PyObject *tzpy_from_value(tazza_value *value) {
+    PyObject *owner = tzpy_own_value(value), *object = owner ? tzpy_from_owner(owner) : NULL;
+    Py_XDECREF(owner);
     return object;
 }

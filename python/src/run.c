@@ -7,7 +7,7 @@ enum { PORTS_ON_STACK = 32 };
 /* The Python side of one input or output. Both are strong references, or NULL. */
 typedef struct slot {
     PyObject *object; /* the input as it was given, or the output's result */
-    PyObject *owner;  /* what an input's value points into */
+    PyObject *owner;  /* what an input's value points into, or what frees an output's */
 } slot;
 
 /* Both arrays have the inputs and then the outputs. */
@@ -88,15 +88,59 @@ static int bind_output(const call *c, size_t position, PyObject *buffer) {
     return c->values[i] ? 0 : -1;
 }
 
+/* Fresh memory costs more in page faults than a large output does to compute. So a list holds the
+ * owners of each one's last two values, and a run takes back one that nothing else refers to. Two
+ * are needed where a result is the next run's input. */
+enum { SPARES = 2, SPARE_BYTES = 64 << 10 };
+
+static void take_spares(const call *c, size_t count) {
+    for (size_t i = 0; c->self->spares && i < count * SPARES; i++) {
+        const size_t at = c->self->inputs.count + i / SPARES;
+        PyObject *owner = PyList_GetItem(c->self->spares, (Py_ssize_t)i);
+        if (c->values[at] || owner == Py_None || Py_REFCNT(owner) > 1) continue;
+        c->slots[at].owner = Py_NewRef(owner);
+        c->values[at] = PyCapsule_GetPointer(owner, NULL);
+    }
+}
+
+static int keep_spare(tzpy_session *self, Py_ssize_t position, PyObject *owner) {
+    const Py_ssize_t count = SPARES * (Py_ssize_t)self->outputs.count;
+    if (!self->spares) {
+        PyObject *nones = PyList_New(count);
+        for (Py_ssize_t i = 0; nones && i < count; i++)
+            PyList_SetItem(nones, i, Py_NewRef(Py_None));
+        if (!nones) return -1;
+        if (self->spares)
+            Py_DECREF(nones); /* another thread came first */
+        else
+            self->spares = nones;
+    }
+    PyList_SetItem(self->spares, SPARES * position + 1,
+                   Py_NewRef(PyList_GetItem(self->spares, SPARES * position)));
+    return PyList_SetItem(self->spares, SPARES * position, Py_NewRef(owner));
+}
+
+static PyObject *deliver(const call *c, Py_ssize_t position) {
+    const size_t at = c->self->inputs.count + (size_t)position;
+    slot *own = &c->slots[at];
+    tazza_value *value = c->values[at];
+    c->values[at] = NULL;
+    if (own->owner) return tzpy_from_owner(own->owner);
+    const bool is_large =
+        (size_t)tazza_value_count(value) * tazza_dtype_size(tazza_value_dtype(value)) >=
+        SPARE_BYTES;
+    own->owner = tzpy_own_value(value);
+    if (!own->owner || (is_large && keep_spare(c->self, position, own->owner))) return NULL;
+    return tzpy_from_owner(own->owner);
+}
+
 static PyObject *collect(const call *c, PyObject *names, Py_ssize_t count) {
     PyObject *results = PyList_New(count);
     for (Py_ssize_t i = 0; results && i < count; i++) {
         Py_ssize_t position = wanted(c, names, i);
         size_t at = c->self->inputs.count + (size_t)position;
-        if (position >= 0 && !c->slots[at].object && c->values[at]) {
-            c->slots[at].object = tzpy_from_value(c->values[at]);
-            c->values[at] = NULL;
-        }
+        if (position >= 0 && !c->slots[at].object && c->values[at])
+            c->slots[at].object = deliver(c, position);
         if (position >= 0 && c->slots[at].object)
             PyList_SetItem(results, i, Py_NewRef(c->slots[at].object));
         else
@@ -117,6 +161,7 @@ static PyObject *perform(const call *c, PyObject *names, PyObject *feed, PyObjec
         if ((size_t)position >= delivered) delivered = (size_t)position + 1;
     }
     if (convert_inputs(c, feed)) return NULL;
+    take_spares(c, delivered);
 
     tzpy_call unlocked;
     self->runs++;
@@ -168,7 +213,7 @@ static PyObject *run(PyObject *object, PyObject *names, PyObject *feed, PyObject
     Py_XDECREF(event);
 
     for (size_t i = 0; i < count; i++) {
-        tazza_value_free(c.values[i]);
+        if (i < self->inputs.count || !c.slots[i].owner) tazza_value_free(c.values[i]);
         Py_XDECREF(c.slots[i].object);
         Py_XDECREF(c.slots[i].owner);
     }

@@ -36,6 +36,7 @@ static PyObject *index_ports(const tazza_session *session, tzpy_ports *ports) {
 }
 
 static void clear(tzpy_session *self) {
+    Py_CLEAR(self->spares);
     tazza_session_free(self->session);
     Py_XDECREF(self->inputs.positions);
     Py_XDECREF(self->outputs.positions);

@@ -12,12 +12,13 @@ typedef struct tzpy_ports {
     tazza_status (*find)(const tazza_session *, const char *, size_t *, tazza_error *);
 } tzpy_ports;
 
-/* Only `runs` changes once `session` is set, and the GIL guards it. */
+/* Only `runs` and `spares` change once `session` is set, and the GIL guards them. */
 typedef struct tzpy_session {
     PyObject base;
     tazza_session *session;
     tzpy_ports inputs, outputs;
-    size_t runs; /* in progress */
+    size_t runs;      /* in progress */
+    PyObject *spares; /* see run.c; or NULL */
 } tzpy_session;
 
 /* The methods in run.c. */

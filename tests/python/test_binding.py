@@ -202,3 +202,14 @@ def test_a_cache_grows_in_the_callers_buffer(backends):
         assert (cache[:, length + 1 :] == -1).all()
     with pytest.raises(tazza.Error, match=r"\[2,5,3\], but the buffer given for it is .*\[2,4,3\]"):
         step(4, 4)
+
+
+def test_a_large_result_is_overwritten_only_once_it_has_been_dropped():
+    session, x = tazza.InferenceSession(MODEL), np.ones((10_000, 3), np.float32)
+    kept = [session.run(["twice"], {"x": x * i})[0][5:] for i in range(4)]
+    addresses = {session.run(["twice"], {"x": x * 9})[0].ctypes.data for _ in range(6)}
+    assert [(y.min(), y.max()) for y in kept] == [(2 * i, 2 * i) for i in range(4)]
+    assert len(addresses) == 1
+    for _ in range(4):
+        (x,) = session.run(["twice"], {"x": x})
+    assert (x == 16).all()
