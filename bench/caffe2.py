@@ -101,7 +101,7 @@ def time_calls(run, seconds):
         for _ in range(batch):
             run()
         elapsed = time.perf_counter() - start
-        if elapsed < 1e-3:
+        if elapsed < 1e-4:
             batch *= 2
         else:
             samples.append(elapsed / batch)

@@ -58,9 +58,7 @@ PyObject *tzpy_copy_tensor(const tazza_value *tensor) {
     return array;
 }
 
-static PyObject *blob_get(PyObject *Py_UNUSED(module), PyObject *pair) {
-    tazza_blob *blob;
-    if (!parse_blob(pair, &blob) || tzpy_import_numpy()) return NULL;
+static PyObject *content(const tazza_blob *blob) {
     const tazza_value *tensor = tazza_blob_tensor(blob);
     if (tazza_blob_kind_of(blob) == TAZZA_BLOB_BYTES) return string_bytes(tazza_value_data(tensor));
     if (tensor) return tzpy_copy_tensor(tensor);
@@ -68,19 +66,25 @@ static PyObject *blob_get(PyObject *Py_UNUSED(module), PyObject *pair) {
     return Py_NewRef(object ? object : Py_None);
 }
 
+static PyObject *blob_get(PyObject *Py_UNUSED(module), PyObject *pair) {
+    tazza_blob *blob;
+    if (!parse_blob(pair, &blob) || tzpy_import_numpy()) return NULL;
+    float scale;
+    int32_t zero_point;
+    if (!tazza_blob_quantization(blob, &scale, &zero_point))
+        return Py_BuildValue("(N)", content(blob));
+    return Py_BuildValue("(Ndi)", content(blob), (double)scale, (int)zero_point);
+}
+
 static PyObject *blob_describe(PyObject *Py_UNUSED(module), PyObject *pair) {
     tazza_blob *blob;
     if (!parse_blob(pair, &blob)) return NULL;
     const tazza_value *tensor = tazza_blob_tensor(blob);
-    float scale = 1;
-    int32_t zero_point = 0;
-    tazza_blob_quantization(blob, &scale, &zero_point);
-    return Py_BuildValue("(NiNiNfi)", tzpy_text(tazza_blob_name(blob)),
-                         (int)tazza_blob_kind_of(blob), tzpy_text(tazza_blob_type_name(blob)),
+    return Py_BuildValue("(NiNiN)", tzpy_text(tazza_blob_name(blob)), (int)tazza_blob_kind_of(blob),
+                         tzpy_text(tazza_blob_type_name(blob)),
                          tensor ? (int)tazza_value_dtype(tensor) : 0,
                          tensor ? tzpy_int_tuple(tazza_value_dims(tensor), tazza_value_rank(tensor))
-                                : Py_NewRef(Py_None),
-                         (double)scale, (int)zero_point);
+                                : Py_NewRef(Py_None));
 }
 
 static PyObject *blob_serialize(PyObject *Py_UNUSED(module), PyObject *pair) {
@@ -154,9 +158,9 @@ static PyObject *blob_set_object(PyObject *Py_UNUSED(module), PyObject *args) {
 
 int tzpy_add_blobs(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"blob_get", blob_get, METH_O, "An array, bytes, a Python object, or None."},
+        {"blob_get", blob_get, METH_O, "Its content, and then any scale and zero point."},
         {"blob_describe", blob_describe, METH_O,
-         "Its name, kind, type's name, element type, shape, scale and zero point."},
+         "Its name, kind, type's name, element type and shape."},
         {"blob_serialize", blob_serialize, METH_O, "The bytes of a BlobProto."},
         {"blob_set", blob_set, METH_VARARGS, "Copies an array in; None empties it."},
         {"blob_set_bytes", blob_set_bytes, METH_VARARGS, "From a string, or from a BlobProto."},

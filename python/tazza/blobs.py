@@ -26,8 +26,11 @@ class _Facts(NamedTuple):
     type_name: str
     element_type: int
     shape: tuple[int, ...] | None
-    scale: float
-    zero_point: int
+
+
+def read(address: _core.Blob) -> Any:
+    parts = _core.blob_get(address)
+    return parts[0] if len(parts) == 1 else Int8Tensor(*parts)
 
 
 class Blob:
@@ -59,10 +62,7 @@ class Blob:
 
     def get(self) -> Any:
         """An array, an Int8Tensor, bytes, a Python object, or else None."""
-        value, facts = _core.blob_get(self._address), self._facts()
-        if _KINDS[facts.kind] == "int8":
-            return Int8Tensor(value, facts.scale, facts.zero_point)
-        return value
+        return read(self._address)
 
     def set(self, value: object) -> None:
         """Takes what `get` gives. A number becomes an array, and a str its UTF-8."""

@@ -55,11 +55,11 @@ def feed(address: _core.Blob, value: object) -> bool:
 
 def fetch(address: _core.Blob) -> Any:
     """What a blob holds, or a description in bytes if Python cannot hold that."""
-    blob = blobs.Blob(address)
-    value = blob.get()
-    if value is None:
-        return f"{blob.name}, a native value of type {blob._facts().type_name}.".encode()
-    return value
+    value = blobs.read(address)
+    if value is not None:
+        return value
+    facts = blobs.Blob(address)._facts()
+    return f"{facts.name}, a native value of type {facts.type_name}.".encode()
 
 
 class TensorCPU:

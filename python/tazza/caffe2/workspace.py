@@ -98,7 +98,7 @@ def FeedBlob(name: object, arr: object, device_option: object = None) -> bool:
 
 def FetchBlob(name: object) -> Any:
     """A copy of a tensor, in which strings are bytes."""
-    value = Workspace.current.fetch_blob(name)
+    value = _blobs.fetch(Workspace.current._address(name))
     if isinstance(value, Int8Tensor):
         raise InvalidType(f"{name} is an Int8 blob: use FetchInt8Blob")
     return value
