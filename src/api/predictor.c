@@ -32,10 +32,10 @@ static tazza_status survey(tazza_predictor *p, tz_table *known, const tz_c2_net 
     for (size_t n = 0; n < def->ops.count; n++) {
         const tz_c2_op *op = &def->ops.items[n];
         const tz_c2_schema *schema = tz_schema_named(op->type);
-        tazza_status status =
-            schema ? tz_c2_schema_check(schema, op, err)
-                   : tz_fail(err, TAZZA_UNSUPPORTED, "there is no operator of this type");
-        TZ_TRY(tz_blame(err, status, "operator %zu, %s", n, op->type));
+        if (!schema)
+            return tz_fail(err, TAZZA_UNSUPPORTED,
+                           "operator %zu, %s: there is no operator of this type", n, op->type);
+        TZ_TRY(tz_blame(err, tz_c2_schema_check(schema, op, err), "operator %zu, %s", n, op->type));
         if (!schema->translate || (op->engine && tz_has_engines(op->type))) p->unfused = true;
         for (size_t i = 0; i < op->inputs.count; i++) note_source(p, known, op->inputs.items[i]);
         for (size_t i = 0; i < op->args.count; i++)

@@ -132,7 +132,8 @@ void tz_event_end(tazza_event *event, tazza_status status, const tazza_error *er
     if (status || !event->duty.lingers) event->decided = true;
     if (!event->decided && tz_is_cancelled(event)) {
         tz_fail_cancelled(&event->outcome);
-        event->decided = event->cancelled = true;
+        event->decided = true;
+        event->cancelled = true;
     }
     if (event->decided)
         leave_and_settle(event);

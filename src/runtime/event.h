@@ -68,6 +68,10 @@ void tz_event_launch(tazza_event *event, tz_work *work, void *context, tz_waiter
 tazza_status tz_event_perform(tazza_event *event, tz_work *work, void *context, tz_waiter *outcome);
 /* Cancels the work that is being done, if there is any. It takes no lock. */
 static inline void tz_event_interrupt(tazza_event *event) { event->cancelled = true; }
+/* Waits for work that is pending, if there is any. The event may be NULL. */
+static inline void tz_event_outwait(tazza_event *event) {
+    if (tazza_event_query(event) == TAZZA_EVENT_PENDING) tazza_event_wait(event, NULL);
+}
 /* An event that is done tells the waiter at once. */
 void tz_event_watch(tazza_event *event, tz_waiter *waiter);
 

@@ -161,7 +161,8 @@ void tazza_net_free(tazza_net *net) {
     tz_enter(&net->monitor);
     while (net->queued && !tz_monitor_is_forked(&net->monitor)) tz_await(&net->monitor);
     tz_leave(&net->monitor);
-    if (tazza_event_query(net->event) == TAZZA_EVENT_PENDING) tazza_event_wait(net->event, NULL);
+    tz_event_outwait(net->event);
+    for (size_t i = 0; i < net->count; i++) tz_event_outwait(net->ops[i].event);
     tz_handle_free(net->arena);
 }
 

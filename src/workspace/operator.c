@@ -58,7 +58,6 @@ tazza_status tz_input_object(const tazza_operator *op, size_t index, const tazza
 
 static void close_operator(void *argument) {
     tazza_operator *op = argument;
-    if (tazza_event_query(op->event) == TAZZA_EVENT_PENDING) tazza_event_wait(op->event, NULL);
     if (op->kernel && op->kernel->destroy) op->kernel->destroy(op->state);
     tz_prerequisites_free(op->after);
     tazza_event_free(op->event);
@@ -204,8 +203,8 @@ static tazza_status work(void *context, tazza_event *event, tazza_error *err) {
 
 static void conclude(void *context, tazza_error *outcome) {
     tazza_operator *op = context;
-    if (op->lingering && outcome->status && op->event->cancelled && op->kernel->cancel)
-        op->kernel->cancel(op, op->state);
+    const bool cancelled = outcome->status && op->event && op->event->cancelled;
+    if (op->lingering && cancelled && op->kernel->cancel) op->kernel->cancel(op, op->state);
     if (op->started) {
         report(op, outcome->status, outcome);
         if (is_observed(op)) stop_span(op, outcome->status);
@@ -283,7 +282,9 @@ tazza_status tazza_operator_create(tazza_workspace *workspace, const void *defin
 }
 
 void tazza_operator_free(tazza_operator *op) {
-    if (op && op->info.position < 0) tz_handle_free(op->arena);
+    if (!op || op->info.position >= 0) return; /* it is a net's */
+    tz_event_outwait(op->event);
+    tz_handle_free(op->arena);
 }
 
 static tazza_status check_handle(const tazza_operator *op, tazza_error *err) {

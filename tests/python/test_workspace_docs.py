@@ -25,7 +25,7 @@ def test_giving_up_on_an_endless_loop(tmp_path):
         <ir_version: 8, opset_import: ["" : 17]>
         endless () => (float y) <int64 trips = {9000000000000000000}, bool go = {1}> {
             x = RandomUniform <shape = [1]> ()
-            z = Loop (trips, go, x) <body = trip (int64 i, bool c, float[1] v) => (bool d, float[1] w) {
+            z = Loop (trips, go, x) <body = b (int64 i, bool c, float[1] v) => (bool d, w) {
                 d = Identity (c)
                 w = Neg (v)
             }>
