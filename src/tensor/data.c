@@ -162,6 +162,8 @@ double *tz_widen_f64(tz_arena *arena, const tz_data *tensor) {
 
 int64_t *tz_widen_i64(tz_arena *arena, const tz_data *tensor) {
     int64_t *values = tz_arena_take(arena, (size_t)tensor->count, sizeof *values);
+    if (tensor->dtype == TAZZA_INT64 && tensor->count)
+        return memcpy(values, tensor->data, tz_bytes(tensor));
     for (int64_t i = 0; i < tensor->count; i++) values[i] = tz_get_i64(tensor, i);
     return values;
 }

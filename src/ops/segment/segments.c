@@ -68,7 +68,7 @@ const tz_op tz_op_segment_ids = {
 /* ---- ReduceSegments ---- */
 
 enum { DATA, LENGTHS, INDICES, WEIGHTS };
-enum { BLOCK = 16, LOOK_AHEAD = 8 };
+enum { BLOCK = 4, GROUP = 4, LOOK_AHEAD = 16, PREFETCHED = 1024 };
 
 static tazza_status reduce_infer(tz_infer *cx) {
     const tz_fact *data = cx->in[DATA];
@@ -82,47 +82,71 @@ static tazza_status reduce_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, TAZZA_FLOAT32, data->rank, dims);
 }
 
-/* The blocks have a fixed size so that they become vector code. */
-static void add_row(float *restrict sums, const float *restrict row, float weight, int64_t width) {
-    int64_t i = 0;
-    for (; i + BLOCK <= width; i += BLOCK)
-        for (int j = 0; j < BLOCK; j++) sums[i + j] += weight * row[i + j];
-    for (; i < width; i++) sums[i] += weight * row[i];
-}
-
-static void raise_to_row(float *most, const float *row, float weight, int64_t width) {
-    for (int64_t i = 0; i < width; i++)
-        if (weight * row[i] > most[i] || isnan(row[i])) most[i] = weight * row[i];
-}
-
 /* Rows in the order that they are read. */
 typedef struct rows {
     const tz_data *data;
     const int64_t *indices; /* or NULL */
-    int64_t count, width;
-    float *widened;
+    const float *weights;   /* or NULL */
+    int64_t count, width, pitch;
+    float *widened; /* room for GROUP rows */
 } rows;
 
-static const float *row_at(const rows *r, int64_t i) {
-    const int64_t start = (r->indices ? r->indices[i] : i) * r->width;
+static inline const float *row_at(const rows *r, int64_t i) {
+    const int64_t row = r->indices ? r->indices[i] : i;
     if (r->indices && i + LOOK_AHEAD < r->count) {
-        const char *later = tz_element(r->data, r->indices[i + LOOK_AHEAD] * r->width);
-        const size_t size = (size_t)tz_min(r->width, 256) * tazza_dtype_size(r->data->dtype);
-        for (size_t at = 0; at < size; at += TZ_ALIGNMENT) __builtin_prefetch(later + at);
+        const char *later = (const char *)r->data->data + r->indices[i + LOOK_AHEAD] * r->pitch;
+        for (int64_t at = 0; at < tz_min(r->pitch, PREFETCHED); at += TZ_ALIGNMENT)
+            __builtin_prefetch(later + at);
     }
-    if (r->data->dtype == TAZZA_FLOAT32) return (const float *)r->data->data + start;
-    for (int64_t k = 0; k < r->width; k++) r->widened[k] = (float)tz_get_f64(r->data, start + k);
-    return r->widened;
+    if (r->data->dtype == TAZZA_FLOAT32) return (const float *)r->data->data + row * r->width;
+    float *widened = r->widened + i % GROUP * r->width;
+    for (int64_t k = 0; k < r->width; k++)
+        widened[k] = (float)tz_get_f64(r->data, row * r->width + k);
+    return widened;
+}
+
+/* Adds `count` rows, a constant, in one pass. The blocks have a fixed size so that they become
+ * vector code. */
+static inline __attribute__((always_inline)) void add_rows(const rows *r, int64_t first, int count,
+                                                           float *restrict sums) {
+    const float *row[GROUP];
+    float weight[GROUP];
+    for (int n = 0; n < count; n++) {
+        row[n] = row_at(r, first + n);
+        weight[n] = r->weights ? r->weights[first + n] : 1;
+    }
+    int64_t k = 0;
+    for (; k + BLOCK <= r->width; k += BLOCK) {
+        float block[BLOCK];
+        memcpy(block, sums + k, sizeof block);
+#pragma GCC unroll 4
+        for (int n = 0; n < count; n++)
+            for (int j = 0; j < BLOCK; j++) block[j] += weight[n] * row[n][k + j];
+        memcpy(sums + k, block, sizeof block);
+    }
+    for (; k < r->width; k++)
+        for (int n = 0; n < count; n++) sums[k] += weight[n] * row[n][k];
+}
+
+static void raise_to_row(const rows *r, int64_t i, float *most) {
+    const float *row = row_at(r, i), weight = r->weights ? r->weights[i] : 1;
+    for (int64_t k = 0; k < r->width; k++)
+        if (weight * row[k] > most[k] || isnan(row[k])) most[k] = weight * row[k];
 }
 
 static tazza_status find_rows(const tz_call *call, rows *r) {
     const tz_data *data = call->in[DATA], *indices = call->in[INDICES];
     const int64_t width = tz_dims_product(data->dims, 1, data->rank);
-    *r = (rows){data, indices ? tz_widen_i64(call->scratch, indices) : NULL,
-                indices ? indices->count : data->dims[0], width,
-                TZ_NEW(call->scratch, float, width)};
+    *r = (rows){.data = data,
+                .indices = indices ? tz_widen_i64(call->scratch, indices) : NULL,
+                .weights = call->in[WEIGHTS] ? call->in[WEIGHTS]->data : NULL,
+                .count = indices ? indices->count : data->dims[0],
+                .width = width,
+                .pitch = (int64_t)tz_bytes_from(data, 1),
+                .widened = TZ_NEW(call->scratch, float, GROUP *width)};
     for (int64_t i = 0; indices && i < r->count; i++)
-        TZ_TRY(tz_check_row(call, data, r->indices[i]));
+        if ((uint64_t)r->indices[i] >= (uint64_t)data->dims[0])
+            return tz_check_row(call, data, r->indices[i]);
     int64_t total = 0;
     TZ_TRY(add_lengths(call, call->in[LENGTHS], &total));
     if (total == r->count) return TAZZA_OK;
@@ -136,14 +160,13 @@ static tazza_status reduce_reference(const tz_call *call) {
     TZ_TRY(find_rows(call, &r));
     const bool maximum = tz_attr_is(call->node, "reduction", "max");
     const bool mean = tz_attr_is(call->node, "reduction", "mean");
-    const float *weights = call->in[WEIGHTS] ? call->in[WEIGHTS]->data : NULL;
     float *y = memset(call->out[0]->data, 0, tz_bytes(call->out[0]));
     for (int64_t segment = 0, i = 0; segment < call->in[LENGTHS]->count; segment++, y += r.width) {
         const int64_t length = tz_get_i64(call->in[LENGTHS], segment);
-        for (int64_t k = 0; k < length; k++, i++) {
-            const float weight = weights ? weights[i] : 1;
-            (maximum && k ? raise_to_row : add_row)(y, row_at(&r, i), weight, r.width);
-        }
+        const int64_t end = i + length, added = maximum ? i + (length > 0) : end;
+        for (; i + GROUP <= added; i += GROUP) add_rows(&r, i, GROUP, y);
+        for (; i < added; i++) add_rows(&r, i, 1, y);
+        for (; i < end; i++) raise_to_row(&r, i, y);
         for (int64_t k = 0; mean && length > 1 && k < r.width; k++) y[k] /= (float)length;
     }
     return TAZZA_OK;
