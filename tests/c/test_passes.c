@@ -97,7 +97,10 @@ static void test_folding(void **state) {
         {"dequantised",
          "x=float32[2,300]; q=int8[300,300]:1,-2,3; w=DequantizeLinear(q,0.5);"
          "y=MatMul(x,w); >y",
-         "MatMul"},
+         "tazza.MatMulCoded"},
+        {"dequantised for another use",
+         "x=float32[1,300]; q=int8[300,300]:1,-2,3; w=DequantizeLinear(q,0.5); y=Add(x,w); >y",
+         "Add"},
         {"small transposed factor", X "w=float32[5,4]:; t=Transpose(w); y=MatMul(x,t); >y",
          "MatMul"},
         {"large transposed factor", X "w=float32[5000,4]:; t=Transpose(w); y=MatMul(x,t); >y",
