@@ -1,4 +1,5 @@
 /* tazza check: cases in ONNX's test-data layout, or in folders of arrays. */
+#include <ctype.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -25,16 +26,16 @@ static tazza_status read_tolerance(tz_arena *arena, const char *folder, double *
 
 static tazza_status find_model(tz_arena *arena, const char *folder, const char **out,
                                tazza_error *err) {
-    *out = cli_join(arena, folder, "model.onnx");
-    if (cli_exists(*out)) return TAZZA_OK;
-    *out = cli_join(arena, folder, "model.tflite");
-    if (cli_exists(*out)) return TAZZA_OK;
+    static const char *const usual[] = {"model.onnx", "model.tflite", "predict_net.pb", "net.pb"};
+    for (size_t i = 0; i < TZ_COUNT(usual); i++)
+        if (cli_exists(*out = cli_join(arena, folder, usual[i]))) return TAZZA_OK;
     cli_names models;
     TZ_TRY(cli_list(arena, folder, "*.onnx", &models, err));
     if (models.count != 1)
-        return tz_fail(err, TAZZA_BAD_FILE,
-                       "%s holds no model.onnx or model.tflite, and %zu other .onnx files", folder,
-                       models.count);
+        return tz_fail(
+            err, TAZZA_BAD_FILE,
+            "%s holds no model.onnx, model.tflite or predict_net.pb, and %zu other .onnx files",
+            folder, models.count);
     *out = cli_join(arena, folder, models.items[0]);
     return TAZZA_OK;
 }
@@ -47,6 +48,19 @@ typedef struct layout {
 static const layout protobufs = {{"", ""}, {"output_", "input_"}, ".pb"};
 static const layout arrays = {{"out/", "in/"}, {"", ""}, ".npy"};
 
+/* "gpu_0/x" for gpu_0%2Fx.npy */
+static const char *port_name(tz_arena *arena, const char *file) {
+    tz_text name = {.arena = arena};
+    tz_text_add_bytes(&name, "", 0);
+    for (const char *at = file, *end = strrchr(file, '.'); at < end; at++) {
+        bool escaped =
+            *at == '%' && isxdigit((unsigned char)at[1]) && isxdigit((unsigned char)at[2]);
+        tz_text_add(&name, "%c", escaped ? (int)strtol((char[]){at[1], at[2], 0}, NULL, 16) : *at);
+        at += escaped ? 2 : 0;
+    }
+    return name.data;
+}
+
 /* Reads into `count` values, which stay NULL where there is no file. */
 static tazza_status read_values(tz_arena *arena, const char *folder, const layout *form,
                                 const cli_runner *runner, bool inputs, tz_data **values,
@@ -57,13 +71,21 @@ static tazza_status read_values(tz_arena *arena, const char *folder, const layou
     cli_names names = {0};
     if (form == &arrays) folder = cli_join(arena, folder, form->folders[inputs]);
     if (count || cli_exists(folder))
-        TZ_TRY(cli_list(arena, folder, tz_format(arena, "%s[0-9]*", prefix), &names, err));
+        TZ_TRY(cli_list(arena, folder,
+                        form == &arrays ? "[!.]*.npy" : tz_format(arena, "%s[0-9]*", prefix),
+                        &names, err));
     for (size_t i = 0; i < count; i++) values[i] = NULL;
     for (size_t i = 0; i < names.count; i++) {
         const char *path = cli_join(arena, folder, names.items[i]);
         char *end;
         size_t index = strtoul(names.items[i] + strlen(prefix), &end, 10);
-        if (strcmp(end, form->suffix) != 0) continue;
+        bool numbered = !strcmp(end, form->suffix);
+        if (!numbered && form != &arrays) continue;
+        if (!numbered)
+            TZ_TRY(tz_blame(err,
+                            (inputs ? tazza_session_find_input : tazza_session_find_output)(
+                                runner->session, port_name(arena, names.items[i]), &index, err),
+                            "%s", path));
         if (index >= count)
             return tz_fail(err, TAZZA_BAD_DATA, "%s: the model has only %zu %s%s", path, count,
                            role, cli_plural(count));
@@ -120,6 +142,9 @@ static tazza_status check_case(cli_call *call, tz_arena *arena, const char *fold
     TZ_TRY(read_tolerance(arena, folder, &comparison.tolerance, err));
 
     cli_runner *runner;
+    const char *init = cli_join(arena, folder, "init_net.pb"),
+               *given = cli_value(call, "--weights");
+    call->options.weights = given || !cli_exists(init) ? given : init;
     TZ_TRY(cli_open_runner(call, arena, model, &runner));
     tz_arena *data = tz_arena_child(arena);
     for (size_t i = 0; i < sets.count; i++) {
@@ -159,7 +184,8 @@ const cli_command cli_check_command = {
         "output_N.pb. Types, shapes, integers and strings must match exactly. A float may be off\n"
         "by 1e-4 of its output's largest finite value, or by the number in the case's file\n"
         "`tolerance`. Or a case holds model.tflite, in/N.npy and out/N.npy; its `tolerance` then\n"
-        "covers integers too.\n",
+        "covers integers too. So may predict_net.pb, with init_net.pb; an array may be named\n"
+        "after its input or output.\n",
     .examples = "tazza check cases/mnist\n"
                 "tazza check cases/* --backends ref\n",
     .min_operands = 1,

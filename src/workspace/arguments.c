@@ -9,7 +9,7 @@ static tazza_argument_type type_of(const tz_c2_arg *arg) {
     if (arg->ints) return TAZZA_ARGUMENT_INTS;
     if (arg->floats) return TAZZA_ARGUMENT_FLOATS;
     if (arg->strings) return TAZZA_ARGUMENT_STRINGS;
-    bool other = arg->n || arg->nets.count || arg->t.data || arg->others.count;
+    bool other = arg->n || arg->nets.count || arg->t.data || arg->has_others;
     return other ? TAZZA_ARGUMENT_OTHER : TAZZA_ARGUMENT_EMPTY;
 }
 

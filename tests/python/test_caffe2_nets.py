@@ -101,6 +101,17 @@ def test_the_commands_take_weights(files, tmp_path):
     assert_matches(theirs.run(None, {"data": IMAGE})[0], classify(IMAGE))
 
 
+def test_check_takes_a_caffe2_case(tmp_path):
+    PREDICT.save(tmp_path / "predict_net.pb")
+    INIT.save(tmp_path / "init_net.pb")
+    for name, array in {"in/d%61ta": IMAGE, "out/y": classify(IMAGE)}.items():
+        (tmp_path / name).parent.mkdir()
+        np.save(tmp_path / name, array)
+    assert "1 of 1 passed" in command("check", tmp_path).stdout
+    others = fills(**WEIGHTS | {"fb": noise(5)}).save(tmp_path / "others.pb")
+    assert 'output 0 "y"' in refusal("check", tmp_path, "--weights", others)
+
+
 def test_swapped_and_missing_files_are_named(files, tmp_path):
     predict, init = files
     rest = {"run": [tmp_path / "x.npy"], "bench": [], "convert": [tmp_path / "m.onnx"]}

@@ -1,5 +1,7 @@
 """Caffe2's outside cases and real nets, each as one session, and converted to ONNX."""
 
+import runpy
+
 import numpy as np
 import pytest
 from caffe2_nets import arrays, assert_matches, run, unpack_cases
@@ -74,3 +76,17 @@ def test_every_graph_loads(shared):
     for net in nets:
         assert "init net" in command("inspect", net, "--json").stderr
         assert tazza.InferenceSession(net).get_outputs()
+
+
+@pytest.mark.parametrize("name", ["squeezenet", "shufflenet"])
+def test_a_graph_with_random_weights_converts(shared, tmp_path, name):
+    from tazza.caffe2 import caffe2_pb2
+
+    bench, random = runpy.run_path(str(ROOT / "bench/caffe2.py")), np.random.default_rng(0)
+    path, init = shared / "caffe2/graphs" / name / "predict_net.pb", tmp_path / "init_net.pb"
+    net = caffe2_pb2.NetDef.FromString(path.read_bytes())
+    init.write_bytes(bench["random_weights"](net, random).SerializeToString())
+    command("convert", path, tmp_path / "m.onnx", "--weights", init)
+    feeds = {net.op[0].input[0]: random.standard_normal(bench["INPUTS"][name], np.float32)}
+    (want,) = ort_session(str(tmp_path / "m.onnx")).run(None, feeds)
+    assert_matches(tazza.InferenceSession(path, weights=init).run(None, feeds)[0], want, atol=1e-7)

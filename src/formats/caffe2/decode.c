@@ -18,11 +18,6 @@ static tazza_string copy(reader *r, tazza_string s) {
     return (tazza_string){tz_strndup(r->arena, s.data, s.size), s.size};
 }
 
-static void keep_other(reader *r, tz_c2_others *others, const tz_field *f) {
-    TZ_PUSH(r->arena, *others,
-            copy(r, (tazza_string){f->start, (size_t)(f->rest.data - f->start)}));
-}
-
 static const tz_c2_device *read_device(reader *r, tazza_string message) {
     tz_c2_device *device = TZ_NEW(r->arena, tz_c2_device, 1);
     for (tz_field f = tz_fields(&r->decoder, message); tz_next_field(&f);) {
@@ -35,8 +30,6 @@ static const tz_c2_device *read_device(reader *r, tazza_string message) {
         } else if (f.number == C2_DEVICE_RANDOM_SEED) {
             device->has_random_seed = true;
             device->random_seed = (uint32_t)tz_field_int(&f);
-        } else {
-            keep_other(r, &device->others, &f);
         }
     }
     return device;
@@ -113,7 +106,7 @@ static tz_c2_arg read_arg(reader *r, tazza_string message) {
             break;
         case C2_ARG_INTS: sizes.ints += tz_field_count(&f, TZ_WIRE_VARINT); break;
         case C2_ARG_STRINGS: sizes.strings++; break;
-        default: keep_other(r, &arg.others, &f);
+        default: arg.has_others = true;
         }
     }
     if (sizes.floats || sizes.ints || sizes.strings) read_lists(r, message, sizes, &arg);
@@ -135,7 +128,7 @@ static tz_c2_op read_op(reader *r, tazza_string message) {
         case C2_OP_CONTROL_INPUT:
             TZ_PUSH(arena, op.control_inputs, tz_field_text(&f, arena));
             break;
-        default: keep_other(r, &op.others, &f);
+        default: break;
         }
     }
     return op;
@@ -161,7 +154,7 @@ static void read_net(reader *r, tazza_string message, tz_c2_net *net) {
         case C2_NET_EXTERNAL_OUTPUT:
             TZ_PUSH(arena, net->external_outputs, tz_field_text(&f, arena));
             break;
-        default: keep_other(r, &net->others, &f);
+        default: break;
         }
     }
 }

@@ -2,19 +2,16 @@
 #ifndef TZ_FORMATS_CAFFE2_NET_H
 #define TZ_FORMATS_CAFFE2_NET_H
 
-#include "formats/encoder.h"
+#include "base/arena.h"
 #include "tensor/data.h"
 
 typedef struct tz_c2_net tz_c2_net;
 typedef TZ_LIST(const char *) tz_c2_names;
-/* The fields that have no member, each with its tag as it was read, to be written back. */
-typedef TZ_LIST(tazza_string) tz_c2_others;
 
 typedef struct tz_c2_device {
     bool has_type, has_id, has_random_seed;
     int32_t type, id; /* type 0 is the CPU */
     uint32_t random_seed;
-    tz_c2_others others;
 } tz_c2_device;
 
 /* Any of its fields may be set, whatever the others are. Strings also end in NUL. */
@@ -28,7 +25,7 @@ typedef struct tz_c2_arg {
     const tz_c2_net *n;
     const tz_data *floats, *ints, *strings; /* 1-D float32, int64 and string; NULL if empty */
     TZ_LIST(const tz_c2_net *) nets;
-    tz_c2_others others;
+    bool has_others; /* such as lists of tensors */
 } tz_c2_arg;
 
 typedef TZ_LIST(tz_c2_arg) tz_c2_args;
@@ -39,7 +36,6 @@ typedef struct tz_c2_op {
     tz_c2_names inputs, outputs, control_inputs;
     tz_c2_args args;
     const tz_c2_device *device;
-    tz_c2_others others;
     tazza_string encoded; /* what it was decoded from, which is borrowed */
 } tz_c2_op;
 
@@ -51,7 +47,6 @@ struct tz_c2_net {
     const tz_c2_device *device;
     bool has_num_workers;
     int32_t num_workers;
-    tz_c2_others others;
 };
 
 /* From binary. Only `encoded` points into `bytes` afterwards. */

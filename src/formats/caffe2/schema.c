@@ -7,6 +7,9 @@
 #include "formats/caffe2/ops/list.h"
 #include "graph/schema.h"
 
+/* The checks below compare each with each. */
+enum { MAX_ARGUMENTS = 4096, MAX_PAIRS = 1 << 24 };
+
 #define DECLARE(name) extern const tz_c2_family tz_c2_family_##name;
 #define ADDRESS(name) &tz_c2_family_##name,
 TZ_C2_FAMILIES(DECLARE)
@@ -141,6 +144,10 @@ tazza_status tz_c2_schema_check(const tz_c2_schema *schema, const tz_c2_op *op, 
     tz_c2_counts n = tz_c2_schema_counts(schema);
     TZ_TRY(check_count("input", op->inputs.count, n.min_inputs, n.max_inputs, err));
     TZ_TRY(check_count("output", op->outputs.count, n.min_outputs, n.max_outputs, err));
+    if (op->args.count > MAX_ARGUMENTS || op->inputs.count * op->outputs.count > MAX_PAIRS)
+        return tz_fail(err, TAZZA_UNSUPPORTED,
+                       "it has over %d arguments, or over %d pairs of an input and an output",
+                       MAX_ARGUMENTS, MAX_PAIRS);
     TZ_TRY(check_in_place(schema, op, err));
     for (size_t i = 1; i < op->args.count; i++) {
         const tz_c2_arg *arg = &op->args.items[i], *first = tz_c2_find_arg(&op->args, arg->name);

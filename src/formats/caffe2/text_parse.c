@@ -6,6 +6,7 @@
 #include "base/plain_locale.h"
 #include "formats/caffe2/net.h"
 #include "formats/caffe2/text.h"
+#include "formats/encoder.h"
 
 typedef struct parser {
     const char *start, *at, *end;

@@ -286,7 +286,7 @@ static void run_scoped(tz_c2_context *c) {
                      "outer_blobs_idx holds %lld, which is no blob's number",
                      (long long)indices[i]);
     if (tz_c2_failed(c)) return;
-    const tazza_string *names = count && inner ? tz_strings(inner->strings) : NULL;
+    const tazza_string *names = inner && inner->strings ? tz_strings(inner->strings) : NULL;
     tz_c2_scope *scope = inner_scope(c, NULL);
     for (int64_t i = 0; names && i < count; i++) {
         const tz_c2_blob *blob = tz_c2_blob_find(c->scope, outer_name(op, indices[i]));
