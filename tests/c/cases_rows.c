@@ -104,3 +104,14 @@ const char *elementwise_case(dice *d) {
     }
     return TEXT("%s > v%d,v%d", text.data, count - 1, roll(d, 3, count - 1));
 }
+
+const char *statistics_case(dice *d) {
+    const int groups = roll(d, 1, 4), channels = groups * positive_up_to(d, 20);
+    return TEXT(
+        "x = float32[%d,%d,%d,%d]; s = float32[%d]%s; b = float32[%d]:; h = %s; y = %s; > y",
+        roll(d, 0, 9) ? roll(d, 1, 3) : 0, channels, roll(d, 2, 20), roll(d, 3, 40), channels,
+        PICK(d, "", ":"), channels, PICK(d, "Add(x,9)", "MaxPool(x) kernel_shape=[1,1]"),
+        PICK(d, "InstanceNormalization(h,s,b)",
+             TEXT("GroupNormalization(h,s,b) num_groups=%d", groups),
+             TEXT("LRN(h) size=%d alpha=0.3 beta=%s", roll(d, 1, 6), PICK(d, "0.75", "0.6"))));
+}

@@ -155,6 +155,7 @@ int main(void) {
         FAMILY(stft, 40),
         FAMILY(bilinear, 30),
         FAMILY(extremes, 80),
+        {"statistics", test_family, NULL, NULL, &(family){"elementwise", statistics_case, 60}},
         FAMILY(pool, 80),
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),

@@ -13,6 +13,8 @@ enum {
     TZ_KEEPS_INTEGERS = TZ_WITH(matmul_integer) | TZ_WITH(conv_integer),
     TZ_KEEPS_PHASES = TZ_WITH(conv_transpose) & TZ_WITH(conv),
     TZ_KEEPS_EXTREMES = TZ_WITH(arg_max) | TZ_WITH(arg_min),
+    TZ_KEEPS_STATISTICS =
+        TZ_WITH(instance_normalization) | TZ_WITH(group_normalization) | TZ_WITH(lrn),
     TZ_KEEPS_POOLS = TZ_WITH(max_pool) | TZ_WITH(average_pool),
     TZ_KEEPS_SOFTMAX = TZ_WITH(softmax) | TZ_WITH(log_softmax) | TZ_WITH(attend),
     TZ_KEEPS_NORMS = TZ_WITH(layer_normalization) | TZ_WITH(rms_normalization),

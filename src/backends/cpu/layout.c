@@ -87,7 +87,7 @@ tz_value *tz_permute(tz_lowering *l, tz_value *value, tz_order order) {
     return made;
 }
 
-static bool was_channels_last(const tz_value *value, int rank) {
+bool tz_was_channels_last(const tz_value *value, int rank) {
     tz_order order;
     return value && tz_transposed_from(value, &order) &&
            same_order(order, tz_order_moving(rank, rank - 1, 1));
@@ -156,12 +156,12 @@ bool tz_sink_transposes(tz_lowering *l, tz_node *node) {
     const tz_op *op = node->op;
     if (op == &tz_op_pad || op == &tz_op_resize) {
         const int rank = node->inputs[0]->fact->rank;
-        return rank >= 3 && was_channels_last(node->inputs[0], rank) &&
+        return rank >= 3 && tz_was_channels_last(node->inputs[0], rank) &&
                sink_with_axes(l, node, rank);
     }
     if (tz_is_reduction(op)) {
         const int rank = node->inputs[0]->fact->rank;
-        return rank >= 3 && was_channels_last(node->inputs[0], rank) &&
+        return rank >= 3 && tz_was_channels_last(node->inputs[0], rank) &&
                sink_reduction(l, node, rank);
     }
     if (!(op->flags & TZ_OP_ELEMENTWISE) && op != &tz_op_concat && op != &tz_op_split) return false;
@@ -172,8 +172,8 @@ bool tz_sink_transposes(tz_lowering *l, tz_node *node) {
     for (int i = 0; rank >= 3 && i < data_inputs; i++) {
         const tz_value *input = node->inputs[i];
         if (input && (input->fact->rank == TZ_UNKNOWN || input->fact->rank > rank)) return false;
-        any |= was_channels_last(input, rank);
-        if (input && !input->constant) balance += was_channels_last(input, rank) ? 1 : -1;
+        any |= tz_was_channels_last(input, rank);
+        if (input && !input->constant) balance += tz_was_channels_last(input, rank) ? 1 : -1;
     }
     if (!any || balance < 0) return false;
     tz_value **inputs =

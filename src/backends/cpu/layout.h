@@ -25,6 +25,9 @@ tz_order tz_order_of(const tz_node *node, const char *name, int rank);
 /* The value that `value` is a Transpose of, and in which order; or NULL. */
 tz_value *tz_transposed_from(const tz_value *value, tz_order *order);
 
+/* Whether `value`, which may be NULL, is a Transpose from channels last. */
+bool tz_was_channels_last(const tz_value *value, int rank);
+
 /* A Transpose, merged with one before it, made only once, and folded on a small constant. */
 tz_value *tz_permute(tz_lowering *l, tz_value *value, tz_order order);
 /* Adds a node with the attributes of `like`, which are not checked again. */
@@ -33,5 +36,9 @@ tz_node *tz_emit_like(tz_lowering *l, const tz_op *op, const tz_node *like, tz_i
 
 /* A rule: moves a node before the Transposes to channels first that feed it. */
 bool tz_sink_transposes(tz_lowering *l, tz_node *node);
+
+/* InstanceNormalization, GroupNormalization and LRN. */
+bool tz_has_statistics(const tz_node *node);
+tz_value *tz_lower_statistics(tz_lowering *l, const tz_node *node);
 
 #endif

@@ -129,6 +129,9 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
         return lower_global_pool(l, node);
     if (op == &tz_op_softmax || op == &tz_op_log_softmax) return lower_softmax(l, node);
     if (op == &tz_op_roi_align) return lower_roi_align(l, node);
+    if (TZ_KEEPS_STATISTICS && (op == &tz_op_instance_normalization ||
+                                op == &tz_op_group_normalization || op == &tz_op_lrn))
+        return tz_lower_statistics(l, node);
     if (op == &tz_op_attend) return lower_attention(l, node);
     return op == &tz_op_transpose ? lower_transpose(l, node) : NULL;
 }
