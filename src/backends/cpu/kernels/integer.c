@@ -57,8 +57,7 @@ TZ_INLINE void sum(const tz_integer_block *b, tile *t, int64_t row, const bool d
         do {
             EACH_SUM(sums[i][j] =
                          depthwise
-                             ? tz_vdot_low(sums[i][j], tz_vload_bytes(a[i] + k + lane),
-                                           tz_vload_int(w + lane))
+                             ? tz_vdot_bytes(sums[i][j], a[i] + k + lane, tz_vload_int(w + lane))
                              : tz_vdot(sums[i][j], tz_vload_word(a[i] + k), tz_vload_int(w + lane)))
             w += (int64_t)vectors * TZ_LANES;
         } while ((k += WORD) != end);

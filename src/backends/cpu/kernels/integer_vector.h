@@ -1,9 +1,9 @@
 /* What differs between instruction sets in integer arithmetic.
  *
  * tz_vdot adds to each lane the products of the TZ_WORD elements that it holds of `a` and of `b`.
- * `a` is from tz_vload_word. tz_vdot_low multiplies what tz_vload_bytes gives by the low 16 bits of
- * `b`, whose high ones are zero. tz_vmul_high gives (a * b + addend) >> shift from 64 bits, for a
- * shift of 31 or 32. */
+ * `a` is from tz_vload_word.
+ * tz_vdot_low does so for the low 16 bits alone, where the high ones are zero in `b`.
+ * tz_vmul_high gives (a * b + addend) >> shift from 64 bits, for a shift of 31 or 32. */
 #ifndef TZ_BACKENDS_CPU_KERNELS_INTEGER_VECTOR_H
 #define TZ_BACKENDS_CPU_KERNELS_INTEGER_VECTOR_H
 
@@ -119,11 +119,7 @@ TZ_INLINE tz_vi tz_vdot(tz_vi sums, tz_vi a, tz_vi b) {
 #endif
 }
 TZ_INLINE tz_vi tz_vdot_low(tz_vi sums, tz_vi a, tz_vi b) {
-#ifdef TZ_TARGET_neon
-    return vmlal_s16(sums, vget_low_s16((int16x8_t)a), vmovn_s32(b));
-#else
     return tz_vadd_int(sums, a * tz_vlow_half(b));
-#endif
 }
 TZ_INLINE tz_vi tz_vmul_high(tz_vi a, tz_vi b, int64_t addend, const int shift) {
 #ifdef TZ_TARGET_neon
@@ -145,11 +141,16 @@ TZ_INLINE tz_vi tz_vclamp_int(tz_vi v, tz_vi low, tz_vi high) {
     return (tz_vi)tz_vselect(v > high, (tz_vf)high, (tz_vf)v);
 #endif
 }
-TZ_INLINE tz_vi tz_vload_bytes(const char *from) {
 #ifdef TZ_TARGET_neon
+TZ_INLINE int16x4_t tz_vload_bytes_as_halves(const char *from) {
     uint32_t word = 0;
     memcpy(&word, from, sizeof word);
-    return (tz_vi)vmovl_u8(vcreate_u8(word)); /* only as far as tz_vdot_low needs: 16 bits */
+    return vget_low_s16((int16x8_t)vmovl_u8(vcreate_u8(word)));
+}
+#endif
+TZ_INLINE tz_vi tz_vload_bytes(const char *from) {
+#ifdef TZ_TARGET_neon
+    return vmovl_s16(tz_vload_bytes_as_halves(from));
 #else
     return (tz_vi){(uint8_t)from[0], (uint8_t)from[1], (uint8_t)from[2], (uint8_t)from[3]};
 #endif
@@ -168,6 +169,15 @@ TZ_INLINE tz_vlane_bytes tz_vlow_bytes(tz_vi v) {
  */
 TZ_INLINE tz_vlane_bytes tz_vround_to_bytes(tz_vf v) {
     return tz_vlow_bytes((tz_vi)(v + 0x1.8p23F));
+}
+
+/* tz_vdot_low of an unsigned byte for each lane. */
+TZ_INLINE tz_vi tz_vdot_bytes(tz_vi sums, const char *from, tz_vi b) {
+#ifdef TZ_TARGET_neon
+    return vmlal_s16(sums, tz_vload_bytes_as_halves(from), vmovn_s32(b));
+#else
+    return tz_vdot_low(sums, tz_vload_bytes(from), b);
+#endif
 }
 
 /* A byte for each lane, or what is `left` of a row. */
