@@ -3,22 +3,49 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#define LOOP(name, result, body)                                                           \
-    void name(int threads, int64_t rows, int64_t columns, const float *restrict a,         \
-              const float *restrict b, const float *restrict c, result *restrict out) {    \
-        _Pragma("omp parallel for num_threads(threads)") for (int64_t row = 0; row < rows; \
-                                                              row++) {                     \
-            const int64_t at = row * columns;                                              \
-            body                                                                           \
-        }                                                                                  \
-    }
-#define EACH(count) for (int64_t i = 0; i < (count); i++)
+#define OPERANDS(result)                                                                          \
+    int threads, int64_t rows, int64_t columns, const float *restrict a, const float *restrict b, \
+        const float *restrict c, result *restrict out
+#define EACH_ROW \
+    _Pragma("omp parallel for num_threads(threads)") for (int64_t row = 0; row < rows; row++)
 
-LOOP(narrow_slices, float, EACH(2) out[row * 4 + 1 + i] = a[row * 4 + i] * 2 + b[row * 4 + 2 + i];)
-LOOP(wide_slices, float, EACH(2048) out[at + 1024 + i] = a[at + i] * 2 + b[at + 2048 + i];)
-LOOP(multiply_add, float, EACH(columns) out[at + i] = a[at + i] * b[at + i] + c[at + i];)
-LOOP(logistic, float,
-     EACH(columns) out[at + i] = 1 / (1 + expf(-(a[at + i] * b[at + i] + c[at + i])));)
-LOOP(comparison, bool, EACH(columns) out[at + i] = a[at + i] > b[i];)
-LOOP(distances, float, float sum = 0;
-     EACH(columns) sum += (a[at + i] - b[at + i]) * (a[at + i] - b[at + i]); out[row] = sum;)
+void narrow_slices(OPERANDS(float)) {
+    EACH_ROW {
+        for (int64_t i = row * 4; i < row * 4 + 2; i++) out[i + 1] = a[i] * 2 + b[i + 2];
+    }
+}
+
+void wide_slices(OPERANDS(float)) {
+    EACH_ROW {
+        for (int64_t i = row * 4096; i < row * 4096 + 2048; i++)
+            out[i + 1024] = a[i] * 2 + b[i + 2048];
+    }
+}
+
+void multiply_add(OPERANDS(float)) {
+    EACH_ROW {
+        for (int64_t i = row * columns; i < (row + 1) * columns; i++) out[i] = a[i] * b[i] + c[i];
+    }
+}
+
+void logistic(OPERANDS(float)) {
+    EACH_ROW {
+        for (int64_t i = row * columns; i < (row + 1) * columns; i++)
+            out[i] = 1 / (1 + expf(-(a[i] * b[i] + c[i])));
+    }
+}
+
+void comparison(OPERANDS(bool)) {
+    EACH_ROW {
+        for (int64_t i = 0; i < columns; i++) out[row * columns + i] = a[row * columns + i] > b[i];
+    }
+}
+
+void distances(OPERANDS(float)) {
+    EACH_ROW {
+        float sum = 0;
+        for (int64_t i = row * columns; i < (row + 1) * columns; i++)
+            sum += (a[i] - b[i]) * (a[i] - b[i]);
+        out[row] = sum;
+    }
+}

@@ -14,7 +14,7 @@ static PyTypeObject *base_type, *made_type;
 
 static tazza_expr *inside(PyObject *self) { return ((expression *)self)->x; }
 
-static bool is_expression(PyObject *object) {
+bool tzpy_is_expr(PyObject *object) {
     return Py_TYPE(object) == made_type || PyObject_TypeCheck(object, base_type);
 }
 
@@ -81,7 +81,7 @@ tazza_expr *tzpy_expr_of(PyObject *object) {
         if (!overflow) return tazza_expr_integer(value);
     }
     if (PyArray_Check(object)) return of_array((PyArrayObject *)object);
-    if (is_expression(object)) return tazza_expr_keep(inside(object));
+    if (tzpy_is_expr(object)) return tazza_expr_keep(inside(object));
     PyObject *array = PyArray_FromAny(object, NULL, 0, 0, 0, NULL);
     tazza_expr *x = array ? of_array((PyArrayObject *)array) : NULL;
     Py_XDECREF(array);

@@ -7,6 +7,7 @@
 
 #include <tazza/expr.h>
 
+bool tzpy_is_expr(PyObject *object);
 /* For an expression, a Python number, or whatever NumPy makes an array of. */
 tazza_expr *tzpy_expr_of(PyObject *object);
 /* The Python object for `x`, which it consumes; or the exception for its error. */

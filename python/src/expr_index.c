@@ -4,7 +4,7 @@
 static bool is_integer(PyObject *item) {
     if (PyLong_CheckExact(item)) return true;
     return PyIndex_Check(item) && !PyBool_Check(item) && !PyArray_Check(item) &&
-           !PyArray_IsScalar(item, Bool);
+           !tzpy_is_expr(item) && !PyArray_IsScalar(item, Bool);
 }
 
 typedef struct indexer {

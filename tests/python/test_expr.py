@@ -139,6 +139,16 @@ def test_indices_beyond_32_bits():
     assert (rows + 1)[(1 << 33) - 1 :: -(1 << 32), 5].tolist() == [6, 6]
 
 
+def test_an_expression_serves_as_an_index_and_as_a_number():
+    a = np.array([3, 0, 1, 2])
+    x = expr.tensor(a)
+    assert (x[x].tolist(), a[x].tolist(), "abcd"[x.argmin()]) == ([2, 3, 0, 1], [2, 3, 0, 1], "b")
+    least = x[x.argmin()]
+    a[0] = -1
+    assert f"{least:d} {x.mean():.2f}" == "-1 0.50"
+    assert expr.concatenate([x[None], least], None).tolist() == [-1, 0, 1, 2, -1]
+
+
 def test_numpy_functions_stay_lazy():
     a = numbers(0, (4, 5), "float64")
     x = expr.tensor(a)

@@ -114,6 +114,14 @@ class Expr(_core.Expression):
     def __float__(self) -> float:
         return float(self.item())
 
+    def __index__(self) -> int:
+        if self.shape or self.dtype.kind not in "iu":
+            raise InvalidType(f"found {self!r}; expected one integer")
+        return int(self)
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec else repr(self)
+
     def __imatmul__(self, other: ArrayLike) -> Expr:
         product = self @ other
         if not self.assignable:

@@ -90,9 +90,11 @@ def broadcast_to(x: ArrayLike, shape: Ints) -> Expr:
     return _core.expr_broadcast(x, shape)
 
 
-def concatenate(parts: Iterable[ArrayLike], axis: int = 0) -> Expr:
+def concatenate(parts: Iterable[ArrayLike], axis: int | None = 0) -> Expr:
     """Assigning to the result writes to the parts, if they are assignable and of one type."""
-    return _core.expr_concat(tuple(parts), axis)
+    if axis is None:
+        parts = (reshape(part, -1) for part in parts)
+    return _core.expr_concat(tuple(parts), axis or 0)
 
 
 def stack(parts: Iterable[ArrayLike], axis: int = 0) -> Expr:

@@ -60,8 +60,10 @@ typedef struct folding {
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
+// NOLINTBEGIN(clang-analyzer-core.*): it misses that rows * columns elements are set
 DEFINE_FOLD(double, double)
 DEFINE_FOLD(int64_t, int64_t)
+// NOLINTEND(clang-analyzer-core.*)
 DEFINE_FOLD(uint8_t, int64_t)
 
 static void fold_wide(tz_reduction reduction, folding f, bool real, const void *x, void *totals) {

@@ -253,6 +253,14 @@ TZ_INLINE void execute(const call *c, const tz_part *strip, void *to) {
     TZ_ISA(tz_execute)(&c->instruction, sources, STRIP, to);
 }
 
+TZ_INLINE void gather(const move *m, tz_part strip) {
+    TZ_ISA(tz_gather)(&m->place, &strip, m->room);
+}
+
+TZ_INLINE void scatter(const move *m, tz_part strip) {
+    TZ_ISA(tz_scatter)(&(tz_register){m->room, -1, m->place.dtype}, &strip, &m->place);
+}
+
 #define EACH TZ_UNROLL for (int i = 0; i < VECTORS; i++)
 #define OTHER tz_vload((float *)at + i * TZ_LANES)
 
@@ -300,16 +308,8 @@ static void run(const schedule *s, tz_part strip, tz_part ahead, int64_t count, 
             m = s->moves;
             count--;
             continue;
-        case GATHER:
-            TZ_ISA(tz_gather)
-            (&now->place, &(tz_part){strip.row, strip.column, strip.rows, strip.columns},
-             now->room);
-            break;
-        case SCATTER:
-            TZ_ISA(tz_scatter)
-            (&(tz_register){now->room, -1, now->place.dtype},
-             &(tz_part){strip.row, strip.column, strip.rows, strip.columns}, &now->place);
-            break;
+        case GATHER: gather(now, strip); break;
+        case SCATTER: scatter(now, strip); break;
         case CALL: execute(now->call, &strip, at); break;
         default: __builtin_unreachable();
         }
@@ -347,8 +347,7 @@ void TZ_ISA(tz_stream)(const tz_expression *expression, const tz_operand *operan
         return;
     }
     if (is_one_row(operands, count, result, columns)) columns *= rows, rows = 1;
-    /* The lines at a row's ends are read after all, and waited for, so it pays only on one long
-     * row. */
+    /* The lines at a row's ends have to be read and waited for, so only one long row gains. */
     const bool bypasses = reach == TZ_PAST_CACHE && rows == 1 && columns > STRIP &&
                           result->size == sizeof(float) && result->column_step == sizeof(float);
     const int64_t width = tz_min(columns, STRIP), height = STRIP / width;
