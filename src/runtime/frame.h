@@ -18,7 +18,7 @@ struct tz_sink {
 /* Each field may be zero. */
 typedef struct tz_run_options {
     const tazza_event *stop;       /* once it is cancelled, the run fails at its next step */
-    const tz_observers *observers; /* of the steps of the main graph */
+    const tz_observers *observers; /* of each step, in subgraphs too */
     /* Makes random operators draw as in this run of theirs, instead of counting their own. */
     const uint64_t *run_count;
     /* Room for temporaries, lent so that frames that take turns share it. */

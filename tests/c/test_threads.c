@@ -424,7 +424,7 @@ static void test_an_endless_loop_in_a_session_can_be_cancelled(void **state) {
     tazza_event_cancel(run);
     expect_outcome(run, TAZZA_CANCELLED, "cancelled");
     assert_null(y);
-    assert_true(seen.starts == 2 && seen.failures == 2);
+    assert_true(seen.starts >= 2 && seen.stops == seen.starts && seen.failures == 1);
     FAILS(tazza_session_run_until(session, run, inputs, 2, &y, 1, &err), TAZZA_CANCELLED, "");
     tazza_event_free(run);
 

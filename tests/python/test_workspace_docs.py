@@ -33,5 +33,5 @@ def test_giving_up_on_an_endless_loop(tmp_path):
         }""")
     onnx.save(model, tmp_path / "endless.onnx")
     result = run_example("streams.md", tmp_path, "endless.onnx")
-    assert "Loop took" in result.stdout
+    assert "Neg took" in result.stdout
     assert (result.returncode, result.stderr) == (1, "the run was cancelled\n")
