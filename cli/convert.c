@@ -1,4 +1,5 @@
 /* tazza convert: any model that can be read, as ONNX; and a Caffe2 net as binary or as text. */
+#include <limits.h>
 #include <string.h>
 #include <strings.h>
 
@@ -8,6 +9,8 @@
 #include "formats/caffe2/caffe2.h"
 #include "formats/caffe2/net.h"
 #include "formats/caffe2/text.h"
+#include "quantize.h"
+#include "recipe.h"
 
 static bool has_suffix(const char *path, const char *suffix) {
     const char *dot = strrchr(path, '.');
@@ -48,6 +51,7 @@ static tazza_status write_onnx(cli_call *call) {
                                        shapes.count, &document.graph, call->err);
     if (!status && shapes.count) status = tz_model_infer(call->arena, document.graph, call->err);
     TZ_TRY(tz_blame(call->err, status, "%s", path));
+    if (cli_value(call, "--quantize")) return cli_quantize(call, document);
     TZ_TRY(tz_write_onnx(call->arena, &document, call->operands.items[1], call->err));
     if (call->err->message[0]) cli_note("warning: %s", call->err->message);
     if (advice) cli_note("warning: %s", advice);
@@ -58,7 +62,8 @@ static tazza_status convert(cli_call *call) {
     const char *target = call->operands.items[1];
     bool as_text = has_suffix(target, ".pbtxt") || has_suffix(target, ".prototxt");
     tz_storage *file = NULL;
-    if ((as_text || has_suffix(target, ".pb")) &&
+    TZ_TRY(cli_check_quantize_usage(call));
+    if ((as_text || has_suffix(target, ".pb")) && !cli_value(call, "--quantize") &&
         !tz_storage_open(call->arena, call->operands.items[0], &file, NULL)) {
         tazza_string net = {file->data, file->size};
         if (tz_is_caffe2_net(net)) return rewrite_net(call, net, as_text);
@@ -68,21 +73,35 @@ static tazza_status convert(cli_call *call) {
 
 const cli_command cli_convert_command = {
     .name = "convert",
-    .usage = "MODEL OUT.onnx [--shape NAME=1x3xHxW]...",
-    .summary = "Write a model as ONNX.",
+    .usage =
+        "MODEL OUT.onnx [--shape NAME=DIMS]... [--quantize dynamic|int8 [--calibrate FILE...]]",
+    .summary = "Write a model as ONNX, quantised if asked.",
     .details =
         "Old operators are upgraded and functions inlined, in the lowest opset from 13 up that\n"
         "can spell the graph. The weights of a model over 2 GB go to OUT.onnx.data.\n"
-        "A Caffe2 net stays one if OUT ends in .pb, for binary, or in .pbtxt, for text.\n",
+        "A Caffe2 net stays one if OUT ends in .pb, for binary, or in .pbtxt, for text.\n"
+        "\n"
+        "--quantize dynamic stores matrices and embedding tables in 8 bits, and suits "
+        "transformers.\n"
+        "--quantize int8 also takes convolutions, and fixes the ranges of activations from "
+        "typical\n"
+        "inputs: tensors, pictures or folders of them, read as by `tazza run`. Both report the "
+        "error.\n",
     .examples =
         "tazza convert old.onnx new.onnx\n"
         "tazza convert predict_net.pb net.onnx --weights init_net.pb --shape data=Nx3x224x224\n"
-        "tazza convert predict_net.pb predict_net.pbtxt\n",
+        "tazza convert predict_net.pb predict_net.pbtxt\n"
+        "tazza convert bert.onnx bert-int8.onnx --quantize dynamic\n"
+        "tazza convert resnet.onnx resnet-int8.onnx --quantize int8 --calibrate photos/\n",
     .flags =
-        (const cli_flag[]){{"--shape", "NAME=DIMS", "the shape that an input is to declare", 0},
-                           {0}},
+        (const cli_flag[]){
+            {"--shape", "NAME=DIMS", "the shape that an input is to declare", 0},
+            {"--quantize", "MODE", "dynamic or int8", 0},
+            {"--calibrate", "FILE...", "typical inputs, for the ranges and the error", 0},
+            CLI_RECIPE_FLAGS,
+            {0}},
     .min_operands = 2,
-    .max_operands = 2,
+    .max_operands = INT_MAX,
     .reads_model = true,
     .main = convert,
 };

@@ -1,5 +1,7 @@
 /* Models and sessions that belong to an arena. */
-#include "cli.h"
+#include "models.h"
+
+#include "api/model.h"
 
 static void free_model(void *model) { tazza_model_free(*(tazza_model **)model); }
 
@@ -24,11 +26,14 @@ tazza_status cli_load_model(cli_call *call, tz_arena *arena, const char *path, t
     return TAZZA_OK;
 }
 
-tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, cli_runner **out) {
+/* Of `model`, or if that is NULL of the file. */
+static tazza_status make_runner(cli_call *call, tz_arena *arena, const tazza_model *model,
+                                const char *path, cli_runner **out) {
     cli_runner *runner = TZ_NEW(arena, cli_runner, 1);
     tz_arena_defer(arena, free_runner, runner);
-    TZ_TRY(
-        blame_flags(call, tazza_session_open(path, &call->options, &runner->session, call->err)));
+    TZ_TRY(blame_flags(
+        call, model ? tazza_session_create(model, &call->options, &runner->session, call->err)
+                    : tazza_session_open(path, &call->options, &runner->session, call->err)));
     for (const tazza_port *port; (port = tazza_session_input(runner->session, runner->input_count));
          runner->input_count++)
         runner->plain_input_count += !port->has_default;
@@ -37,6 +42,16 @@ tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, 
     runner->outputs = TZ_NEW(arena, tazza_value *, runner->output_count);
     *out = runner;
     return TAZZA_OK;
+}
+
+tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, cli_runner **out) {
+    return make_runner(call, arena, NULL, path, out);
+}
+
+tazza_status cli_compile_runner(cli_call *call, tz_arena *arena, const tz_graph *graph,
+                                const char *label, cli_runner **out) {
+    const tazza_model model = {.document.graph = (tz_graph *)graph, .label = label};
+    return make_runner(call, arena, &model, NULL, out);
 }
 
 tazza_status cli_run(const cli_runner *runner, tazza_error *err) {

@@ -29,6 +29,20 @@ typedef struct cli_recipe {
 
 extern const cli_recipe cli_default_recipe;
 
+/* For the table of each command that takes pictures. */
+// clang-format off
+#define CLI_RECIPE_FLAGS \
+    {"--preprocessor", "FILE", "a preprocessor_config.json that is not beside the model", 0}, \
+    {"--resize", "N|HxW", "scale a picture's shorter side to N, or stretch it to HxW", 0}, \
+    {"--crop", "N|HxW", "then keep its centre", 0}, \
+    {"--resample", "FILTER", "nearest, box, bilinear (default), hamming, bicubic or lanczos", 0}, \
+    {"--scale", "X", "multiply its bytes by X (default: 1/255),", 0}, \
+    {"--mean", "X[,X,X]", "then subtract this,", 0}, \
+    {"--std", "X[,X,X]", "then divide by this", 0}, \
+    {"--bgr", NULL, "put blue first, also in --mean and --std", 0}, \
+    {"--layout", "nchw|nhwc", "where channels go, if the input's shape does not tell", 0}
+// clang-format on
+
 /* These change what a Hugging Face preprocessor_config.json, or the flags of `tazza run`, set. */
 tazza_status cli_recipe_from_config(tz_arena *arena, const char *path, cli_recipe *recipe,
                                     tazza_error *err);

@@ -113,15 +113,7 @@ static const cli_flag flags[] = {
     {"--tensor", "NAME", "also give this intermediate tensor, or this node's output", 0},
     {"--labels", "FILE", "names of the classes, one a line or JSON (default: config.json)", 0},
     {"--top", "N", "how many classes to print (default: 5)", 0},
-    {"--preprocessor", "FILE", "a preprocessor_config.json that is not beside the model", 0},
-    {"--resize", "N|HxW", "scale a picture's shorter side to N, or stretch it to HxW", 0},
-    {"--crop", "N|HxW", "then keep its centre", 0},
-    {"--resample", "FILTER", "nearest, box, bilinear (default), hamming, bicubic or lanczos", 0},
-    {"--scale", "X", "multiply its bytes by X (default: 1/255),", 0},
-    {"--mean", "X[,X,X]", "then subtract this,", 0},
-    {"--std", "X[,X,X]", "then divide by this", 0},
-    {"--bgr", NULL, "put blue first, also in --mean and --std", 0},
-    {"--layout", "nchw|nhwc", "where channels go, if the input's shape does not tell", 0},
+    CLI_RECIPE_FLAGS,
     {0},
 };
 
