@@ -17,7 +17,7 @@ static const char *const modes[] = {
 typedef struct deviation {
     double worst, largest, noise, signal; /* the last two are sums of squares */
     size_t rows, same_top;                /* of scores */
-    size_t exact, unequal;                /* elements that are not finite floats */
+    size_t exact, unequal;                /* elements that are not finite quantities */
     size_t reshaped;                      /* results of another shape */
 } deviation;
 
@@ -83,6 +83,11 @@ static int64_t top_class(const tz_data *y, int64_t first, int64_t classes) {
     return top;
 }
 
+/* Bytes are usually pixels, while wider integers are labels or counts. */
+static bool is_quantity(tazza_dtype dtype) {
+    return tz_is_float(dtype) || dtype == TAZZA_UINT8 || dtype == TAZZA_INT8;
+}
+
 static void compare(deviation *d, const tz_data *found, const tz_data *expected) {
     if (found->kind != expected->kind || found->count != expected->count ||
         (found->kind == TAZZA_TENSOR && !tz_same_shape(found, expected))) {
@@ -90,7 +95,7 @@ static void compare(deviation *d, const tz_data *found, const tz_data *expected)
     } else if (found->kind != TAZZA_TENSOR) {
         for (int64_t i = 0; i < found->count; i++)
             compare(d, &tz_items(found)[i], &tz_items(expected)[i]);
-    } else if (!tz_is_float(found->dtype)) {
+    } else if (!is_quantity(found->dtype)) {
         for (int64_t i = 0; i < found->count; i++, d->exact++) {
             const tz_data a = tz_tensor_view(found->dtype, 0, found->dims, tz_element(found, i));
             const tz_data b = tz_tensor_view(found->dtype, 0, found->dims, tz_element(expected, i));
