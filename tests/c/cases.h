@@ -38,10 +38,10 @@ window draw_window(dice *d, int rank, int least, int most, int fixed_kernel, int
                    bool dilated);
 
 typedef const char *drawer(dice *d);
-drawer statistics_case, matmul_case, conv_case, depthwise_case, winograd_case, winograd_rows_case,
-    chain_case, coded_case, recurrent_case, interleave_case, pool_case, attention_case,
-    integer_case, fixed_point_case, quantize_case, bilinear_case, remap_case, resize_case,
-    gather_case, copy_case, elementwise_case, view_case, stft_case, extremes_case, softmax_case,
-    normalize_case, reduce_case, typed_case;
+drawer byte_pool_case, statistics_case, matmul_case, conv_case, depthwise_case, winograd_case,
+    winograd_rows_case, chain_case, coded_case, recurrent_case, interleave_case, pool_case,
+    attention_case, integer_case, fixed_point_case, quantize_case, bilinear_case, remap_case,
+    resize_case, gather_case, copy_case, elementwise_case, view_case, stft_case, extremes_case,
+    softmax_case, normalize_case, reduce_case, typed_case;
 
 #endif

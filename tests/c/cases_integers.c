@@ -78,3 +78,9 @@ const char *bilinear_case(dice *d) {
                 roll(d, 1, 9), roll(d, 1, 9), positive_up_to(d, 40), roll(d, 1, 60), roll(d, 1, 40),
                 PICK(d, "", "align_corners=1", "half_pixel=1"));
 }
+
+const char *byte_pool_case(dice *d) {
+    const window v = draw_window(d, roll(d, 1, 2), 4, 14, 0, 0, roll(d, 0, 1));
+    return TEXT("x = %s[%d,%d,%s]; y = MaxPool(x) %s; > y", PICK(d, "int8", "uint8"), roll(d, 1, 2),
+                positive_up_to(d, 140), v.input, v.attributes);
+}

@@ -157,6 +157,7 @@ int main(void) {
         FAMILY(extremes, 80),
         {"statistics", test_family, NULL, NULL, &(family){"elementwise", statistics_case, 60}},
         FAMILY(pool, 80),
+        {"byte pool", test_family, NULL, NULL, &(family){"pool", byte_pool_case, 40}},
         FAMILY(softmax, 50),
         FAMILY(normalize, 40),
         FAMILY(reduce, 200),

@@ -48,7 +48,6 @@ static bool is_pool(const tz_node *node) {
     return is_image(node) && rank_of(node, 0) <= 4 && has_one_output(node);
 }
 
-/* Bytes go through the same kernel as floats, which is exact. */
 static bool is_max_pool(const tz_node *node) {
     const tz_fact *x = node->inputs[0]->fact;
     return is_pool(node) || ((x->dtype == TAZZA_INT8 || x->dtype == TAZZA_UINT8) && x->rank >= 3 &&

@@ -239,6 +239,9 @@ typedef struct tz_kernels {
     /* The same for the other types. The totals are double or int64_t. */
     void (*fold)(tz_reduction reduction, int64_t rows, int64_t columns, const tz_operand *block,
                  bool folds_rows, bool folds_columns, void *totals);
+    /* MaxPool on bytes, which order as unsigned ones once the bits of `flip` are inverted. */
+    void (*pool_bytes)(const tz_sweep *sweep, uint8_t flip, const uint8_t *image, int64_t row,
+                       uint8_t *out);
     void (*blend_codes)(const tz_code_row *row);
     /* On float32, int8 or uint8, in rows of up to INT32_MAX. */
     void (*find_extremes)(tazza_dtype dtype, bool least, int64_t rows, int64_t length,

@@ -6,7 +6,6 @@
 #include "backends/cpu/kept.h"
 #include "backends/cpu/recurrent.h"
 #include "backends/cpu/transposed.h"
-#include "ops/math/elementwise.h"
 
 static tz_value *product(tz_lowering *l, tz_value *a, tz_value *b, bool transposed) {
     tz_order order;
@@ -49,17 +48,6 @@ static tz_value *lower_integer_conv(tz_lowering *l, const tz_node *node) {
     const int rank = node->inputs[0]->fact->rank;
     tz_value *image = tz_permute(l, node->inputs[0], tz_order_moving(rank, 1, rank - 1));
     return tz_permute(l, tz_lower_integer(l, node, image), tz_order_moving(rank, rank - 1, 1));
-}
-
-static tz_value *lower_byte_pool(tz_lowering *l, const tz_node *node) {
-    const tz_fact *x = node->inputs[0]->fact;
-    tz_value *y = tz_permute(l, node->inputs[0], tz_order_moving(x->rank, 1, x->rank - 1));
-    y = tz_emit_as(l->b, y, TAZZA_FLOAT32);
-    y = tz_emit_like(l, &tz_cpu_max_pool, node, TZ_IN(y), 1, NULL)->outputs[0];
-    /* A window of padding alone gives the lowest number of the type. */
-    y = tz_emit(l->b, TZ_IN(y, tz_emit_scalar(l->b, TAZZA_FLOAT32, tz_dtype_lowest(x->dtype))),
-                "Clip");
-    return tz_permute(l, tz_emit_as(l->b, y, x->dtype), tz_order_moving(x->rank, x->rank - 1, 1));
 }
 
 static tz_value *lower_roi_align(tz_lowering *l, const tz_node *node) {
@@ -121,8 +109,6 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     if (TZ_KEEPS_PHASES && op == &tz_op_conv_transpose) return tz_lower_transposed(l, node);
     if (op == &tz_op_conv_integer) return lower_integer_conv(l, node);
     if (op == &tz_op_matmul_integer) return tz_lower_integer(l, node, node->inputs[0]);
-    if (op == &tz_op_max_pool && node->inputs[0]->fact->dtype != TAZZA_FLOAT32)
-        return lower_byte_pool(l, node);
     if (op == &tz_op_max_pool) return lower_window(l, node, &tz_cpu_max_pool);
     if (op == &tz_op_average_pool) return lower_window(l, node, &tz_cpu_average_pool);
     if (op == &tz_op_global_average_pool || op == &tz_op_global_max_pool)

@@ -66,7 +66,7 @@ static tazza_status choose_scale_infer(tz_infer *cx) {
 
 static const char integer[] = "(x: any, w: any, parameters...: any) -> (y: any)";
 static const char binary[] = "(x: T, w: T) -> (y: T); T: float32";
-static const char unary[] = "(x: T) -> (y: T); T: float32";
+static const char unary[] = "(x: T) -> (y: T); T: float32|int8|uint8";
 
 const tz_op tz_cpu_matmul = {.name = "cpu.MatMul",
                              .schema = binary,

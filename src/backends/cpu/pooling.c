@@ -32,12 +32,18 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
     (void)thread;
     const tz_step *step = argument;
     const tz_sweep *s = step->sizes;
-    const float *x = step->call.in[0]->data;
-    float *y = step->call.out[0]->data;
-    for (int64_t row = begin; row < end; row++)
-        tz_kernels_of(step)->pool(s, *(const tz_pooling *)step->state,
-                                  x + row / s->output[0] * s->input[0] * s->input[1] * s->channels,
-                                  row % s->output[0], y + row * s->output[1] * s->channels);
+    const tz_data *x = step->call.in[0];
+    for (int64_t row = begin; row < end; row++) {
+        const void *image =
+            tz_element(x, row / s->output[0] * s->input[0] * s->input[1] * s->channels);
+        void *out = tz_element(step->call.out[0], row * s->output[1] * s->channels);
+        if (x->dtype == TAZZA_FLOAT32)
+            tz_kernels_of(step)->pool(s, *(const tz_pooling *)step->state, image,
+                                      row % s->output[0], out);
+        else
+            tz_kernels_of(step)->pool_bytes(s, x->dtype == TAZZA_INT8 ? 128 : 0, image,
+                                            row % s->output[0], out);
+    }
 }
 
 static tazza_status run(const tz_step *step) {

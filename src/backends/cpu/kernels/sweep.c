@@ -175,3 +175,41 @@ void TZ_ISA(tz_pool)(const tz_sweep *s, tz_pooling pooling, const float *image, 
         }
     }
 }
+
+/* The fixed `count` is what makes the inner loop vector code; the last block steps back. */
+TZ_INLINE void pool_byte_blocks(const tz_sweep *s, uint8_t flip, const uint8_t *image, int64_t row,
+                                uint8_t *out, const int count) {
+    const int64_t channels = s->channels;
+    const tz_interval rows = taps_inside(s, 0, row);
+    for (int64_t x = 0; x < s->output[1]; x++, out += channels) {
+        const tz_interval columns = taps_inside(s, 1, x);
+        for (int64_t next = 0; next < channels; next += count) {
+            const int64_t c = tz_min(next, channels - count);
+            uint8_t tops[sizeof(tz_vf)] = {0};
+            for (int64_t y = rows.begin; y < rows.end; y++) {
+                const int64_t first =
+                    (origin(s, 0, row) + y * s->dilation[0]) * s->input[1] + origin(s, 1, x);
+                for (int64_t k = columns.begin; k < columns.end; k++) {
+                    const uint8_t *pixel = image + (first + k * s->dilation[1]) * channels + c;
+                    for (int i = 0; i < count; i++) {
+                        const uint8_t key = pixel[i] ^ flip;
+                        tops[i] = key > tops[i] ? key : tops[i];
+                    }
+                }
+            }
+            for (int i = 0; i < count; i++) out[c + i] = tops[i] ^ flip;
+        }
+    }
+}
+
+void TZ_ISA(tz_pool_bytes)(const tz_sweep *s, uint8_t flip, const uint8_t *image, int64_t row,
+                           uint8_t *out) {
+    if (s->channels >= (int64_t)sizeof(tz_vf))
+        pool_byte_blocks(s, flip, image, row, out, sizeof(tz_vf));
+    else if (s->channels >= 16)
+        pool_byte_blocks(s, flip, image, row, out, 16);
+    else if (s->channels >= 8)
+        pool_byte_blocks(s, flip, image, row, out, 8);
+    else
+        pool_byte_blocks(s, flip, image, row, out, 1);
+}

@@ -18,7 +18,8 @@
     X(widen_range, TZ_WITH(dynamic_quantize_linear)) X(row_input, TZ_WITH(conv)) \
     X(row_output, TZ_WITH(conv)) X(coded_tile, TZ_WITH(matmul_coded)) \
     X(decode, TZ_WITH(matmul_coded)) X(cell, TZ_KEEPS_CELLS) X(filter, TZ_WITH(resize)) \
-    X(fourier, TZ_WITH(stft)) X(blend_codes, TZ_WITH(bilinear)) X(find_extremes, TZ_KEEPS_EXTREMES)
+    X(fourier, TZ_WITH(stft)) X(pool_bytes, TZ_WITH(max_pool)) \
+    X(blend_codes, TZ_WITH(bilinear)) X(find_extremes, TZ_KEEPS_EXTREMES)
 #ifdef TZ_TARGET_avx512
 #define TZ_PAIR_KERNEL_NAMES(X) \
     X(tile_of_pairs, TZ_KEEPS_PRODUCTS) X(pair_along, TZ_KEEPS_PRODUCTS) \
