@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tflite_models as lite
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 from support import ROOT, make_model, run_ort
@@ -69,4 +70,25 @@ def integer_onnx(folder):
     return Sample(folder / "integer.onnx", [x], ReferenceEvaluator(model).run(None, {"x": x}))
 
 
-SAMPLES = [float_onnx, integer_onnx]
+def integer_tflite(folder):
+    """A convolution, a depthwise one and a pool in int8, as LiteRT's reference kernels run them."""
+    lite.reseed("integer_tflite")
+
+    def layer(op, x, shape, axis, chosen):
+        scales = lite.draw("float32", shape[axis], 0.004, 0.008)
+        w = lite.const(lite.draw("int8", shape, -127, 127), scales, axis=axis)
+        bias = lite.const(lite.draw("int32", shape[axis], -3000, 3000), x.scale * scales)
+        return lite.node(op, [x, w, bias], lite.result("int8", 12), chosen)
+
+    x = lite.sample("int8", 1, 10, 9, 5)
+    conv = layer("CONV_2D", x, (21, 3, 3, 5), 0, lite.options("Conv2D", lite.SAME, 1, 1, lite.RELU))
+    chosen = lite.options("DepthwiseConv2D", lite.SAME, 1, 1, 1)
+    depthwise = layer("DEPTHWISE_CONV_2D", conv.outputs[0], (1, 3, 3, 21), 3, chosen)
+    chosen = lite.options("Pool2D", lite.VALID, 2, 2, 2, 2)
+    pool = lite.node("AVERAGE_POOL_2D", depthwise.outputs, lite.like(depthwise.outputs[0]), chosen)
+    model = lite.write(lite.Graph([conv, depthwise, pool]))
+    (folder / "model.tflite").write_bytes(model)
+    return Sample(folder / "model.tflite", [x.data], lite.run_litert(lite.litert(model), [x.data]))
+
+
+SAMPLES = [float_onnx, integer_onnx, integer_tflite]
