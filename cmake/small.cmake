@@ -1,5 +1,6 @@
 # A small build: libtazza.a with the functions of tazza.h for the chosen formats, operators and
 # instruction sets, and examples/small.c linked statically against it.
+include(CheckCCompilerFlag)
 
 # Sets `kept` and `left_out` to the two parts of `known` that the cache variable `option` names and
 # does not, and defines TZ_WITH_<prefix><name> for each. Letter case and underscores do not count.
@@ -123,7 +124,6 @@ set(objects $<TARGET_OBJECTS:tazza_stand_ins> $<TARGET_OBJECTS:tazza_objects>)
 include(cmake/kernels.cmake)
 
 # All but the kernels is compiled for size, and by GCC as a whole whose entries are the headers'.
-include(CheckCCompilerFlag)
 check_c_compiler_flag(-Oz has_oz)
 set(size_flags $<IF:$<BOOL:${has_oz}>,-Oz,-Os>)
 if(CMAKE_C_COMPILER_ID STREQUAL GNU)

@@ -100,11 +100,14 @@ def test_an_unknown_name_is_refused(tmp_path):
 
 
 def test_needs_names_what_a_composition_is_made_of(tmp_path):
-    onnx.save(op_model("ReduceL1", [np.ones(3, np.float32)])[0], tmp_path / "model.onnx")
+    model, _ = op_model("MeanVarianceNormalization", [np.ones((2, 3, 4, 5), np.float32)])
+    onnx.save(model, tmp_path / "model.onnx")
     options = subprocess.check_output([COMMAND, "needs", tmp_path / "model.onnx"], text=True)
     formats, operators = options.split()
     assert formats == "-DTAZZA_FORMATS=onnx"
-    assert set(operators.split("=")[1].split(",")) == {"abs", "reduce_l1", "reduce_sum"}
+    names = set(operators.split("=")[1].split(","))
+    assert names >= {"mean_variance_normalization", "reduce_mean", "sub", "sqrt", "div"}
+    assert "conv" not in names
 
 
 def test_no_code_calls_into_a_listed_operators_descriptor():

@@ -97,7 +97,7 @@ static void plan_scatter(tz_step *step, tz_arena *arena) {
 
 static tazza_status run_scatter(const tz_step *step) {
     const runs *all = step->sizes;
-    if (!all) return tz_op_scatter_nd.reference(&step->call);
+    if (!all) return step->call.node->op->reference(&step->call);
     const char *updates = step->call.in[2]->data;
     char *to = memcpy(step->call.out[0]->data, step->call.in[0]->data, tz_bytes(step->call.out[0]));
     for (size_t i = 0; i < all->count; updates += all->items[i++].size)
