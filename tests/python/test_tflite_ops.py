@@ -200,21 +200,27 @@ def test_fully_connected(dtype, per_channel, keeps):
 
 @each("per_channel, asymmetric", [False, True], [False, True])
 def test_only_weights_quantised(per_channel, asymmetric):
-    x, _, bias, y = layer(F, (3, 64), (20, 64))
-    x.data[1] = 0
-    w = layer(I8, (), (20, 64), per_channel=per_channel)[1]
-    chosen = options("FullyConnected", RELU, asymmetricQuantizeInputs=asymmetric)
-    check(node("FULLY_CONNECTED", [x, w, bias], y, chosen), tolerance=0.02)
+    """Large weights meet inputs that are quantised as the reference's are, and others floats."""
+    _, _, bias, y = layer(F, (), (20, 1))
+    for size, tolerance in ((8, 0.02), (64, 1e-5)):
+        x = feed(draw(F, (3, size), -1, 3) * [[1], [0], [9]])
+        w = layer(I8, (), (20, size), per_channel=per_channel)[1]
+        chosen = options("FullyConnected", RELU, asymmetricQuantizeInputs=asymmetric)
+        check(node("FULLY_CONNECTED", [x, w, bias], y, chosen), tolerance=tolerance)
+    x = feed(draw(F, (2, 5, 5, 8), -1, 3))
     w = layer(I8, (), (20, 3, 3, 8), per_channel=per_channel)[1]
-    check(
-        node("CONV_2D", [sample(F, 2, 5, 5, 8), w, bias], y, options("Conv2D", SAME, 1, 1)),
-        tolerance=0.02,
-    )
-    w = layer(I8, (), (20, 1, 1, 900), per_channel=per_channel)[1]
-    check(
-        node("CONV_2D", [sample(F, 1, 1, 2, 900), w, bias], y, options("Conv2D", SAME, 1, 1)),
-        tolerance=0.02,
-    )
+    for padding in (SAME, VALID):
+        tolerance = 0.02 if per_channel and padding == SAME else 1e-5
+        check(
+            node("CONV_2D", [x, w, bias], y, options("Conv2D", padding, 1, 1)), tolerance=tolerance
+        )
+
+
+def test_signed_weights_that_are_declared_unsigned():
+    x, w, bias, y = layer(F, (3, 8), (5, 8))
+    w = const(draw(I8, (5, 8), -127, 127).view(U8), 0.01)
+    check(node("FULLY_CONNECTED", [x, w, bias], y, options("FullyConnected")), tolerance=0.02)
+    check(node("EMBEDDING_LOOKUP", [feed([4, 0]), w], y))
 
 
 def test_four_bit_weights():

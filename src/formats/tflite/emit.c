@@ -196,6 +196,16 @@ tz_value *tz_tfl_real(tz_builder *b, const tz_tfl_tensor *t) {
     return tz_tfl_with(b, "Mul", t->zero ? tz_tfl_with(b, "Sub", x, t->zero) : x, t->scale);
 }
 
+/* Old converters declared such weights as uint8, though they stored int8. */
+tz_value *tz_tfl_weights(tz_builder *b, const tz_tfl_tensor *t) {
+    if (!t || t->dtype != TAZZA_UINT8 || t->zero || !t->value->constant) return tz_tfl_real(b, t);
+    tz_tfl_tensor mended = *t;
+    tz_data *codes = tz_arena_copy(b->arena, t->value->constant, 1, sizeof *codes);
+    mended.dtype = codes->dtype = TAZZA_INT8;
+    mended.value = tz_emit_constant(b, codes);
+    return tz_tfl_real(b, &mended);
+}
+
 tz_value *tz_tfl_quantize(tz_builder *b, tz_value *x, const tz_tfl_tensor *t) {
     if (!t->scale) return tz_emit_as(b, x, t->dtype);
     if (t->scales.count > 1)

@@ -96,7 +96,9 @@ tz_value *tz_tfl_shift(tz_builder *b, tz_value *x, int bits);
 tz_value *tz_tfl_encode(tz_builder *b, tz_value *x, const tz_tfl_tensor *t, tz_tfl_bounds real);
 /* Any tensor's real numbers, in float32; NULL gives NULL. */
 tz_value *tz_tfl_real(tz_builder *b, const tz_tfl_tensor *t);
-/* The way back. */
+/* The same for the weights of an operator on floats. */
+tz_value *tz_tfl_weights(tz_builder *b, const tz_tfl_tensor *t);
+/* From real numbers to the elements of a tensor. */
 tz_value *tz_tfl_quantize(tz_builder *b, tz_value *x, const tz_tfl_tensor *t);
 /* An input in the codes of the first output, converted in float32 if their scales differ. */
 tz_value *tz_tfl_recoded(tz_builder *b, const tz_tfl_node *n, int input);

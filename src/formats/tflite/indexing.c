@@ -119,6 +119,8 @@ tz_value *tz_tfl_embedding_lookup(tz_builder *b, tz_tfl_node *n) {
     tz_tfl_tensor rows = *n->in[1];
     rows.value = APPLY(b, "Gather", rows.value, indices);
     if (rows.dtype == n->out[0]->dtype) return rows.value;
+    if (rows.dtype == TAZZA_UINT8 && !rows.zero) /* see tz_tfl_weights */
+        rows.value = tz_emit_as(b, rows.value, rows.dtype = TAZZA_INT8);
     if (rows.scales.count < 2 || rows.axis) return tz_tfl_real(b, &rows);
     tz_data *scales = tz_tfl_new_table(n, TAZZA_FLOAT32, rows.scales.count);
     for (int64_t i = 0; i < scales->count; i++) tz_set_f64(scales, i, tz_get_f64(&rows.scales, i));

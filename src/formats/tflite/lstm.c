@@ -208,7 +208,7 @@ static bool read_scales(tz_builder *b, lstm *l) {
 /* ---- Weights ---- */
 
 static tz_value *operand(tz_builder *b, const lstm *l, const tz_tfl_tensor *t) {
-    if (!t || !l->coded) return tz_tfl_real(b, t);
+    if (!t || !l->coded) return tz_tfl_weights(b, t);
     return t->dtype == TAZZA_INT8 ? t->value : tz_emit_as(b, t->value, TAZZA_INT32);
 }
 

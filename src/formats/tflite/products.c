@@ -1,5 +1,5 @@
 /* Convolutions and matrix products, in each of the arithmetics that a model may use. */
-#include <math.h>
+#include <float.h>
 #include <string.h>
 
 #include "formats/tflite/translations.h"
@@ -7,20 +7,35 @@
 
 enum { PADDING, STRIDES };
 
+/* How float inputs are quantised during a run, to meet 8-bit weights. */
+typedef enum flying_codes { STAY_REAL, SYMMETRIC, ASYMMETRIC } flying_codes;
+
 typedef struct product {
     const tz_tfl_tensor *x, *w, *bias, *y;
     int channel_axis; /* of the weights as they are stored */
     int activation;
     bool narrow_sums; /* 16-bit inputs add up in 32 bits */
+    flying_codes on_the_fly;
     bool is_conv;
     tz_label window;
 } product;
 
 static bool is_integer(const product *p) { return !tz_is_float(p->x->dtype); }
 
-/* Weights beside float inputs are floats too, whatever they are stored as. */
+/* Few weights do not repay the passes that it takes. */
+static flying_codes choose_codes(const product *p, bool asymmetric) {
+    enum { LEAST_WEIGHTS = 1024 };
+    const tz_tfl_tensor *w = p->w;
+    const bool suits = p->x->dtype == TAZZA_FLOAT32 && w->dtype == TAZZA_INT8 && w->scale &&
+                       !w->zero && !w->axis && w->value->constant &&
+                       w->value->constant->count >= LEAST_WEIGHTS;
+    return !suits ? STAY_REAL : asymmetric ? ASYMMETRIC : SYMMETRIC;
+}
+
+/* Otherwise, weights beside float inputs become floats. */
 static tz_value *weights_of(tz_builder *b, const product *p) {
-    return is_integer(p) || p->w->dtype == p->x->dtype ? p->w->value : tz_tfl_real(b, p->w);
+    return is_integer(p) || p->on_the_fly || p->w->dtype == p->x->dtype ? p->w->value
+                                                                        : tz_tfl_weights(b, p->w);
 }
 
 static tz_value *zero_of(tz_builder *b, const tz_tfl_tensor *t) {
@@ -62,11 +77,42 @@ static tz_value *sum_words(tz_builder *b, const product *p, tz_value *x, tz_valu
     return APPLY(b, "Add", high, tz_emit_as(b, low, TAZZA_INT64));
 }
 
+/* Each row, or each picture, gets the scale and zero point that its own range calls for. */
+static tz_value *sum_on_the_fly(tz_builder *b, const product *p, tz_value *x, tz_value *w) {
+    tz_value *axes = p->is_conv ? TZ_INTS(b, 1, 2, 3) : TZ_INTS(b, -1), *low = NULL, *zero = NULL;
+    const bool symmetric = p->on_the_fly == SYMMETRIC;
+    const double steps = symmetric ? INT8_MAX : UINT8_MAX;
+    tz_value *range = APPLY(b, "ReduceMax", symmetric ? APPLY(b, "Abs", x) : x, axes);
+    if (!symmetric) {
+        low = tz_tfl_with(b, "Min", APPLY(b, "ReduceMin", x, axes), 0);
+        range = APPLY(b, "Sub", tz_tfl_with(b, "Max", range, 0), low);
+    }
+    range = tz_tfl_with(b, "Max", range, steps * FLT_MIN);
+    tz_value *gain = APPLY(b, "Div", tz_emit_scalar(b, TAZZA_FLOAT32, steps), range);
+    x = APPLY(b, "Round", APPLY(b, "Mul", x, gain));
+    if (!symmetric) {
+        zero = tz_tfl_with(b, "Add", APPLY(b, "Round", APPLY(b, "Mul", low, gain)), -INT8_MIN);
+        x = tz_tfl_clip(b, APPLY(b, "Sub", x, zero), INT8_MIN, INT8_MAX);
+    }
+    tz_data *listed = tz_tensor_create(b->arena, TAZZA_FLOAT32, 1, &p->w->scales.count);
+    memcpy(listed->data, p->w->scales.data, tz_bytes(listed));
+    tz_value *scales = tz_emit_constant(b, listed),
+             *y = sum_bytes(b, p, tz_emit_as(b, x, TAZZA_INT8), 0, w);
+    y = APPLY(b, "Mul", tz_emit_as(b, y, TAZZA_FLOAT32), scales);
+    if (!symmetric) {
+        tz_value *totals =
+            APPLY(b, "ReduceSum keepdims=0", tz_emit_as(b, p->w->value, TAZZA_FLOAT32), axes);
+        y = APPLY(b, "Add", y, APPLY(b, "Mul", zero, APPLY(b, "Mul", totals, scales)));
+    }
+    return APPLY(b, "Mul", y, tz_tfl_with(b, "Div", range, steps));
+}
+
 /* `w` and `bias` are laid out as ONNX has them. */
 static tz_value *sum(tz_builder *b, const product *p, tz_value *x, tz_value *w, tz_value *bias) {
-    if (!is_integer(p) && p->is_conv)
+    if (!is_integer(p) && !p->on_the_fly && p->is_conv)
         return multiply(b, p, "", bias ? TZ_IN(x, w, bias) : TZ_IN(x, w));
-    tz_value *y = !is_integer(p)               ? multiply(b, p, "", TZ_IN(x, w))
+    tz_value *y = p->on_the_fly                ? sum_on_the_fly(b, p, x, w)
+                  : !is_integer(p)             ? multiply(b, p, "", TZ_IN(x, w))
                   : p->x->dtype == TAZZA_INT16 ? sum_words(b, p, x, w)
                                                : sum_bytes(b, p, x, p->x->zero, w);
     return bias ? APPLY(b, "Add", y, tz_emit_as(b, bias, y->fact->dtype)) : y;
@@ -144,34 +190,16 @@ static bool has_ranks(tz_builder *b, const tz_tfl_node *n, int data, int rank) {
     return tz_tfl_has_rank(b, n, data, rank, rank) && tz_tfl_has_rank(b, n, 1, rank, rank);
 }
 
-/* A 1x1 convolution of a few pixels spends its time reading weights. As a product, it can read
- * quantised ones as they are. */
-static bool is_thin_product(const product *p, const tz_tfl_window *window) {
-    enum { FEW = 4 };
-    const int64_t height = tz_tfl_size(p->x->value, 1), width = tz_tfl_size(p->x->value, 2);
-    return !is_integer(p) && p->w->scale && p->w->value->constant && !p->w->axis && height > 0 &&
-           width > 0 && height * width <= FEW &&
-           tz_tfl_size(p->x->value, 3) == tz_tfl_size(p->w->value, 3) &&
-           window->kernel[0] * window->kernel[1] == 1 && window->stride[0] * window->stride[1] == 1;
-}
-
-static tz_value *multiply_pixels(tz_builder *b, product p) {
-    tz_data *matrix = tz_arena_copy(b->arena, p.w->value->constant, 1, sizeof *matrix);
-    matrix->rank = 2, matrix->dims[1] = matrix->dims[3];
-    tz_tfl_tensor w = *p.w;
-    w.value = tz_emit_constant(b, matrix);
-    p.is_conv = false;
-    return finish(b, &p,
-                  sum(b, &p, p.x->value, TRANSPOSE(b, tz_tfl_real(b, &w), 1, 0), bias_of(b, &p)));
-}
-
 tz_value *tz_tfl_conv(tz_builder *b, tz_tfl_node *n) {
     enum { ACTIVATION = 3, DILATIONS, BIAS_TYPE = 6 };
     tz_tfl_window window = {.rank = 2};
     if (!has_ranks(b, n, 0, 4) || !read_window(b, n, 1, DILATIONS, &window)) return NULL;
     product p = convolution_of(n, ACTIVATION);
     p.narrow_sums = tz_tfl_byte(n, BIAS_TYPE) == TYPE_INT32;
-    if (is_thin_product(&p, &window)) return multiply_pixels(b, p);
+    /* A zero point that varies is taken off the sums afterwards, which padding would spoil. */
+    const bool is_padded = window.same && window.kernel[0] * window.kernel[1] > 1;
+    if (p.w->scales.count == 1 || !is_padded)
+        p.on_the_fly = choose_codes(&p, p.w->scales.count > 1);
     const int64_t groups = tz_tfl_size(p.x->value, 3) / tz_max(tz_tfl_size(p.w->value, 3), 1);
     return convolve(b, &p, &window, TRANSPOSE(b, weights_of(b, &p), 0, 3, 1, 2), groups);
 }
@@ -347,16 +375,17 @@ tz_value *tz_tfl_transpose_conv_bias(tz_builder *b, tz_tfl_node *n) {
 /* ---- Matrices ---- */
 
 tz_value *tz_tfl_fully_connected(tz_builder *b, tz_tfl_node *n) {
-    enum { ACTIVATION, IS_SHUFFLED, KEEPS_AXES, ASYMMETRIC, BIAS_TYPE };
+    enum { ACTIVATION, IS_SHUFFLED, KEEPS_AXES, IS_ASYMMETRIC, BIAS_TYPE };
     if (tz_tfl_byte(n, IS_SHUFFLED))
         return REFUSE(b, TAZZA_UNSUPPORTED, "shuffled weights are not supported");
     if (!tz_tfl_has_rank(b, n, 0, 1, TZ_MAX_RANK) || !tz_tfl_has_rank(b, n, 1, 2, 2)) return NULL;
-    const product p = {n->in[0],
-                       n->in[1],
-                       n->in[2],
-                       n->out[0],
-                       .activation = tz_tfl_byte(n, ACTIVATION),
-                       .narrow_sums = tz_tfl_byte(n, BIAS_TYPE) == TYPE_INT32};
+    product p = {n->in[0],
+                 n->in[1],
+                 n->in[2],
+                 n->out[0],
+                 .activation = tz_tfl_byte(n, ACTIVATION),
+                 .narrow_sums = tz_tfl_byte(n, BIAS_TYPE) == TYPE_INT32};
+    p.on_the_fly = choose_codes(&p, tz_tfl_byte(n, IS_ASYMMETRIC));
     tz_value *x = p.x->value;
     const bool is_matrix =
         x->fact->rank == 2 && tz_dim_equal(x->fact->dims[1], p.w->value->fact->dims[1]);

@@ -119,7 +119,7 @@ typedef struct rnn {
 } rnn;
 
 static tz_value *transposed(tz_builder *b, const tz_tfl_tensor *w) {
-    return TRANSPOSE(b, tz_tfl_real(b, w), 1, 0);
+    return TRANSPOSE(b, tz_tfl_weights(b, w), 1, 0);
 }
 
 static void rnn_step(tz_builder *b, tz_tfl_cell *cell, tz_value *drive, tz_value **state) {
@@ -204,7 +204,7 @@ tz_value *tz_tfl_svdf(tz_builder *b, tz_tfl_node *n) {
     remembered.value = memory;
     tz_value *sums = coded
                          ? APPLY(b, "Mul", tz_tfl_centred(b, &remembered), tz_tfl_centred(b, times))
-                         : APPLY(b, "Mul", memory, tz_tfl_real(b, times));
+                         : APPLY(b, "Mul", memory, tz_tfl_weights(b, times));
     sums = APPLY(b, "ReduceSum keepdims=0", sums, TZ_INTS(b, 2));
     sums = APPLY(b, "Reshape", sums, TZ_INTS(b, 0, -1, tz_tfl_int(n, RANK, 0)));
     sums = APPLY(b, "ReduceSum keepdims=0", sums, TZ_INTS(b, 2));
