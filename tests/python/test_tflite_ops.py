@@ -244,6 +244,22 @@ def test_pools(op, dtype, padding):
     check(node(op, [x], like(x), options("Pool2D", padding, 3, 3, 12, 11, RELU_N1_TO_1)))
 
 
+@each("op, typed", ["MaxPool3D", "AveragePool3D"], [False, True])
+def test_pools_of_three_dimensions(op, typed):
+    flex = flexbuffers.Builder()
+    with flex.Map():
+        for key in ("ksize", "strides"):
+            flex.Key(key)
+            (flex.TypedVectorFromElements if typed else flex.VectorFromElements)([1, 2, 1, 3, 1])
+        flex.String("padding", "SAME")
+        flex.String("data_format", "NDHWC")
+    x = sample(F, 1, 4, 5, 2, 3)
+    session = tazza.InferenceSession(write(node(op, [x], like(x), bytes(flex.Finish()))))
+    combine = np.max if op == "MaxPool3D" else np.mean
+    expected = combine(x.data.reshape(1, 2, 2, 5, 1, 2, 3), axis=(2, 5))
+    assert_close(run(session, [x.data]), [expected])
+
+
 # ---- Elementwise ----
 
 

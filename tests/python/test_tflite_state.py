@@ -125,6 +125,14 @@ def test_lstm(features, coded, steps):
     check(cell, calls=stream(cell.inputs[0], count=4 if steps > 9 else CALLS), tolerance=1e-4)
 
 
+@pytest.mark.parametrize("steps", [2, 40])
+def test_lstm_with_open_batch_and_length(steps):
+    cell = lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "", False, (1, steps, 6))
+    cell.inputs[0].open_axes = (0, 1) if steps > 9 else (0,)
+    cell.inputs[18].open_axes = cell.inputs[19].open_axes = (0,)
+    check(cell, calls=stream(cell.inputs[0], count=3), tolerance=1e-4)
+
+
 def test_lstm_with_diagonal_weights():
     cell = lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", "diagonal", False, (2, 3, 6))
     check(cell, calls=stream(cell.inputs[0]))

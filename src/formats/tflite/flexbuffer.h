@@ -6,5 +6,9 @@
 
 /* The number or bool under `key`. NaN if there is none, or if the bytes are not such a map. */
 double tz_flex_number(tazza_string map, const char *key);
+/* The same for an item of the vector under `key`. */
+double tz_flex_item(tazza_string map, const char *key, int index);
+/* Whether that string is under `key`. */
+bool tz_flex_is(tazza_string map, const char *key, const char *text);
 
 #endif

@@ -223,6 +223,8 @@ static const tz_tfl_operator builtins[] = {
 
 static const tz_tfl_operator customs[] = {
     {"TFLite_Detection_PostProcess", tz_tfl_detections, .inputs = 3, .outputs = 4},
+    {"AveragePool3D", tz_tfl_average_pool, 1, 1, .spelling = "NDHWC"},
+    {"MaxPool3D", tz_tfl_max_pool, 1, 1, .spelling = "NDHWC"},
     {"Convolution2DTransposeBias", tz_tfl_transpose_conv_bias, .inputs = 3, .outputs = 1},
 };
 

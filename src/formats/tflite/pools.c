@@ -1,6 +1,7 @@
 /* Windows, and the pools that slide them. */
 #include <inttypes.h>
 
+#include "formats/tflite/flexbuffer.h"
 #include "formats/tflite/translations.h"
 #include "formats/tflite/windows.h"
 
@@ -46,15 +47,41 @@ tz_label tz_tfl_spell_window(const tz_tfl_window *w, const tz_value *x) {
 
 enum { PADDING, STRIDES, KERNEL = 3, ACTIVATION = 5 };
 
-static tz_value *pool(tz_builder *b, const tz_tfl_node *n, const char *op, tz_value *x) {
-    tz_tfl_window w = {.rank = 2, .same = !tz_tfl_byte(n, PADDING), .dilation = {1, 1}};
-    tz_tfl_read_sizes(b, n, STRIDES, 2, 0, w.stride);
-    tz_tfl_read_sizes(b, n, KERNEL, 2, 0, w.kernel);
-    if (!tz_tfl_has_rank(b, n, 0, 4, 4)) return x;
-    tz_label attributes = tz_tfl_spell_window(&w, x);
-    tz_tfl_spell_ints(&attributes, "kernel_shape", w.kernel, 2);
-    x = tz_emit(b, TZ_IN(tz_tfl_move_axis(b, x, 3, 1)), "%s%s", op, attributes.text);
-    return tz_tfl_move_axis(b, x, 1, 3);
+/* The custom pools of three dimensions list a size for each of the five axes. */
+static void read_custom_sizes(tz_builder *b, tazza_string options, const char *key,
+                              int64_t *sizes) {
+    for (int axis = 0; axis < 3; axis++) {
+        const double size = tz_flex_item(options, key, axis + 1);
+        if (size >= 1 && size <= INT32_MAX)
+            sizes[axis] = (int64_t)size;
+        else
+            tz_builder_fail(b, TAZZA_BAD_MODEL, "its option %s must list five positive sizes", key);
+    }
+}
+
+static bool read_pool(tz_builder *b, const tz_tfl_node *n, tz_tfl_window *w) {
+    const tazza_string custom = tz_tfl_custom_options(n);
+    *w = (tz_tfl_window){.rank = n->op->spelling ? 3 : 2, .dilation = {1, 1, 1}};
+    if (w->rank == 2) {
+        w->same = !tz_tfl_byte(n, PADDING);
+        tz_tfl_read_sizes(b, n, STRIDES, 2, 0, w->stride);
+        tz_tfl_read_sizes(b, n, KERNEL, 2, 0, w->kernel);
+    } else {
+        tz_tfl_spend(n->scope->frame->reader, (int64_t)custom.size);
+        w->same = tz_flex_is(custom, "padding", "SAME");
+        read_custom_sizes(b, custom, "strides", w->stride);
+        read_custom_sizes(b, custom, "ksize", w->kernel);
+        if (!tz_flex_is(custom, "data_format", n->op->spelling))
+            tz_builder_fail(b, TAZZA_UNSUPPORTED, "its data_format must be %s", n->op->spelling);
+    }
+    return tz_tfl_has_rank(b, n, 0, w->rank + 2, w->rank + 2);
+}
+
+static tz_value *pool(tz_builder *b, const tz_tfl_window *w, const char *op, tz_value *x) {
+    tz_label attributes = tz_tfl_spell_window(w, x);
+    tz_tfl_spell_ints(&attributes, "kernel_shape", w->kernel, w->rank);
+    x = tz_emit(b, TZ_IN(tz_tfl_move_axis(b, x, w->rank + 1, 1)), "%s%s", op, attributes.text);
+    return tz_tfl_move_axis(b, x, 1, w->rank + 1);
 }
 
 static tz_value *finish(tz_builder *b, const tz_tfl_node *n, tz_value *y) {
@@ -63,22 +90,29 @@ static tz_value *finish(tz_builder *b, const tz_tfl_node *n, tz_value *y) {
 }
 
 tz_value *tz_tfl_max_pool(tz_builder *b, tz_tfl_node *n) {
-    return finish(b, n, pool(b, n, "MaxPool", tz_emit_as(b, n->in[0]->value, TAZZA_FLOAT32)));
+    tz_tfl_window w;
+    if (!read_pool(b, n, &w)) return NULL;
+    return finish(b, n, pool(b, &w, "MaxPool", tz_emit_as(b, n->in[0]->value, TAZZA_FLOAT32)));
 }
 
 /* The mean of codes is rounded with ties away from zero. Floats sum them exactly, and a nudge that
  * is larger than the division's error, but smaller than half a step of the mean, settles ties. */
 tz_value *tz_tfl_average_pool(tz_builder *b, tz_tfl_node *n) {
     const tz_tfl_tensor *x = n->in[0];
-    if (!tz_is_integer(x->dtype)) return finish(b, n, pool(b, n, "AveragePool", x->value));
-    const double area = (double)tz_tfl_int(n, KERNEL, 0) * tz_tfl_int(n, KERNEL + 1, 0);
-    const bool small = area * tz_dtype_highest(x->dtype) < 3 << 17;
+    tz_tfl_window w;
+    if (!read_pool(b, n, &w)) return NULL;
+    if (!tz_is_integer(x->dtype)) return finish(b, n, pool(b, &w, "AveragePool", x->value));
+    double largest_sum = tz_dtype_highest(x->dtype);
+    for (int axis = 0; axis < w.rank; axis++) largest_sum *= (double)w.kernel[axis];
+    const bool small = largest_sum < 3 << 17;
     tz_value *y = tz_emit_as(b, x->value, small ? TAZZA_FLOAT32 : TAZZA_FLOAT64);
-    y = tz_tfl_with(b, "Mul", pool(b, n, "AveragePool", y), 1 + (small ? 0x1p-21 : 0x1p-48));
+    y = tz_tfl_with(b, "Mul", pool(b, &w, "AveragePool", y), 1 + (small ? 0x1p-21 : 0x1p-48));
     return finish(b, n, APPLY(b, "Round", y));
 }
 
 tz_value *tz_tfl_l2_pool(tz_builder *b, tz_tfl_node *n) {
     tz_value *x = n->in[0]->value;
-    return finish(b, n, APPLY(b, "Sqrt", pool(b, n, "AveragePool", APPLY(b, "Mul", x, x))));
+    tz_tfl_window w;
+    if (!read_pool(b, n, &w)) return NULL;
+    return finish(b, n, APPLY(b, "Sqrt", pool(b, &w, "AveragePool", APPLY(b, "Mul", x, x))));
 }

@@ -30,8 +30,27 @@ static tz_value *reduce(tz_builder *b, const tz_tfl_node *n, const char *op, tz_
     return tz_emit(b, TZ_IN(x, axes), "%s keepdims=%d", op, tz_tfl_byte(n, KEEPS_AXES) != 0);
 }
 
+/* Floats hold small integers exactly, and have the faster kernels. */
 tz_value *tz_tfl_reduce(tz_builder *b, tz_tfl_node *n) {
-    return reduce(b, n, n->op->spelling, n->in[0]->value);
+    const tz_tfl_tensor *x = n->in[0];
+    if (!tz_tfl_is_coded(x)) return reduce(b, n, n->op->spelling, x->value);
+    return tz_emit_as(b, reduce(b, n, n->op->spelling, tz_emit_as(b, x->value, TAZZA_FLOAT32)),
+                      x->dtype);
+}
+
+/* How many elements make each result. */
+static tz_value *count_of(tz_builder *b, const tz_tfl_node *n) {
+    tz_value *shape = APPLY(b, "Shape", n->in[0]->value);
+    return APPLY(b, "ReduceProd keepdims=0", APPLY(b, "Gather", shape, axes_of(b, n)));
+}
+
+static tz_value *sum_centred(tz_builder *b, const tz_tfl_node *n) {
+    const tz_tfl_tensor *x = n->in[0];
+    const tz_data *count = count_of(b, n)->constant;
+    if (!count || ldexp(tz_get_f64(count, 0), tz_dtype(x->dtype)->bits) > 0x1p24)
+        return reduce(b, n, "ReduceSum", tz_tfl_centred(b, x));
+    tz_value *sum = reduce(b, n, "ReduceSum", tz_emit_as(b, x->value, TAZZA_FLOAT32));
+    return tz_tfl_with(b, "Sub", tz_emit_as(b, sum, TAZZA_INT32), tz_get_f64(count, 0) * x->zero);
 }
 
 tz_value *tz_tfl_product(tz_builder *b, tz_tfl_node *n) {
@@ -42,7 +61,7 @@ tz_value *tz_tfl_product(tz_builder *b, tz_tfl_node *n) {
 tz_value *tz_tfl_sum(tz_builder *b, tz_tfl_node *n) {
     if (!tz_tfl_is_coded(n->in[0])) return tz_tfl_reduce(b, n);
     if (!tz_tfl_all_coded(b, n, 1)) return NULL;
-    tz_value *y = reduce(b, n, "ReduceSum", tz_tfl_centred(b, n->in[0]));
+    tz_value *y = sum_centred(b, n);
     y = tz_tfl_rescale(b, y, (double)n->in[0]->scale / n->out[0]->scale);
     return tz_tfl_encode(b, y, n->out[0], unbounded);
 }
@@ -64,15 +83,14 @@ static tz_value *divide_sum(tz_builder *b, tz_value *sum, tz_value *count, tz_fi
 tz_value *tz_tfl_mean(tz_builder *b, tz_tfl_node *n) {
     const tz_tfl_tensor *x = n->in[0];
     if (tz_is_float(x->dtype)) return tz_tfl_reduce(b, n);
-    tz_value *sizes = APPLY(b, "Gather", tz_tfl_shape(b, x->value, 0, TZ_MAX_RANK), axes_of(b, n));
-    tz_value *count = tz_tfl_with(b, "Max", APPLY(b, "ReduceProd keepdims=0", sizes), 1);
+    tz_value *count = tz_tfl_with(b, "Max", count_of(b, n), 1);
     if (!tz_tfl_is_coded(x)) {
         tz_value *sum = reduce(b, n, "ReduceSum", tz_emit_as(b, x->value, TAZZA_INT64));
         return tz_emit_as(b, APPLY(b, "Div", sum, count), x->dtype);
     }
     if (!tz_tfl_all_coded(b, n, 1)) return NULL;
-    tz_value *y = divide_sum(b, reduce(b, n, "ReduceSum", tz_tfl_centred(b, x)), count,
-                             tz_fixed_of((double)x->scale / n->out[0]->scale));
+    tz_value *y =
+        divide_sum(b, sum_centred(b, n), count, tz_fixed_of((double)x->scale / n->out[0]->scale));
     return tz_tfl_encode(b, y, n->out[0], unbounded);
 }
 
