@@ -27,7 +27,8 @@ tz_value *tz_tfl_fake_quant(tz_builder *b, tz_tfl_node *n) {
     const float zero = roundf(fminf(fmaxf(first - low / step, first), last));
     const float bottom = (first - zero) * step;
     tz_value *y = tz_tfl_clip(b, n->in[0]->value, bottom, (last - zero) * step);
-    y = tz_tfl_round(b, tz_tfl_with(b, "Mul", tz_tfl_with(b, "Sub", y, bottom), 1 / step));
+    y = tz_tfl_with(b, "Mul", tz_tfl_with(b, "Sub", y, bottom), 1 / step);
+    y = APPLY(b, "Floor", tz_tfl_nudge(b, y));
     return tz_tfl_with(b, "Add", tz_tfl_with(b, "Mul", y, step), bottom);
 }
 

@@ -68,10 +68,9 @@ tz_value *tz_tfl_clip(tz_builder *b, tz_value *x, double low, double high) {
                  isinf(high) ? NULL : tz_emit_scalar(b, dtype, high));
 }
 
-tz_value *tz_tfl_round(tz_builder *b, tz_value *x) {
-    /* With a whole half, the float just below 0.5 would be rounded up to 1 by the sum. */
-    tz_value *size = APPLY(b, "Floor", tz_tfl_with(b, "Add", APPLY(b, "Abs", x), 0x1.fffffep-2));
-    return APPLY(b, "Where", tz_tfl_with(b, "Less", x, 0), APPLY(b, "Neg", size), size);
+/* With a whole half, the float just below 0.5 would be rounded up to 1 by the sum. */
+tz_value *tz_tfl_nudge(tz_builder *b, tz_value *x) {
+    return APPLY(b, "Add", x, tz_tfl_clip(b, x, -0x1.fffffep-2, 0x1.fffffep-2));
 }
 
 tz_value *tz_tfl_transpose(tz_builder *b, tz_value *x, const int64_t *perm, int rank) {
@@ -210,10 +209,10 @@ tz_value *tz_tfl_quantize(tz_builder *b, tz_value *x, const tz_tfl_tensor *t) {
     if (!t->scale) return tz_emit_as(b, x, t->dtype);
     if (t->scales.count > 1)
         return REFUSE(b, TAZZA_UNSUPPORTED, "the result \"%s\" has several scales", t->name);
-    x = tz_tfl_round(b, tz_tfl_with(b, "Div", x, t->scale));
-    if (t->zero) x = tz_tfl_with(b, "Add", x, t->zero);
-    x = tz_tfl_clip(b, x, tz_dtype_lowest(t->dtype), tz_dtype_highest(t->dtype));
-    return tz_emit_as(b, x, t->dtype);
+    x = tz_tfl_clip(b, tz_tfl_with(b, "Div", x, t->scale), tz_dtype_lowest(t->dtype) - t->zero,
+                    fmin(tz_dtype_highest(t->dtype) - t->zero, 0x1.fffffep30));
+    x = tz_emit_as(b, tz_tfl_nudge(b, x), TAZZA_INT32);
+    return tz_emit_as(b, t->zero ? tz_tfl_with(b, "Add", x, t->zero) : x, t->dtype);
 }
 
 tz_data *tz_tfl_new_table(const tz_tfl_node *n, tazza_dtype dtype, int64_t count) {

@@ -47,8 +47,8 @@ bool tz_tfl_has_axis(tz_builder *b, int64_t *axis, int rank);
 /* `x` with a number of its own type as the second input. */
 tz_value *tz_tfl_with(tz_builder *b, const char *spelling, tz_value *x, double number);
 tz_value *tz_tfl_clip(tz_builder *b, tz_value *x, double low, double high);
-/* To the nearest whole number, with ties away from zero. */
-tz_value *tz_tfl_round(tz_builder *b, tz_value *x);
+/* Moves floats away from zero, so that truncating them then rounds, with ties away from zero. */
+tz_value *tz_tfl_nudge(tz_builder *b, tz_value *x);
 tz_value *tz_tfl_transpose(tz_builder *b, tz_value *x, const int64_t *perm, int rank);
 #define TRANSPOSE(b, x, ...)                               \
     tz_tfl_transpose(b, x, (const int64_t[]){__VA_ARGS__}, \

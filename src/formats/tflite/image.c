@@ -30,7 +30,7 @@ tz_value *tz_tfl_resize_nearest(tz_builder *b, tz_tfl_node *n) {
                          APPLY(b, "Div", last, tz_tfl_with(b, "Sub", to, 1)), step);
         tz_value *at = tz_emit_as(b, tz_tfl_count_to(b, count), TAZZA_FLOAT32);
         at = APPLY(b, "Mul", halves ? tz_tfl_with(b, "Add", at, 0.5) : at, step);
-        at = APPLY(b, "Min", corners ? tz_tfl_round(b, at) : at, last);
+        at = APPLY(b, "Min", corners ? tz_tfl_nudge(b, at) : at, last);
         x = tz_emit(b, TZ_IN(x, tz_tfl_settle(b, tz_emit_as(b, at, TAZZA_INT64))), "Gather axis=%d",
                     axis);
     }

@@ -18,6 +18,7 @@ typedef struct product {
     flying_codes on_the_fly;
     bool is_conv;
     tz_label window;
+    int64_t phases; /* how often the channels repeat; 0 but in a transposed convolution */
 } product;
 
 static bool is_integer(const product *p) { return !tz_is_float(p->x->dtype); }
@@ -118,10 +119,16 @@ static tz_value *sum(tz_builder *b, const product *p, tz_value *x, tz_value *w, 
     return bias ? APPLY(b, "Add", y, tz_emit_as(b, bias, y->fact->dtype)) : y;
 }
 
+static tz_value *for_each_phase(tz_builder *b, const product *p, tz_value *by_channel) {
+    if (p->phases < 2 || by_channel->fact->rank != 1) return by_channel;
+    return APPLY(b, "Tile", by_channel, TZ_INTS(b, p->phases));
+}
+
 static tz_value *bias_of(tz_builder *b, const product *p) {
     if (!p->bias) return NULL;
     tz_value *bias = is_integer(p) ? p->bias->value : tz_emit_as(b, p->bias->value, p->x->dtype);
-    return bias->fact->rank == 1 ? bias : APPLY(b, "Reshape", bias, TZ_INTS(b, -1));
+    return for_each_phase(b, p,
+                          bias->fact->rank == 1 ? bias : APPLY(b, "Reshape", bias, TZ_INTS(b, -1)));
 }
 
 /* ---- From sums to results ---- */
@@ -135,7 +142,7 @@ static tz_value *factors_of(tz_builder *b, const product *p) {
         const double both = p->x->scale * tz_get_f64(&p->w->scales, i);
         tz_set_f64(factors, i, (rounds ? (float)both : both) / p->y->scale);
     }
-    return tz_emit_constant(b, factors);
+    return for_each_phase(b, p, tz_emit_constant(b, factors));
 }
 
 static tz_value *finish(tz_builder *b, const product *p, tz_value *sums) {
@@ -298,6 +305,7 @@ static tz_value *convolve_back(tz_builder *b, product *p, const tz_tfl_window *w
                                tz_value *sizes) {
     const int64_t channels = tz_tfl_size(w, 0);
     int64_t pads[2 * TZ_TFL_MAX_SPATIAL];
+    p->phases = 1;
     for (int axis = 0; axis < window->rank; axis++) {
         const int64_t kernel = window->kernel[axis], stride = window->stride[axis];
         const int64_t size = tz_tfl_size(p->x->value, axis + 1);
@@ -306,6 +314,7 @@ static tz_value *convolve_back(tz_builder *b, product *p, const tz_tfl_window *w
             return REFUSE(b, TAZZA_UNSUPPORTED, "it is dilated, or has a stride over %d",
                           INT16_MAX);
         pads[axis] = tz_ceil_div(kernel, stride) - 1;
+        p->phases *= stride;
         /* Without padding, the result may reach a little past the last input's window. */
         const bool fits =
             window->same ||
@@ -314,10 +323,8 @@ static tz_value *convolve_back(tz_builder *b, product *p, const tz_tfl_window *w
         pads[window->rank + axis] = pads[axis] + !fits;
     }
     tz_tfl_spell_ints(&p->window, "pads", pads, 2 * window->rank);
-    tz_value *y = sum(b, p, p->x->value, split_phases(b, p, window, w), NULL);
-    y = crop(b, window, merge_phases(b, window, y, channels), sizes);
-    if (p->bias) y = APPLY(b, "Add", y, tz_emit_as(b, bias_of(b, p), y->fact->dtype));
-    return finish(b, p, y);
+    tz_value *y = sum(b, p, p->x->value, split_phases(b, p, window, w), bias_of(b, p));
+    return crop(b, window, merge_phases(b, window, finish(b, p, y), channels), sizes);
 }
 
 static tz_value *spatial_sizes(tz_builder *b, const tz_tfl_node *n, int rank) {

@@ -7,7 +7,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/shape/common.h"
 
-enum { ONE = 1 << 10, LANES = 4 };
+enum { ONE = 1 << 10, LANES = 4, BLOCK = 16 };
 
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
@@ -36,6 +36,7 @@ typedef struct picture {
     int64_t width, new_width, channels;
     const tz_neighbours *columns;
     void *upper, *lower, *result; /* rows, with room for a vector past their end */
+    int64_t held[2]; /* where the input rows start that `upper` and `lower` were stretched from */
 } picture;
 
 /* The four products are rounded one by one, so rows cannot be blended first. */
@@ -57,13 +58,48 @@ static void blend_floats(const picture *p, const tz_data *x, int64_t top, int64_
                 *(lanes *)&upper[b + c] * right + *(lanes *)&lower[b + c] * right + 0.5F;
     }
     int64_t i = 0;
-    for (; i + 16 <= count; i += 16)
-        for (int k = 0; k < 16; k++) y[i + k] = (uint8_t)(int32_t)result[i + k];
+    for (; i + BLOCK <= count; i += BLOCK)
+        for (int k = 0; k < BLOCK; k++) y[i + k] = (uint8_t)(int32_t)result[i + k];
     for (; i < count; i++) y[i] = (uint8_t)(int32_t)result[i];
 }
 
-static void blend_integers(const picture *p, const tz_data *x, int64_t top, int64_t bottom,
-                           tz_neighbours row, const tz_data *y, int64_t at) {
+/* Integers are exact in any order, so each input row is stretched once, and rows are then blended
+ * in blocks of a fixed length, which makes vector code. */
+static void stretch_bytes(const picture *p, const int8_t *row, int32_t *to) {
+    for (int64_t column = 0; column < p->new_width; column++) {
+        const tz_neighbours t = p->columns[column];
+        const int8_t *left = row + t.low * p->channels, *right = row + t.high * p->channels;
+        for (int64_t c = 0; c < p->channels; c++)
+            *to++ = left[c] * ONE + (right[c] - left[c]) * (int32_t)t.parts;
+    }
+}
+
+static void blend_block(const int32_t *restrict upper, const int32_t *restrict lower, int32_t parts,
+                        int8_t *restrict y) {
+    for (int i = 0; i < BLOCK; i++) {
+        const int32_t sum = upper[i] * ONE + (lower[i] - upper[i]) * parts;
+        y[i] = (int8_t)((sum + ONE * ONE / 2 - (sum < 0)) >> 20);
+    }
+}
+
+static void blend_bytes(picture *p, const tz_data *x, int64_t top, int64_t bottom,
+                        tz_neighbours row, int8_t *y) {
+    if (top == p->held[1] && top != p->held[0]) {
+        void *spare = p->upper;
+        p->upper = p->lower, p->lower = spare;
+        p->held[1] = p->held[0], p->held[0] = top;
+    }
+    if (top != p->held[0]) stretch_bytes(p, tz_element(x, p->held[0] = top), p->upper);
+    if (bottom != p->held[1]) stretch_bytes(p, tz_element(x, p->held[1] = bottom), p->lower);
+    const int64_t count = p->new_width * p->channels;
+    for (int64_t i = 0; i < count; i += BLOCK)
+        blend_block((int32_t *)p->upper + i, (int32_t *)p->lower + i, (int32_t)row.parts,
+                    (int8_t *)p->result + i);
+    memcpy(y, p->result, (size_t)count);
+}
+
+static void blend_words(const picture *p, const tz_data *x, int64_t top, int64_t bottom,
+                        tz_neighbours row, const tz_data *y, int64_t at) {
     const int64_t channels = p->channels, count = p->width * channels;
     int64_t *upper = p->upper, *lower = p->lower, *result = p->result;
     tz_load_integers(x, top, 1, count, upper);
@@ -85,21 +121,25 @@ static tazza_status bilinear_reference(const tz_call *call) {
     const tz_data *x = call->in[0], *y = call->out[0];
     const int64_t channels = x->dims[3], from = x->dims[2] * channels, to = y->dims[2] * channels;
     const tz_neighbours *rows = tz_bilinear_neighbours(call->scratch, call, 1);
-    const picture p = {x->dims[2],
-                       y->dims[2],
-                       channels,
-                       tz_bilinear_neighbours(call->scratch, call, 2),
-                       TZ_NEW(call->scratch, int64_t, from + LANES),
-                       TZ_NEW(call->scratch, int64_t, from + LANES),
-                       TZ_NEW(call->scratch, int64_t, to + LANES)};
+    const int64_t room = tz_max(from, to) + BLOCK;
+    picture p = {x->dims[2],
+                 y->dims[2],
+                 channels,
+                 tz_bilinear_neighbours(call->scratch, call, 2),
+                 TZ_NEW(call->scratch, int64_t, room),
+                 TZ_NEW(call->scratch, int64_t, room),
+                 TZ_NEW(call->scratch, int64_t, room),
+                 {-1, -1}};
     for (int64_t i = 0; i < y->dims[0] * y->dims[1]; i++) {
         const tz_neighbours row = rows[i % y->dims[1]];
         const int64_t first = i / y->dims[1] * x->dims[1];
         const int64_t top = (first + row.low) * from, bottom = (first + row.high) * from;
         if (x->dtype == TAZZA_UINT8)
             blend_floats(&p, x, top, bottom, row, tz_element(y, i * to));
+        else if (x->dtype == TAZZA_INT8)
+            blend_bytes(&p, x, top, bottom, row, tz_element(y, i * to));
         else
-            blend_integers(&p, x, top, bottom, row, y, i * to);
+            blend_words(&p, x, top, bottom, row, y, i * to);
     }
     return TAZZA_OK;
 }
