@@ -27,7 +27,7 @@ tz_label tz_tfl_spell_window(const tz_tfl_window *w, const tz_value *x) {
     int64_t pads[2 * TZ_TFL_MAX_SPATIAL] = {0};
     bool known = true, dilated = false;
     for (int axis = 0; axis < w->rank; axis++) {
-        const int64_t size = tz_tfl_size(x, axis + 1), stride = w->stride[axis];
+        const int64_t size = tz_tfl_size(x, axis + 1), stride = tz_max(w->stride[axis], 1);
         const int64_t reach = (tz_min(w->kernel[axis], INT32_MAX) - 1) * w->dilation[axis] + 1;
         const int64_t last = size > 0 ? (size - 1) % stride + 1 : stride;
         const int64_t total = w->same ? tz_max(reach - last, 0) : 0;

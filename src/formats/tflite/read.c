@@ -66,7 +66,7 @@ static tazza_status read_inputs(tz_tfl_scope *s, tz_flat_table signature, tz_tab
     const char **aliases = read_aliases(s, signature, SIGNATURE_INPUTS);
     for (int64_t i = 0; i < s->inputs.count; i++) {
         const int64_t index = tz_get_i64(&s->inputs, i);
-        tz_port port;
+        tz_port port = {0};
         TZ_TRY(make_port(s, index, aliases, taken, &port));
         tz_tfl_tensor *t = s->tensors[index];
         port.declared = t->declared;
@@ -90,7 +90,7 @@ static tazza_status read_graph(tz_tfl_reader *r, tz_flat_table signature, tz_gra
     if (!tz_tfl_scope_run(s)) return frame->b.status;
     const char **aliases = read_aliases(s, signature, SIGNATURE_OUTPUTS);
     for (int64_t i = 0; i < s->outputs.count; i++) {
-        tz_port port;
+        tz_port port = {0};
         TZ_TRY(make_port(s, tz_get_i64(&s->outputs, i), aliases, &taken, &port));
         TZ_PUSH(r->arena, graph->outputs, port);
     }
@@ -149,7 +149,7 @@ tazza_status tz_read_tflite(tz_arena *arena, const tz_source *source, tz_documen
     tz_tfl_reader r = {.arena = arena,
                        .scratch = scratch,
                        .source = source,
-                       .file = {source->bytes, (int64_t)source->size},
+                       .file = {source->bytes, .size = (int64_t)source->size},
                        .interpreter = tz_interpreter_create(arena, err),
                        .err = err,
                        .budget = FREE_BUDGET + BUDGET_PER_BYTE * (int64_t)source->size,
