@@ -224,7 +224,7 @@ def test_layouts_and_types(seen, dtype, shape, flags, expected):
         ("float32", [1, 784], "", 'input "x" is float32[1,784], but a picture needs'),
         ("float32", [1, 4, 8, 8], "", "1 or 3 channels"),
         ("float32", [2, 3, 8, 8], "", "a picture needs [1,C,H,W]"),
-        ("bool", OPEN, "", "needs floats, or integers"),
+        ("bool", OPEN, "", "needs floats, quantised numbers or integers"),
         ("uint8", OPEN, "--mean 1", "--scale, --mean and --std are for floats"),
         ("float32", [1, 1, 8, 8], "--mean 1,2,3", "has one channel"),
         ("float32", [1, 3, 8, 8], "--crop 9", 'cropped to 9x9, but input "x" is float32[1,3,8,8]'),
