@@ -22,7 +22,8 @@ static const struct {
     {&tz_op_greater_or_equal, TZ_GREATER_OR_EQUAL}, {&tz_op_and, TZ_AND}, {&tz_op_or, TZ_OR},
     {&tz_op_xor, TZ_XOR}, {&tz_op_not, TZ_NOT}, {&tz_op_is_nan, TZ_IS_NAN},
     {&tz_cpu_quantize, TZ_QUANTIZE}, {&tz_cpu_dequantize, TZ_DEQUANTIZE},
-    {&tz_cpu_rescale, TZ_RESCALE},
+    {&tz_cpu_rescale, TZ_RESCALE}, {&tz_op_bitwise_and, TZ_BIT_AND}, {&tz_op_bitwise_or, TZ_BIT_OR},
+    {&tz_op_bitwise_xor, TZ_BIT_XOR}, {&tz_op_bitwise_not, TZ_BIT_NOT},
 };
 // clang-format on
 

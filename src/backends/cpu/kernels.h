@@ -119,6 +119,8 @@ typedef enum tz_opcode {
     TZ_RESCALE, TZ_CLIP_INTEGER,
     /* Between float32 and bytes, by one scale and zero: two more sources, or else alpha and beta. */
     TZ_QUANTIZE, TZ_DEQUANTIZE,
+    /* On integers of 8 bits or more. */
+    TZ_BIT_AND, TZ_BIT_OR, TZ_BIT_XOR, TZ_BIT_NOT,
     /* On bool. */
     TZ_AND, TZ_OR, TZ_XOR, TZ_NOT,
     /* On int32, int64, float64 and float32. */

@@ -7,18 +7,24 @@ typedef struct sources {
     tz_register a, b, c;
 } sources;
 
+/* A result may lie on an operand, but only element for element. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 /* A loop of fixed length over elements that do not depend on each other, which the compiler
  * vectorises in any type. `result` reads a[j], b[j] and c[j]. */
-#define CHUNKS(first_type, other_type, result_type, result)                         \
-    for (int64_t i = 0; tz_keeps_opcode(opcode) && i < count; i += TZ_CHUNK_SIZE) { \
-        const first_type *a = (const first_type *)s.a.data + (i & s.a.mask);        \
-        const other_type *b = (const other_type *)s.b.data + (i & s.b.mask);        \
-        const other_type *c = (const other_type *)s.c.data + (i & s.c.mask);        \
-        result_type chunk[TZ_CHUNK_SIZE];                                           \
-        (void)b, (void)c;                                                           \
-        for (int j = 0; j < TZ_CHUNK_SIZE; j++) chunk[j] = (result_type)(result);   \
-        memcpy((result_type *)to + i, chunk, sizeof chunk);                         \
-    }                                                                               \
+#define CHUNKS(first_type, other_type, result_type, result)                             \
+    for (int64_t i = 0; tz_keeps_opcode(opcode) && i < count; i += TZ_CHUNK_SIZE) {     \
+        const first_type *a = (const first_type *)s.a.data + (i & s.a.mask);            \
+        const other_type *b = (const other_type *)s.b.data + (i & s.b.mask);            \
+        const other_type *c = (const other_type *)s.c.data + (i & s.c.mask);            \
+        (void)b, (void)c;                                                               \
+        INDEPENDENT for (int j = 0; j < TZ_CHUNK_SIZE; j++)((result_type *)to)[i + j] = \
+            (result_type)(result);                                                      \
+    }                                                                                   \
     break
 
 /* Integers wrap, so their arithmetic is done in the unsigned type. */
@@ -70,6 +76,17 @@ static void on_bool(tz_opcode opcode, sources s, int64_t count, void *to) {
     case TZ_XOR: CHUNKS(uint8_t, uint8_t, uint8_t, (a[j] != 0) ^ (b[j] != 0));
     case TZ_NOT: CHUNKS(uint8_t, uint8_t, uint8_t, a[j] == 0);
     default: break;
+    }
+}
+
+static void on_bits(tz_opcode opcode, size_t size, sources s, int64_t count, void *to) {
+    /* A chunk of one repeated element is as good a chunk of bytes. */
+    count *= (int64_t)size;
+    switch (opcode) {
+    case TZ_BIT_AND: CHUNKS(uint8_t, uint8_t, uint8_t, a[j] & b[j]);
+    case TZ_BIT_OR: CHUNKS(uint8_t, uint8_t, uint8_t, a[j] | b[j]);
+    case TZ_BIT_XOR: CHUNKS(uint8_t, uint8_t, uint8_t, a[j] ^ b[j]);
+    default: CHUNKS(uint8_t, uint8_t, uint8_t, ~a[j]);
     }
 }
 
@@ -238,6 +255,8 @@ void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *re
     const tz_opcode opcode = instruction->opcode;
     if (opcode == TZ_WHERE)
         choose(tazza_dtype_size(instruction->type), s, count, to);
+    else if (opcode >= TZ_BIT_AND && opcode <= TZ_BIT_NOT)
+        on_bits(opcode, tazza_dtype_size(instruction->type), s, count, to);
     else if (TZ_WITH(cast) && opcode == TZ_CAST)
         cast(instruction, s, count, to);
     else if (opcode == TZ_QUANTIZE)
