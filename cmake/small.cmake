@@ -106,6 +106,7 @@ if(TAZZA_PLUGINS)
   list(APPEND headers ${PROJECT_SOURCE_DIR}/include/tazza/backend.h)
 endif()
 string(APPEND selected "#define TZ_WITH_plugins $<BOOL:${TAZZA_PLUGINS}>\n")
+string(APPEND selected "#define TZ_WITH_training 0\n")
 
 file(GENERATE OUTPUT selection/selected.h CONTENT "${selected}")
 include_directories(${PROJECT_BINARY_DIR}/selection)

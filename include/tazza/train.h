@@ -78,8 +78,8 @@ TAZZA_API tazza_status tazza_trainer_create(const tazza_model *model,
                                             tazza_error *err);
 TAZZA_API void tazza_trainer_free(tazza_trainer *trainer);
 
-/* The model's inputs, without those that are weights; NULL past the last one. The first dimension
- * is open wherever the trainer takes other batch sizes than the model declares. */
+/* The model's inputs, without those that have a default; NULL past the last one. The first
+ * dimension is open wherever the trainer takes other batch sizes than the model declares. */
 TAZZA_API const tazza_port *tazza_trainer_input(const tazza_trainer *trainer, size_t index);
 /* The tensor that is compared with the target, or that is the loss. */
 TAZZA_API const tazza_port *tazza_trainer_output(const tazza_trainer *trainer);

@@ -4,7 +4,7 @@
 
 /* TZ_WITH(part) is the constant 1 or 0, so the linker drops what a false condition guards. A part
  * is an operator as its list.h names it (`max_pool`), a folder of src/formats (`format_onnx`), an
- * instruction set (`isa_avx2`), `cpu` (the back end) or `plugins`.
+ * instruction set (`isa_avx2`), `cpu` (the back end), `plugins` or `training`.
  * TZ_IF_LEFT_OUT ends the message about a name that was not found. */
 #ifdef TZ_SMALL
 #include "selected.h"

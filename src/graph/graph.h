@@ -20,6 +20,7 @@ struct tz_value {
     tz_value *replacement;   /* see tz_replace */
     int id;                  /* below its graph's value_count */
     int uses;                /* as a node's input or the graph's output; see tz_graph_count_uses */
+    bool is_literal;         /* a constant that its file has as a node, and not among its weights */
 };
 
 typedef enum tz_attr_type {

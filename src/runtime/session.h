@@ -26,6 +26,7 @@ struct tazza_session {
     const tazza_session *frozen;  /* see api/defaults.h; or NULL */
     struct tz_variants *variants; /* see api/variants.h; or NULL */
     struct tz_state *state;       /* of its variables; NULL if it has none */
+    tz_buffer *work;              /* lent by a trainer, whose sessions take turns; or NULL */
     _Atomic(tz_context *) *idle;  /* taken and returned without a lock, which a fork could strand */
 };
 
