@@ -1,5 +1,5 @@
 #include "ops/nn/expect.h"
-#include "ops/nn/window.h"
+#include "ops/nn/patch.h"
 
 #include <math.h>
 
@@ -27,37 +27,6 @@ static tazza_status global_pool_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);
 }
 
-/* The taps of one window that lie inside the input, as offsets into one channel. */
-typedef struct patch {
-    int64_t *offsets;
-    int64_t count;
-    double padded_count; /* with the taps in the declared padding */
-} patch;
-
-static void find_patch(const tz_window *w, const int64_t *at, patch *p) {
-    int64_t first[TZ_MAX_RANK], counts[TZ_MAX_RANK] = {0}, index[TZ_MAX_RANK] = {0};
-    bool empty = false;
-    p->count = 0;
-    p->padded_count = 1;
-    for (int i = 0; i < w->rank; i++) {
-        int64_t start = at[i] * w->stride[i] - w->pad_begin[i], step = w->dilation[i];
-        tz_interval inside = tz_interval_inside(start, step, w->kernel[i], w->input[i]);
-        tz_interval padded =
-            tz_interval_inside(start, step, w->kernel[i], w->input[i] + w->pad_end[i]);
-        first[i] = start + inside.begin * step;
-        counts[i] = inside.end - inside.begin;
-        empty |= !counts[i];
-        p->padded_count *= (double)padded.end;
-    }
-    if (empty) return;
-    do {
-        int64_t offset = 0;
-        for (int i = 0; i < w->rank; i++)
-            offset = offset * w->input[i] + first[i] + index[i] * w->dilation[i];
-        p->offsets[p->count++] = offset;
-    } while (tz_next_index(w->rank, counts, index));
-}
-
 /* A global pool has one window, over everything. */
 static tz_window pool_window(const tz_node *node, const tz_data *x) {
     if (tz_attr_find(node, "kernel_shape"))
@@ -75,7 +44,7 @@ typedef struct pool pool;
 struct pool {
     const tz_call *call;
     tz_window window;
-    patch patch;
+    tz_patch patch;
     int64_t option; /* storage_order, count_include_pad or p */
 };
 
@@ -93,7 +62,7 @@ static tazza_status run_pool(const tz_call *call, reducer *reduce, const char *o
     double *results = TZ_NEW(call->scratch, double, planes *output_size);
     p.patch.offsets = TZ_NEW(call->scratch, int64_t, input_size);
     for (int64_t i = 0; i < output_size; i++, tz_next_index(w->rank, w->output, at)) {
-        find_patch(w, at, &p.patch);
+        tz_find_patch(w, at, &p.patch);
         for (int64_t plane = 0; plane < planes; plane++) {
             int64_t from = plane * input_size, to = plane * output_size + i;
             results[to] = reduce(&p, values + from, from, to);
