@@ -1,6 +1,7 @@
 #include "runtime/region.h"
 
 #include "infer/infer.h"
+#include "passes/fuse.h"
 
 tazza_status tz_infer_body(tz_arena *arena, const tz_graph *body, const tz_fact *const *in,
                            const tz_fact ***facts, tazza_error *err) {
@@ -36,6 +37,12 @@ const tz_op tz_op_region = {
 };
 
 bool tz_decides_shape(const tz_node *node, int input) {
+    if (TZ_WITH(conv_grad_input) && node->op == &tz_op_fused) {
+        const tz_graph *body = tz_attr_graph(node, "body");
+        const tz_node *first = body->nodes.items[0];
+        return tz_input(first, input) == body->inputs.items[input].value &&
+               tz_decides_shape(first, input);
+    }
     return node->op == &tz_op_region ? input < tz_attr_int(node, "shape_inputs")
                                      : tz_mask_has(node->op->shape_inputs, input);
 }

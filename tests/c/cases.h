@@ -37,11 +37,16 @@ typedef struct window {
 window draw_window(dice *d, int rank, int least, int most, int fixed_kernel, int fixed_stride,
                    bool dilated);
 
+/* Statements from `h` to `y`. `whole` is the shape of h, and `channel` that of one of its rows. */
+const char *draw_epilogue(dice *d, const char *whole, const char *channel);
+
 typedef const char *drawer(dice *d);
 drawer byte_pool_case, statistics_case, matmul_case, conv_case, depthwise_case, winograd_case,
     winograd_rows_case, chain_case, coded_case, recurrent_case, interleave_case, pool_case,
     attention_case, integer_case, fixed_point_case, quantize_case, bilinear_case, remap_case,
     resize_case, gather_case, copy_case, elementwise_case, view_case, stft_case, extremes_case,
     softmax_case, normalize_case, reduce_case, typed_case;
+drawer changing_conv_case, input_gradient_case, unpool_case, weight_gradient_case, batch_norm_case,
+    batch_norm_gradient_case, layer_norm_gradient_case;
 
 #endif

@@ -1,7 +1,6 @@
 /* Products, convolutions, pools and recurrent layers. */
 #include "cases.h"
 
-/* Statements from `h` to `y`. `whole` is the shape of h, and `channel` that of one of its rows. */
 static const char *epilogue(dice *d, const char *whole, const char *channel) {
     const char *operands = TEXT("r = float32[%s]; c = float32[%s]:;", whole, channel);
     return TEXT("%s %s", operands,
@@ -12,6 +11,10 @@ static const char *epilogue(dice *d, const char *whole, const char *channel) {
                      "y = Add(h,0.25);", "t = Mul(h,c); u = HardSwish(t); y = Sub(r,u);",
                      "y = IsNaN(h);",
                      TEXT("e = float32[2,%s]; t = Add(h,e); y = Relu(t);", whole)));
+}
+
+const char *draw_epilogue(dice *d, const char *whole, const char *channel) {
+    return epilogue(d, whole, channel);
 }
 
 const char *matmul_case(dice *d) {

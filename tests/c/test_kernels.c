@@ -134,7 +134,7 @@ static void test_bfloat16(void **state) {
 #name, test_family, NULL, NULL, &(family) { #name, name##_case, cases } \
     }
 
-int main(void) {
+int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         FAMILY(matmul, 200),
         FAMILY(conv, 150),
@@ -162,10 +162,18 @@ int main(void) {
         FAMILY(normalize, 40),
         FAMILY(reduce, 200),
         FAMILY(attention, 80),
+        FAMILY(changing_conv, 40),
+        FAMILY(input_gradient, 150),
+        {"unpool", test_family, NULL, NULL, &(family){"input_gradient", unpool_case, 60}},
+        FAMILY(weight_gradient, 100),
+        FAMILY(batch_norm, 40),
+        FAMILY(batch_norm_gradient, 40),
+        FAMILY(layer_norm_gradient, 30),
         FAMILY(copy, 140),
         FAMILY(elementwise, 150),
         {"types", test_family, NULL, NULL, &(family){"elementwise", typed_case, 100}},
         {"views", test_family, NULL, NULL, &(family){"copy", view_case, 200}},
     };
+    cmocka_set_test_filter(argc > 1 ? argv[1] : "*");
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

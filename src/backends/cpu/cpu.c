@@ -1,6 +1,7 @@
 /* Which nodes this back end takes, and the workload for each. */
 #include "backends/cpu/integer.h"
 #include "backends/cpu/recurrent.h"
+#include "backends/cpu/training/training.h"
 #include "backends/cpu/transposed.h"
 #include "backends/ref/ref.h"
 
@@ -192,12 +193,14 @@ static const entry *entry_of(const tz_op *op) {
 static bool supports(const tz_node *node) {
     const entry *e = entry_of(node->op);
     if (node->op->places || node->op->flags & TZ_OP_VIEW) return true;
+    if (TZ_KEEPS_TRAINING && tz_training_supports(node)) return true;
     return e ? e->supports && e->supports(node) : tz_is_interpreted(node) || is_closing(node);
 }
 
 static tz_fusion_role role_of(const tz_node *node) {
     if (node->backend && node->backend != &tz_backend_cpu) return TZ_FUSE_NEVER;
     if (node->op == &tz_cpu_matmul || node->op == &tz_cpu_conv) return TZ_FUSE_ANCHOR;
+    if (TZ_KEEPS_TRAINING && tz_is_training_anchor(node)) return TZ_FUSE_ANCHOR;
     if (is_integer(node->op)) return is_float32(node->outputs[0]) ? TZ_FUSE_ANCHOR : TZ_FUSE_NEVER;
     if (node->op == &tz_op_matmul_coded) return TZ_FUSE_ANCHOR;
     return is_closing(node)          ? TZ_FUSE_CLOSING
@@ -213,6 +216,8 @@ static tazza_status lower(tz_builder *b, const tz_host *host) {
 }
 
 static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    tz_preparer *for_training = TZ_KEEPS_TRAINING ? tz_training_preparer(host, node) : NULL;
+    if (for_training) return for_training(arena, host, node);
     return node->op->places ? (tz_workload){0} : entry_of(node->op)->prepare(arena, host, node);
 }
 

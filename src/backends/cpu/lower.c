@@ -5,6 +5,7 @@
 #include "backends/cpu/integer.h"
 #include "backends/cpu/kept.h"
 #include "backends/cpu/recurrent.h"
+#include "backends/cpu/training/training.h"
 #include "backends/cpu/transposed.h"
 
 static tz_value *product(tz_lowering *l, tz_value *a, tz_value *b, bool transposed) {
@@ -126,6 +127,8 @@ static bool lower_node(tz_builder *b, tz_node *node, void *lowering) {
     (void)b;
     /* A Split or an odd elementwise operator on the fallback need not break the layout either. */
     if (node->backend != &tz_backend_cpu && node->backend != tz_backend_cpu.fallback) return false;
+    if (TZ_KEEPS_TRAINING && node->backend == &tz_backend_cpu && tz_lower_training(lowering, node))
+        return true;
     if (node->backend == &tz_backend_cpu && node->op == &tz_op_dynamic_quantize_linear) {
         tz_lower_dynamic_quantization(lowering, node);
         return true;

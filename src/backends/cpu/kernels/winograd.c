@@ -1,13 +1,5 @@
-/* The transforms of F(4x4, 3x3), by interpolation at 0, A, -A, B, -B and infinity. These points
- * lose less precision than the customary 1 and 2, and are exact in binary. */
-#include "backends/cpu/kernels/table.h"
-
-#define A 0.625F
-#define B 1.5F
-
-TZ_INLINE tz_vf plus(tz_vf sum, float factor, tz_vf v) {
-    return tz_vfma(tz_vsplat(factor), v, sum);
-}
+/* The transforms of F(4x4, 3x3). */
+#include "backends/cpu/kernels/winograd.h"
 
 TZ_INLINE void filter_line(tz_vf g0, tz_vf g1, tz_vf g2, tz_vf *out) {
     const float at_a = 1 / (2 * A * A * (A * A - B * B)), at_b = 1 / (2 * B * B * (B * B - A * A));

@@ -1,0 +1,35 @@
+/* Gradients that combine a whole row. */
+#include "backends/cpu/kernels/training_table.h"
+
+TZ_INLINE float total_of(tz_vf v) { return tz_vfold(v, tz_vadd)[0]; }
+
+/* Zero past the row's end. */
+TZ_INLINE tz_vf distances(const float *x, int64_t left, float centre) {
+    return tz_vpad(tz_vload_upto(x, left) - centre, left, tz_vsplat(0));
+}
+
+void TZ_ISA(tz_normalize_back)(int64_t count, const float *dy, const float *x, bool centres,
+                               float epsilon, const float *scale, float *dx, float *sums) {
+    const float share = 1 / (float)count;
+    tz_vf offsets = tz_vsplat(0), squares = offsets, slopes = offsets, products = offsets;
+    if (centres) TZ_EACH_VECTOR(count) offsets += distances(x + i, left, x[0]);
+    const float mean = centres ? x[0] + total_of(offsets) * share : 0;
+    TZ_EACH_VECTOR(count) {
+        const tz_vf d = distances(x + i, left, mean);
+        const tz_vf slope = tz_vload_upto(dy + i, left) * tz_vload_upto(scale + i, left);
+        squares = tz_vfma(d, d, squares);
+        products = tz_vfma(slope, d, products);
+        slopes += slope;
+    }
+    const float inverse = 1 / sqrtf(total_of(squares) * share + epsilon);
+    const float of_mean = centres ? total_of(slopes) * share : 0;
+    const tz_vf of_deviation = tz_vsplat(-total_of(products) * share * inverse);
+    TZ_EACH_VECTOR(count) {
+        const tz_vf normal = (tz_vload_upto(x + i, left) - mean) * inverse;
+        const tz_vf given = tz_vload_upto(dy + i, left);
+        const tz_vf slope = given * tz_vload_upto(scale + i, left) - of_mean;
+        tz_vstore_upto(dx + i, left, tz_vfma(normal, of_deviation, slope) * inverse);
+        tz_vstore_upto(sums + i, left, tz_vfma(given, normal, tz_vload_upto(sums + i, left)));
+        tz_vstore_upto(sums + count + i, left, given + tz_vload_upto(sums + count + i, left));
+    }
+}
