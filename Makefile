@@ -7,6 +7,7 @@
 #   make bench [ARGS=--help]      compare with ONNX Runtime and OpenVINO
 #   make bench-expr               compare expressions with NumPy, numexpr and plain C
 #   make bench-tflite             compare TFLite models with LiteRT
+#   make bench-training           compare training steps with PyTorch
 #   make bench-caffe2 ARGS=--help compare with real Caffe2
 #   make python                   the package, to import with PYTHONPATH=build/python
 #   make small MODEL=m.tflite     a static library and program with only what the model needs
@@ -31,7 +32,7 @@ export PYTHON ARCH
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
-.PHONY: small test-small cross test-cross sanitize-threads
+.PHONY: bench-training small test-small cross test-cross sanitize-threads
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -92,6 +93,9 @@ bench-tflite: python .venv/bench.txt
 
 bench-expr: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/expressions.py $(ARGS)
+
+bench-training: python .venv/examples.txt
+	$(WITH_TAZZA) .venv/bin/python bench/training.py $(ARGS)
 
 bench-caffe2: python .venv/caffe2.txt
 	$(WITH_TAZZA) .venv/bin/python bench/caffe2.py $(ARGS)

@@ -217,7 +217,9 @@ def main() -> int:
                 with multiprocessing.Pool(1) as pool:
                     pool.apply(export, (job, file))
             for threads, found in ratios.items():
-                found.append(compare(replace(job, threads=threads), file, args.rounds, args.seconds))
+                found.append(
+                    compare(replace(job, threads=threads), file, args.rounds, args.seconds)
+                )
     for threads, found in ratios.items():
         if None not in found:
             mean = statistics.geometric_mean(filter(None, found))

@@ -42,13 +42,13 @@ static layer any_layer(dice *d) {
                        roll(d, 1, 9),
                        2000};
     const int groups = roll(d, 0, 2) ? 1 : roll(d, 2, 3), deep = kind == 5;
-    return (layer){
-        draw_window(d, rank, 1, deep ? 3 : 40 / (rank * rank) + 2, roll(d, 0, 5) == 0, 0, roll(d, 0, 1)),
-        roll(d, 0, 19) ? roll(d, 1, 5) : 0,
-        groups,
-        groups * (deep ? roll(d, 70, 200) : roll(d, 1, 20)),
-        groups * (deep ? roll(d, 100, 150) : roll(d, 1, 20)),
-        50};
+    return (layer){draw_window(d, rank, 1, deep ? 3 : 40 / (rank * rank) + 2, roll(d, 0, 5) == 0, 0,
+                               roll(d, 0, 1)),
+                   roll(d, 0, 19) ? roll(d, 1, 5) : 0,
+                   groups,
+                   groups * (deep ? roll(d, 70, 200) : roll(d, 1, 20)),
+                   groups * (deep ? roll(d, 100, 150) : roll(d, 1, 20)),
+                   50};
 }
 
 static const char *image_of(dice *d, const layer *l) {
@@ -98,15 +98,16 @@ const char *weight_gradient_case(dice *d) {
 /* Rounding makes ties. */
 const char *unpool_case(dice *d) {
     const window w = draw_window(d, roll(d, 1, 2), 4, roll(d, 0, 3) ? 20 : 70, 0, 0, roll(d, 0, 1));
-    const char *shape = TEXT("%d,%d,%s", roll(d, 0, 19) ? roll(d, 1, 3) : 0, size_up_to(d, 36), w.input);
+    const char *shape =
+        TEXT("%d,%d,%s", roll(d, 0, 19) ? roll(d, 1, 3) : 0, size_up_to(d, 36), w.input);
     const char *attributes = TEXT("%s ceil_mode=%d", w.attributes, roll(d, 0, 1));
-    return TEXT("a = float32[%s]; x = %s(a); p = MaxPool(x) %s; q = AveragePool(a) %s; g = Sin(q); "
-                "h = %s %s; y = %s; > y",
-                shape, PICK(d, "Round", "Identity"), attributes,
-                TEXT("%s count_include_pad=1", attributes),
-                PICK(d, "tazza.MaxPoolGrad(g,x,p)", "tazza.MaxPoolGrad(g,x,p) ties=all",
-                     TEXT("tazza.AveragePoolGrad(g,{%s}) count_include_pad=%d", shape, roll(d, 0, 1))),
-                attributes, PICK(d, "Identity(h)", "Add(h,a)", "Mul(a,h)"));
+    return TEXT(
+        "a = float32[%s]; x = %s(a); p = MaxPool(x) %s; q = AveragePool(a) %s; g = Sin(q); "
+        "h = %s %s; y = %s; > y",
+        shape, PICK(d, "Round", "Identity"), attributes, TEXT("%s count_include_pad=1", attributes),
+        PICK(d, "tazza.MaxPoolGrad(g,x,p)", "tazza.MaxPoolGrad(g,x,p) ties=all",
+             TEXT("tazza.AveragePoolGrad(g,{%s}) count_include_pad=%d", shape, roll(d, 0, 1))),
+        attributes, PICK(d, "Identity(h)", "Add(h,a)", "Mul(a,h)"));
 }
 
 static const char *batch_of(dice *d, int channels, const char **ones) {
@@ -139,7 +140,8 @@ const char *batch_norm_gradient_case(dice *d) {
 }
 
 const char *layer_norm_gradient_case(dice *d) {
-    const char *row = roll(d, 0, 2) ? TEXT("%d", 4 + size_up_to(d, 400)) : TEXT("3,%d", roll(d, 2, 20));
+    const char *row =
+        roll(d, 0, 2) ? TEXT("%d", 4 + size_up_to(d, 400)) : TEXT("3,%d", roll(d, 2, 20));
     const char *shape = TEXT("%d,%d,%s", roll(d, 1, 3), size_up_to(d, 70), row);
     return TEXT("a = float32[%s]; x = Add(a,%s); s = float32[%s]; %s y,i,j = "
                 "tazza.LayerNormGrad(g,x,s) centred=%d; > %s",

@@ -11,7 +11,7 @@ typedef struct set {
     double mean, variance;
 } set;
 
-#define EACH_MEMBER(s)                                                           \
+#define EACH_MEMBER(s)                                                                    \
     for (int64_t run = 0, start = (s)->first; run < (s)->runs; run++, start += (s)->step) \
         for (int64_t i = start; i < start + (s)->length; i++)
 

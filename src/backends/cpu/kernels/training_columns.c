@@ -13,7 +13,8 @@ TZ_INLINE void sum_rows(const int rows, int64_t columns, const float *x, const f
             products = tz_vfma(u, d, products);
         }
         tz_vstore_upto(sums + i, left, tz_vload_upto(sums + i, left) + plain);
-        tz_vstore_upto(sums + columns + i, left, tz_vload_upto(sums + columns + i, left) + products);
+        tz_vstore_upto(sums + columns + i, left,
+                       tz_vload_upto(sums + columns + i, left) + products);
     }
 }
 

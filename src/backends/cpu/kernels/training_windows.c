@@ -48,7 +48,7 @@ void TZ_ISA(tz_correlate_runs)(const tz_runs *runs, const float *line, const flo
     while (begin < end && r.first + begin * r.step < 0) begin++;
     while (begin < end && r.first + (end - 1) * r.step >= r.size) end--;
     TZ_EACH_VECTOR(r.length) {
-#define TERM(pixel, sum)                                              \
+#define TERM(pixel, sum)                                                \
     tz_vfma(tz_vload_upto(line + (r.first + (pixel)*r.step + i), left), \
             tz_vload_upto(slopes + (pixel)*r.pitch + i, left), sum)
         tz_vf parts[CHAINS] = {0};

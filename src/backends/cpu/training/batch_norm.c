@@ -8,7 +8,7 @@
 
 enum {
     MOST_PARTS = 16,
-    BLOCK = 4096,     /* floats that an epilogue finds in the first-level cache */
+    BLOCK = 4096,      /* floats that an epilogue finds in the first-level cache */
     SUMMED_ROWS = 256, /* in float32, before they join the totals */
     SAMPLES = 16,
 };

@@ -65,10 +65,9 @@ const tz_correlation *tz_plan_correlation(tz_step *step, tz_arena *arena, const 
         !(s->is_depthwise || tz_winograd_pays(step->host, s)))
         return NULL;
     const int64_t filters = flips ? s->channels : s->filters;
-    const tz_correlation c = {flips ? tz_sweep_backwards(s) : tz_sweep_of(&s->window, s->channels),
-                              s->batch, filters, flips,
-                              .epilogue =
-                                  tz_epilogue_make_plan(arena, epilogue, step, result, filters)};
+    const tz_correlation c = {
+        flips ? tz_sweep_backwards(s) : tz_sweep_of(&s->window, s->channels), s->batch, filters,
+        flips, .epilogue = tz_epilogue_make_plan(arena, epilogue, step, result, filters)};
     return (s->is_depthwise ? plan_depthwise : tz_plan_winograd)(step, arena, &c);
 }
 

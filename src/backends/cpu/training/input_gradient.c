@@ -123,11 +123,11 @@ static void run_bands(const void *argument, int64_t begin, int64_t end, int thre
     for (int64_t task = begin; task < end; task++) {
         k.images = tz_part_of(s->batch, b->of_batch, task / b->of_image);
         k.lines = tz_part_of(w->input[0], b->of_image, task % b->of_image);
-        k.rows = b->of_image == 1
-                     ? (tz_interval){0, w->output[0]}
-                     : tz_interval_inside(reach_of(w) - w->pad_begin[0] - k.lines.begin,
-                                          w->stride[0], w->output[0],
-                                          k.lines.end - k.lines.begin + reach_of(w));
+        k.rows =
+            b->of_image == 1
+                ? (tz_interval){0, w->output[0]}
+                : tz_interval_inside(reach_of(w) - w->pad_begin[0] - k.lines.begin, w->stride[0],
+                                     w->output[0], k.lines.end - k.lines.begin + reach_of(w));
         k.pixels = (tz_interval){k.images.begin * s->outputs + k.rows.begin * row,
                                  (k.images.end - 1) * s->outputs + k.rows.end * row};
         const int64_t first = k.images.begin * s->inputs + k.lines.begin * line,
@@ -169,7 +169,8 @@ static tazza_status run(const tz_step *step) {
                               tz_scratch_at(step, b->weights), s->depth);
     if (b->panels) tz_split(step->host, s->filters, s->taps * s->depth, pack_filters, step);
     const int64_t count = b->of_batch * b->of_image;
-    if (count) tz_split(step->host, count, s->batch * s->outputs / count * b->cycles, run_bands, step);
+    if (count)
+        tz_split(step->host, count, s->batch * s->outputs / count * b->cycles, run_bands, step);
     return tz_epilogue_end(&b->epilogue, step);
 }
 
@@ -177,11 +178,11 @@ static void cut_bands(bands *b) {
     const tz_sliding *s = &b->sliding;
     const tz_window *w = &s->window;
     if (!s->batch || !s->inputs || !s->channels) return;
-    const int64_t wished =
-        tz_min(tz_max(s->batch * s->outputs / BANDS, LEAST_PIXELS), MOST_PIXELS);
+    const int64_t wished = tz_min(tz_max(s->batch * s->outputs / BANDS, LEAST_PIXELS), MOST_PIXELS);
     const int64_t least_lines = HALOS * tz_max(reach_of(w) + 1 - w->stride[0], 0);
     b->of_batch = tz_ceil_div(s->batch, tz_max(wished / tz_max(s->outputs, 1), 1));
-    b->of_image = tz_max(tz_min(s->outputs / wished, w->input[0] / (least_lines + w->stride[0])), 1);
+    b->of_image =
+        tz_max(tz_min(s->outputs / wished, w->input[0] / (least_lines + w->stride[0])), 1);
 }
 
 static void plan_products(tz_step *step, bands *b) {
@@ -201,12 +202,12 @@ static void plan_pool(bands *b, const tz_node *node) {
     b->spread = unpool;
     b->sweep = tz_sweep_of(&b->sliding.window, b->sliding.channels);
     b->cycles = b->sweep.channels * tz_min(b->sweep.kernel[0] * b->sweep.kernel[1], 1024) / 4;
-    b->unpooling = (tz_unpooling){&b->sweep,
-                                  tz_portable_op(node) == &tz_op_max_pool_grad ? TZ_POOL_MAX
-                                  : tz_attr_int(node, "count_include_pad")
-                                      ? TZ_POOL_MEAN_WITH_PADDING
-                                      : TZ_POOL_MEAN,
-                                  .all_ties = tz_attr_is(node, "ties", "all")};
+    b->unpooling =
+        (tz_unpooling){&b->sweep,
+                       tz_portable_op(node) == &tz_op_max_pool_grad ? TZ_POOL_MAX
+                       : tz_attr_int(node, "count_include_pad")     ? TZ_POOL_MEAN_WITH_PADDING
+                                                                    : TZ_POOL_MEAN,
+                       .all_ties = tz_attr_is(node, "ties", "all")};
 }
 
 static void plan(tz_step *step, tz_arena *arena) {

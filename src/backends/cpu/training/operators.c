@@ -45,9 +45,9 @@ static tz_dim turned_multiply_adds(tz_arena *arena, const tz_node *node) {
     return op->multiply_adds ? op->multiply_adds(arena, node) : tz_dim_of(0);
 }
 
-#define TURNED(title, shapes)                                                             \
-    {                                                                                     \
-        .name = "cpu." title, .schema = "(inputs?...: any) -> (outputs?...: float32)", \
+#define TURNED(title, shapes)                                                                  \
+    {                                                                                          \
+        .name = "cpu." title, .schema = "(inputs?...: any) -> (outputs?...: float32)",         \
         .shape_inputs = (shapes), .infer = turned_infer, .multiply_adds = turned_multiply_adds \
     }
 

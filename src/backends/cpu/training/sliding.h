@@ -12,8 +12,8 @@ typedef struct tz_sliding {
     /* A depthwise convolution counts as one group, with one filter of all channels. */
     bool is_depthwise;
     int64_t groups, depth, maps; /* channels and filters of a group */
-    int64_t taps, run;           /* a run is the floats of a patch that are contiguous in an image */
-    const int64_t *shifts;       /* for each run and axis, where it lies for the first output */
+    int64_t taps, run;     /* a run is the floats of a patch that are contiguous in an image */
+    const int64_t *shifts; /* for each run and axis, where it lies for the first output */
 } tz_sliding;
 
 /* `w` is the shape of the weights, or NULL for a pool, which has no patches. */

@@ -8,18 +8,18 @@
 
 enum {
     POINTS = TZ_WINOGRAD_POINTS,
-    TASKS = 16,        /* that are wished for */
-    LEAST_PART = 512,  /* outputs */
+    TASKS = 16,       /* that are wished for */
+    LEAST_PART = 512, /* outputs */
     LEAST_SQUARES = 96,
-    MOST_MAPS = 132,   /* of a block */
+    MOST_MAPS = 132, /* of a block */
     MOST_COLUMNS = 640,
-    CHUNK = 256,       /* outputs that are multiplied at once */
+    CHUNK = 256, /* outputs that are multiplied at once */
 };
 
 typedef struct gathering {
     tz_sliding sliding;
     tz_task *task;
-    int64_t size, rows;                         /* of a patch, and how many the result has */
+    int64_t size, rows; /* of a patch, and how many the result has */
     int64_t parts, map_blocks, column_blocks;
     int64_t partials, scratch, thread_scratch;
     bool threaded;
@@ -265,7 +265,8 @@ static void plan(tz_step *step, tz_arena *arena) {
         plan_patches(step, g);
     const bool is_in_order = g->parts == 1 && (s->taps == 1 || s->depth == 1);
     g->partials = is_in_order ? -1 : tz_reserve_floats(step, dw->count, g->parts);
-    g->scratch = tz_reserve_floats(step, tz_max(g->thread_scratch, 1), tz_pool_size(step->host->pool));
+    g->scratch =
+        tz_reserve_floats(step, tz_max(g->thread_scratch, 1), tz_pool_size(step->host->pool));
     g->threaded =
         tz_task_count(step->host, (double)dw->count * (double)(s->batch * s->outputs) / 16) > 1;
 }

@@ -1,5 +1,6 @@
 /* Winograd's F(4x4, 3x3) on filters that change. Transformed, they are four times as large, so each
- * thread transforms only a group of panels, and passes its squares over that while it is in cache. */
+ * thread transforms only a group of panels, and passes its squares over that while it is in cache.
+ */
 #include "backends/cpu/pack.h"
 #include "backends/cpu/training/correlation.h"
 
