@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "cli.h"
+#include "graph/gradient.h"
 #include "graph/schema.h"
 #include "manual.h"
 #include "ops/ops.h"
@@ -38,9 +39,17 @@ static op_list sorted_ops(tz_arena *arena) {
     return ops;
 }
 
+static const char *gradient_note(const tz_op *op) {
+    if (op->gradient == tz_zero_gradient) return "Zero: its outputs count as constants.";
+    if (op->gradient) return "Differentiable.";
+    return op->expand ? "None of its own: it is differentiated as far as its parts allow."
+                      : "Not differentiable.";
+}
+
 static const char *manual_entry(tz_arena *arena, const tz_op *op) {
     tz_text text = {.arena = arena};
     tz_op_describe(&text, op);
+    tz_text_add(&text, "\nGradient\n  %s\n", gradient_note(op));
     return text.data;
 }
 

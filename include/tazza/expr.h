@@ -152,6 +152,13 @@ TAZZA_API tazza_expr *tazza_expr_gather(tazza_expr *x, tazza_expr *places);
 TAZZA_API tazza_expr *tazza_expr_scatter(tazza_expr *x, tazza_expr *places, tazza_expr *values,
                                          bool add);
 
+/* ---- Gradients ---- */
+
+/* The gradient of the sum of the elements of `y`, in the type and shape of `x`: a tensor of floats
+ * in the caller's memory, or a view of one at some strides. Every tensor in `y` that reads that
+ * memory counts. If a tazza_expr_map lies on the way, the evaluation fails. */
+TAZZA_API tazza_expr *tazza_expr_grad(tazza_expr *y, tazza_expr *x);
+
 /* ---- Evaluation ---- */
 
 /* `target = source` with TAZZA_SET, `target += source` with TAZZA_ADD, and so on. The source is

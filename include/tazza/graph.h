@@ -168,6 +168,15 @@ TAZZA_API tazza_status tazza_graph_infer(tazza_graph *graph, const tazza_edge *e
  * As on loading, what a file declared of its outputs is here only a hint. */
 TAZZA_API tazza_status tazza_graph_build(tazza_graph *graph, tazza_model **out, tazza_error *err);
 
+/* ---- Differentiating ---- */
+
+/* A copy of the graph, which the caller frees, with a further output "NAME_grad" for each of the
+ * named edges `wrt`: the gradient of the sum of the elements of `y`. All are tensors of floats. The
+ * error names every operator on the way that has no gradient. */
+TAZZA_API tazza_status tazza_graph_differentiate(const tazza_graph *graph, const tazza_edge *y,
+                                                 tazza_edge *const *wrt, size_t count,
+                                                 tazza_graph **out, tazza_error *err);
+
 #ifdef __cplusplus
 }
 #endif

@@ -179,6 +179,12 @@ FUNCTION(scatter) {
     return tzpy_expr_wrap(tazza_expr_scatter(OF(x), OF(places), OF(values), add));
 }
 
+FUNCTION(grad) {
+    PyObject *y, *x;
+    PARSE("OO", &y, &x);
+    return tzpy_expr_wrap(tazza_expr_grad(OF(y), OF(x)));
+}
+
 FUNCTION(assign) {
     PyObject *target, *source;
     int op;
@@ -207,29 +213,12 @@ int tzpy_add_expr_functions(PyObject *module) {
 #define ENTRY(name) \
     { "expr_" #name, expr_##name, METH_VARARGS, "See tazza/expr.h." }
     static PyMethodDef functions[] = {
-        ENTRY(tensor),
-        ENTRY(range),
-        ENTRY(random),
-        ENTRY(unary),
-        ENTRY(binary),
-        ENTRY(where),
-        ENTRY(clip),
-        ENTRY(cast),
-        ENTRY(transpose),
-        ENTRY(reshape),
-        ENTRY(broadcast),
-        ENTRY(concat),
-        ENTRY(windows),
-        ENTRY(reduce),
-        ENTRY(pad),
-        ENTRY(take),
-        ENTRY(gather),
-        ENTRY(scatter),
-        ENTRY(assign),
-        ENTRY(set_threads),
-        ENTRY(threads),
-        ENTRY(compilations),
-        {0},
+        ENTRY(tensor),      ENTRY(range),   ENTRY(random),       ENTRY(unary),
+        ENTRY(binary),      ENTRY(where),   ENTRY(clip),         ENTRY(cast),
+        ENTRY(transpose),   ENTRY(reshape), ENTRY(broadcast),    ENTRY(concat),
+        ENTRY(windows),     ENTRY(reduce),  ENTRY(pad),          ENTRY(take),
+        ENTRY(gather),      ENTRY(scatter), ENTRY(grad),         ENTRY(assign),
+        ENTRY(set_threads), ENTRY(threads), ENTRY(compilations), {0},
     };
     return PyModule_AddFunctions(module, functions);
 }

@@ -67,6 +67,20 @@ static PyObject *validate(PyObject *Py_UNUSED(module), PyObject *args) {
     return outcome(tazza_graph_validate(graph, mode, &err), &err, NULL);
 }
 
+static PyObject *differentiate(PyObject *Py_UNUSED(module), PyObject *args) {
+    tazza_graph *graph, *made;
+    tazza_edge *y;
+    PyObject *given;
+    if (!PyArg_ParseTuple(args, "O&O&O", parse_graph, &graph, parse_address, &y, &given))
+        return NULL;
+    tazza_edge **wrt = (tazza_edge **)tzpy_parse_each(given, sizeof(void *), parse_address);
+    if (!wrt) return NULL;
+    tazza_error err;
+    tazza_graph_differentiate(graph, y, wrt, (size_t)PyTuple_Size(given), &made, &err);
+    PyMem_Free((void *)wrt);
+    return hold(made, &err);
+}
+
 static PyObject *build(PyObject *Py_UNUSED(module), PyObject *capsule) {
     tazza_graph *graph;
     tazza_model *model;
@@ -359,6 +373,7 @@ int tzpy_add_graph(PyObject *module) {
     static PyMethodDef functions[] = {
         {"graph_create", create, METH_O, "An empty graph, or a copy of a graph or a model."},
         {"graph_validate", validate, METH_VARARGS, "Raises what is wrong with a graph."},
+        {"graph_differentiate", differentiate, METH_VARARGS, "A copy with gradients as outputs."},
         {"graph_build", build, METH_O, "The model of a valid graph."},
         {"graph_infer", infer, METH_VARARGS, "The abstract value of an edge."},
         {"graph_declare", declare, METH_VARARGS, "Adds an input, or states an edge's type."},

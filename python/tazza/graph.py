@@ -231,6 +231,11 @@ class Graph:
         """
         _core.graph_validate(self._handle, infer)
 
+    def differentiate(self, y: Edge | str, wrt: Edge | str | Iterable[Edge | str]) -> Graph:
+        """A copy with an output "NAME_grad" for each named edge: the gradient of the sum of `y`."""
+        edges = tuple(map(self._edge, [wrt] if isinstance(wrt, Edge | str) else wrt))
+        return self._of(_core.graph_differentiate(self._handle, self._edge(y), edges))
+
     # Adding
 
     def input(

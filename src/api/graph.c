@@ -206,6 +206,11 @@ static tazza_status make_graph(const tazza_allocator *allocator, making m, tazza
     return status;
 }
 
+tazza_status tz_graph_from_document(const tazza_allocator *allocator, const tz_document *document,
+                                    tazza_graph **out, tazza_error *err) {
+    return make_graph(allocator, (making){.document = document}, out, err);
+}
+
 tazza_status tazza_graph_create(const tazza_options *options, tazza_graph **out, tazza_error *err) {
     if (!out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "out is NULL");
     *out = NULL;
@@ -213,14 +218,14 @@ tazza_status tazza_graph_create(const tazza_options *options, tazza_graph **out,
     TZ_TRY(tz_options_resolve(options, &resolved, err));
     tz_entry producer[] = {{"producer_name", "tazza"}, {"producer_version", TAZZA_VERSION}};
     const tz_document blank = {.properties = {producer, TZ_COUNT(producer), TZ_COUNT(producer)}};
-    return make_graph(resolved.allocator, (making){.document = &blank}, out, err);
+    return tz_graph_from_document(resolved.allocator, &blank, out, err);
 }
 
 tazza_status tazza_graph_from_model(const tazza_model *model, tazza_graph **out, tazza_error *err) {
     if (out) *out = NULL;
     if (!model || !out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the model or out is NULL");
     TZ_TRY(tz_model_require_graph(model, err));
-    return make_graph(&model->arena.allocator, (making){.document = &model->document}, out, err);
+    return tz_graph_from_document(&model->arena.allocator, &model->document, out, err);
 }
 
 tazza_status tazza_graph_clone(const tazza_graph *graph, tazza_graph **out, tazza_error *err) {
@@ -239,7 +244,7 @@ tazza_status tazza_graph_subgraph(const tazza_graph *graph, const tazza_node *no
     if (!inner.graph)
         return tz_node_fail(err, TAZZA_BAD_ARGUMENT, e.node, "it has no subgraph \"%s\"",
                             attribute);
-    return make_graph(&graph->arena.allocator, (making){.document = &inner}, out, err);
+    return tz_graph_from_document(&graph->arena.allocator, &inner, out, err);
 }
 
 void tazza_graph_free(tazza_graph *graph) {

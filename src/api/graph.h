@@ -60,6 +60,9 @@ void tz_node_enrol(tazza_graph *graph, const tz_node *node, bool is_in_graph);
 tz_graph *tz_graph_snapshot(tz_arena *arena, const tazza_graph *graph, tz_value ***values);
 /* Copies all of a document but its graph. */
 tz_document tz_document_around(tz_arena *arena, const tz_document *document, tz_graph *graph);
+/* A new graph, which does not depend on the document. */
+tazza_status tz_graph_from_document(const tazza_allocator *allocator, const tz_document *document,
+                                    tazza_graph **out, tazza_error *err);
 /* A snapshot in running order, whose nodes are connected and checked. */
 tazza_status tz_graph_checked(tz_arena *arena, const tazza_graph *graph, tz_graph **out,
                               tz_value ***values, tazza_error *err);

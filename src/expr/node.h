@@ -21,6 +21,7 @@ typedef enum tz_lazy_kind {
     TZ_LAZY_RESHAPE,
     TZ_LAZY_CONCAT,
     TZ_LAZY_PRODUCT,
+    TZ_LAZY_GRADIENT, /* of the sum of input 0, with respect to one of its tensors */
     TZ_LAZY_OTHER,
 } tz_lazy_kind;
 

@@ -4,22 +4,44 @@
 #include <string.h>
 
 #include "expr/elementwise.h"
-#include "ops/math/elementwise.h"
+#include "ops/derivatives.h"
 
 /* ---- What NumPy has and no composition gives exactly ---- */
 
-#define UNARY(id, name)                                                                        \
-    TZ_ELEMENTWISE_OP(id, "tazza." name, "(X: T) -> (Y: T); T: float", NULL, 0, tz_infer_same, \
-                      "C's " #id ".", .unary = (id))
-#define BINARY(id, name)                                                              \
-    TZ_ELEMENTWISE_OP(id, "tazza." name, "(A: T, B: T) -> (C: T); T: float", NULL, 0, \
-                      tz_infer_arithmetic, "C's " #id ".", .binary = (id))
+#define UNARY(id, name, gradient)                                                            \
+    TZ_DIFFERENTIABLE_OP(id, gradient, "tazza." name, "(X: T) -> (Y: T); T: float", NULL, 0, \
+                         tz_infer_same, "C's " #id ".", .unary = (id))
+#define BINARY(id, name)                                                                       \
+    TZ_DIFFERENTIABLE_OP(id, id##_gradient, "tazza." name, "(A: T, B: T) -> (C: T); T: float", \
+                         NULL, 0, tz_infer_arithmetic, "C's " #id ".", .binary = (id))
 
-UNARY(cbrt, "Cbrt");
-UNARY(exp2, "Exp2");
-UNARY(log2, "Log2");
-UNARY(log10, "Log10");
-UNARY(trunc, "Trunc");
+TZ_SLOPE(cbrt, tz_div(g, dy, tz_with(g, "Mul", tz_square(g, y), 3)))
+TZ_SLOPE(exp2, tz_mul(g, dy, tz_with(g, "Mul", y, M_LN2)))
+TZ_SLOPE(log2, tz_div(g, dy, tz_with(g, "Mul", x, M_LN2)))
+TZ_SLOPE(log10, tz_div(g, dy, tz_with(g, "Mul", x, M_LN10)))
+
+static void atan2_gradient(tz_grad *g) {
+    tz_value *a = g->in[0], *b = g->in[1];
+    tz_value *d = tz_div_or_zero(g, g->dout[0], tz_add(g, tz_square(g, a), tz_square(g, b)));
+    tz_grad_sum(g, 0, tz_mul(g, d, b));
+    tz_grad_sum(g, 1, tz_mul(g, d, tz_unary(g, "Neg", a)));
+}
+
+static void hypot_gradient(tz_grad *g) {
+    for (int i = 0; i < 2; i++)
+        tz_grad_sum(g, i, tz_mul(g, g->dout[0], tz_div_or_zero(g, g->in[i], g->out[0])));
+}
+
+static void copysign_gradient(tz_grad *g) {
+    tz_value *flip = tz_mul(g, tz_unary(g, "Sign", g->in[0]), tz_unary(g, "Sign", g->out[0]));
+    tz_grad_sum(g, 0, tz_mul(g, g->dout[0], flip));
+}
+
+UNARY(cbrt, "Cbrt", cbrt_gradient);
+UNARY(exp2, "Exp2", exp2_gradient);
+UNARY(log2, "Log2", log2_gradient);
+UNARY(log10, "Log10", log10_gradient);
+UNARY(trunc, "Trunc", tz_zero_gradient);
 BINARY(atan2, "Atan2");
 BINARY(hypot, "Hypot");
 BINARY(copysign, "CopySign");
@@ -39,10 +61,11 @@ static int64_t floor_divide_integer(int64_t a, int64_t b) {
 
 static uint64_t floor_divide_natural(uint64_t a, uint64_t b) { return b ? a / b : 0; }
 
-TZ_ELEMENTWISE_OP(floor_divide, "tazza.FloorDivide", "(A: T, B: T) -> (C: T); T: number", NULL, 0,
-                  tz_infer_arithmetic, "A / B, rounded down. An integer divisor of 0 gives 0.",
-                  .binary = floor_divide_real, .integer = floor_divide_integer,
-                  .natural = floor_divide_natural);
+TZ_DIFFERENTIABLE_OP(floor_divide, tz_zero_gradient, "tazza.FloorDivide",
+                     "(A: T, B: T) -> (C: T); T: number", NULL, 0, tz_infer_arithmetic,
+                     "A / B, rounded down. An integer divisor of 0 gives 0.",
+                     .binary = floor_divide_real, .integer = floor_divide_integer,
+                     .natural = floor_divide_natural);
 
 /* ---- The caller's functions ---- */
 

@@ -74,18 +74,19 @@ static uint8_t timing_of_inputs(const tazza_expr *x, uint8_t own) {
 /* For each step. */
 static const uint8_t *timings(tz_arena *arena, const tz_trace *trace) {
     uint8_t *timing = TZ_NEW(arena, uint8_t, trace->steps.count);
-    bool parts_in_turn = false, sums_first = false;
+    /* A gradient reads again what the expression inside it had finished with. */
+    bool unordered = trace->kinds & 1U << TZ_LAZY_GRADIENT, sums_first = false;
     timing[trace->steps.count - 1] = IN_STEP | WRITES;
     for (size_t n = trace->steps.count; n-- > 0;) {
         const tz_traced *step = &trace->steps.items[n];
-        parts_in_turn |= step->node->kind == TZ_LAZY_CONCAT && timing[n] & WRITES;
+        unordered |= step->node->kind == TZ_LAZY_CONCAT && timing[n] & WRITES;
         sums_first |= step->node->kind == TZ_LAZY_PRODUCT && timing[n];
         for (int i = 0; i < step->node->input_count; i++)
             timing[trace->key.items[step->inputs + (size_t)i]] |=
                 timing_of_inputs(step->node, timing[n]);
     }
     for (size_t n = 0; n < trace->steps.count; n++)
-        if (parts_in_turn || (sums_first && timing[n])) timing[n] = ANY_TIME;
+        if (unordered || (sums_first && timing[n])) timing[n] = ANY_TIME;
     return timing;
 }
 

@@ -3,7 +3,9 @@
 #include <string.h>
 
 #include "expr/operators.h"
-#include "graph/builder.h"
+#include "graph/gradient.h"
+#include "infer/infer.h"
+#include "passes/gradient.h"
 
 /* Enough for most expressions, so that their lists never move. */
 enum { USUAL_STEPS = 16 };
@@ -62,6 +64,27 @@ static int64_t position_of(const tz_trace *t, const tz_table *later, const tazza
     return found ? *found : -1;
 }
 
+static bool has_gradient(const tz_trace *t) { return t->kinds & 1U << TZ_LAZY_GRADIENT; }
+
+/* Numbers sizes other than 1 in the order in which they first come, from 1. */
+static int64_t number_of_size(tz_table *numbers, int64_t size) {
+    if (size == 1) return 0;
+    const int64_t *known = tz_table_get(numbers, &size, sizeof size);
+    if (known) return *known;
+    const int64_t next = (int64_t)numbers->count + 1;
+    tz_table_put(numbers, &size, sizeof size, tz_arena_copy(numbers->arena, &next, 1, sizeof next));
+    return next;
+}
+
+static void add_sizes(tz_arena *arena, tz_trace *t) {
+    tz_table numbers = {.arena = arena};
+    for (size_t n = 0; n < t->steps.count; n++) {
+        const tazza_expr *x = t->steps.items[n].node;
+        for (int axis = 0; axis < x->rank; axis++)
+            add_word(arena, t, number_of_size(&numbers, x->dims[axis]));
+    }
+}
+
 tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root) {
     tz_trace t = {0};
     tz_table later = {.arena = arena};
@@ -97,6 +120,7 @@ tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root) {
             tz_table_put(&later, (const void *)&x, sizeof x,
                          tz_arena_copy(arena, &position, 1, sizeof position));
     }
+    if (has_gradient(&t)) add_sizes(arena, &t);
     return t;
 }
 
@@ -134,19 +158,63 @@ static tz_value *pin_ones(tz_builder *b, const tazza_expr *x, tz_value *value) {
     return tz_emit(b, TZ_IN(value, tz_emit_ints(b, dims, x->rank)), "Reshape");
 }
 
+/* What the key says of a step. Inference would know less, since it sees no sizes. */
+static const tz_fact *fact_of(tz_table *numbers, const tazza_expr *x) {
+    tz_arena *arena = numbers->arena;
+    tz_dim dims[TZ_MAX_RANK];
+    for (int axis = 0; axis < x->rank; axis++) {
+        const int64_t number = number_of_size(numbers, x->dims[axis]);
+        dims[axis] = number && x->kind != TZ_LAZY_SIZES
+                         ? tz_dim_symbol(arena, tz_format(arena, "n%" PRId64, number))
+                         : tz_dim_of(x->dims[axis]);
+    }
+    return tz_fact_tensor(arena, x->dtype, x->rank, dims);
+}
+
+static int64_t input_of(const tz_trace *trace, size_t step, int input) {
+    return trace->key.items[trace->steps.items[step].inputs + (size_t)input];
+}
+
+/* Gives step `first` its value, and every later gradient of the same expression too. */
+static void emit_gradients(tz_builder *b, const tz_trace *trace, size_t first, tz_value **values) {
+    TZ_LIST(size_t) steps = {0};
+    TZ_LIST(tz_value *) wrt = {0};
+    const int64_t y = input_of(trace, first, 0);
+    for (size_t n = first; n < trace->steps.count; n++) {
+        if (trace->steps.items[n].node->kind != TZ_LAZY_GRADIENT || input_of(trace, n, 0) != y)
+            continue;
+        TZ_PUSH(b->arena, steps, n);
+        TZ_PUSH(b->arena, wrt, values[input_of(trace, n, 1)]);
+    }
+    tz_builder inferring = tz_builder_make(tz_interpreter_create(b->arena, b->err), b->graph);
+    inferring.find_op = b->find_op;
+    tz_value **gradients = TZ_NEW(b->arena, tz_value *, wrt.count);
+    tz_differentiate(&inferring, &values[y], NULL, 1, wrt.items, (int)wrt.count, gradients);
+    for (size_t i = 0; i < steps.count; i++)
+        values[steps.items[i]] =
+            gradients[i] ? gradients[i] : tz_emit_zeros(&inferring, wrt.items[i]);
+    b->status = inferring.status;
+}
+
 tazza_status tz_trace_graph(tz_arena *arena, const tz_trace *trace, tz_graph **out,
                             tazza_error *err) {
     tz_graph *graph = *out = tz_graph_create(arena, "expression");
     tz_builder b = {.arena = arena, .graph = graph, .err = err, .find_op = tz_lazy_find_op};
     tz_value **values = TZ_NEW(arena, tz_value *, trace->steps.count);
-    for (size_t n = 0; n < trace->steps.count; n++) {
-        const tz_traced *step = &trace->steps.items[n];
-        tz_value **inputs = TZ_NEW(arena, tz_value *, step->node->input_count);
-        for (int i = 0; i < step->node->input_count; i++)
-            inputs[i] = values[trace->key.items[step->inputs + (size_t)i]];
-        values[n] = emit(&b, step->node, inputs);
-        if (n + 1 < trace->steps.count && takes_sizes(step->node) && ones_of(step->node))
-            values[n] = pin_ones(&b, step->node, values[n]);
+    tz_table sizes = {.arena = arena};
+    for (size_t n = 0; n < trace->steps.count && !b.status; n++) {
+        const tazza_expr *x = trace->steps.items[n].node;
+        if (x->kind == TZ_LAZY_GRADIENT) {
+            if (!values[n]) emit_gradients(&b, trace, n, values);
+            continue;
+        }
+        tz_value **inputs = TZ_NEW(arena, tz_value *, x->input_count);
+        for (int i = 0; i < x->input_count; i++) inputs[i] = values[input_of(trace, n, i)];
+        tz_value *value = values[n] = emit(&b, x, inputs);
+        if (n + 1 < trace->steps.count && takes_sizes(x) && ones_of(x))
+            values[n] = pin_ones(&b, x, value);
+        if (has_gradient(trace) && !value->constant)
+            values[n]->fact = value->fact = fact_of(&sizes, x);
     }
     TZ_PUSH(arena, graph->outputs, (tz_port){"result", .value = values[trace->steps.count - 1]});
     return b.status;

@@ -12,7 +12,8 @@ typedef struct tz_traced {
 
 typedef struct tz_trace {
     TZ_LIST(tz_traced) steps; /* each node once, after its inputs */
-    /* All that the graph depends on, and so no data, numbers or sizes, except which are 1. */
+    /* All that the graph depends on, and so no data, numbers or sizes, except which are 1
+     * and, if there is a gradient, which are equal. */
     TZ_LIST(int64_t) key;
     uint64_t hash;  /* of the key */
     unsigned kinds; /* a bit for each tz_lazy_kind that occurs */

@@ -11,6 +11,7 @@ struct tz_builder {
     tz_graph *graph;  /* nodes go to its end */
     tz_origin origin; /* given to each new node */
     tazza_status status;
+    bool differentiating; /* so a composition must have no NaN inside that it later hides */
     tazza_error *err;
     const tz_op *(*find_op)(const char *name);
     /* Gives a new node's outputs their facts; NULL in a reader, where there are none yet. */

@@ -86,6 +86,22 @@ typedef struct tz_place {
     int64_t offset, strides[TZ_MAX_RANK];
 } tz_place;
 
+/* Emits the gradients of a node's inputs from those of its outputs; see graph/gradient.h. A
+ * descriptor has `.gradient = TZ_GRADIENT(function)`, so that a small build links none. */
+typedef struct tz_grad tz_grad;
+typedef void tz_gradient(tz_grad *g);
+#if TZ_WITH(training)
+#define TZ_GRADIENT(function) (function)
+#define TZ_IF_GRADIENTS(text) text
+#else
+#define TZ_GRADIENT(function) ((tz_gradient *)TZ_WHEN(0, function) != NULL)
+#define TZ_IF_GRADIENTS(text) ""
+#endif
+
+/* Where formats differ in which of equal maxima get a gradient, the attribute `ties` says so. A
+ * reader ends the operator's spelling with this if each gets all of it. It is never saved. */
+#define TZ_ALL_TIES TZ_IF_GRADIENTS(" ties=all")
+
 /* An operator has `infer` and `reference`, or is a composition of others and has `expand` (and may
  * have `infer` too). One with all three runs its kernel, and `expand` only spells it in ONNX. */
 struct tz_op {
@@ -112,6 +128,11 @@ struct tz_op {
     /* Inputs whose elements are only copied to the outputs, whatever their type. The interpreter
      * runs `reference` to move symbolic elements through such an operator. */
     uint32_t moved_inputs;
+#if TZ_WITH(training)
+    tz_gradient *gradient; /* NULL if it has none */
+#else
+    bool gradient; /* false, in what would be padding */
+#endif
     tazza_status (*infer)(tz_infer *cx);
     tazza_status (*reference)(const tz_call *call);
     /* For an operator that only picks elements at even steps, so that a plan need not copy them:

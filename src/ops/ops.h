@@ -17,6 +17,7 @@ const tz_op *tz_op_at(size_t index);
 #include "ops/control/list.h"
 #include "ops/detection/list.h"
 #include "ops/fused/list.h"
+#include "ops/gradient/list.h"
 #include "ops/image/list.h"
 #include "ops/legacy/list.h"
 #include "ops/linalg/list.h"
@@ -38,6 +39,7 @@ const tz_op *tz_op_at(size_t index);
     TZ_CONTROL_OPS(X)   \
     TZ_DETECTION_OPS(X) \
     TZ_FUSED_OPS(X)     \
+    TZ_GRADIENT_OPS(X)  \
     TZ_IMAGE_OPS(X)     \
     TZ_LEGACY_OPS(X)    \
     TZ_LINALG_OPS(X)    \

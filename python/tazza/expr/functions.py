@@ -54,6 +54,11 @@ def matmul(a: ArrayLike, b: ArrayLike) -> Expr:
     return tensor(a) @ b
 
 
+def grad(y: ArrayLike, x: ArrayLike) -> Expr:
+    """The gradient of `y.sum()` with respect to the elements of the tensor `x`."""
+    return _core.expr_grad(y, x)
+
+
 # ---- Views ----
 
 

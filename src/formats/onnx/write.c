@@ -19,6 +19,7 @@ static void conform(tz_builder *b, tz_node *node) {
     for (int i = 2; i <= 3 && !strcmp(node->op->name, "Resize"); i++)
         if (tz_input(node, 2) && tz_input(node, 3) && !tz_fact_count(node->inputs[i]->fact))
             node->inputs[i] = NULL;
+    if (TZ_WITH(training)) tz_attr_remove(node, "ties");
     /* PyTorch leaves the last axis off a real signal. */
     if (!strcmp(node->op->name, "STFT") && node->inputs[0]->fact->rank == 2)
         node->inputs[0] = tz_emit(b, TZ_IN(node->inputs[0], TZ_INTS(b, 2)), "Unsqueeze");

@@ -1,4 +1,5 @@
 #include "ops/control/body.h"
+#include "ops/control/nest.h"
 
 static const char *const branches[] = {"else_branch", "then_branch"};
 
@@ -44,4 +45,5 @@ const tz_op tz_op_if = {
     .flags = TZ_CONTROL_FLAGS,
     .infer = if_infer,
     .reference = if_reference,
+    .gradient = TZ_GRADIENT(tz_if_gradient),
 };

@@ -1,4 +1,5 @@
 #include "ops/control/body.h"
+#include "ops/control/nest.h"
 
 #include <string.h>
 
@@ -128,4 +129,5 @@ const tz_op tz_op_loop = {
     .flags = TZ_CONTROL_FLAGS,
     .infer = loop_infer,
     .reference = loop_reference,
+    .gradient = TZ_GRADIENT(tz_loop_gradient),
 };

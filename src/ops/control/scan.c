@@ -1,4 +1,5 @@
 #include "ops/control/body.h"
+#include "ops/control/nest.h"
 
 #include <inttypes.h>
 
@@ -173,4 +174,5 @@ const tz_op tz_op_scan = {
     .flags = TZ_CONTROL_FLAGS,
     .infer = scan_infer,
     .reference = scan_reference,
+    .gradient = TZ_GRADIENT(tz_loop_gradient),
 };

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+#include "ops/derivatives.h"
+
 enum { Q, K, V, BIAS, KEEP };
 
 static const char *const perm_names[] = {"q_perm", "k_perm", "v_perm"};
@@ -166,6 +168,28 @@ static tz_dim attend_multiply_adds(tz_arena *arena, const tz_node *node) {
     return tz_dim_mul(arena, scores, depths);
 }
 
+static tz_value *emit_permuted(tz_grad *g, tz_value *x, const char *name) {
+    int perm[4] = {0};
+    tz_label order = {0};
+    const int rank = g->out[0]->fact->rank;
+    read_perm(g->node, name, rank, perm);
+    for (int axis = 0; axis < rank; axis++)
+        tz_label_add(&order, "%s%d", axis ? "," : "", perm[axis]);
+    return tz_emit(g->b, TZ_IN(x), "Transpose perm=[%s]", order.text);
+}
+
+static void attend_gradient(tz_grad *g) {
+    tz_value *in[3];
+    for (int i = Q; i <= V; i++) in[i] = emit_permuted(g, g->in[i], perm_names[i]);
+    tz_value *x =
+        tz_emit_scaled(g->b, tz_binary(g, "MatMul", in[Q], in[K]), tz_attr_float(g->node, "scale"));
+    if (g->in[KEEP])
+        x = tz_where(g, g->in[KEEP], x, tz_scalar_like(g, x, tz_attr_float(g->node, "fill")));
+    x = tz_unary(g, "Softmax", tz_emit_sum(g->b, x, g->in[BIAS]));
+    if (tz_attr_int(g->node, "nan_to_zero")) x = tz_where(g, tz_unary(g, "IsNaN", x), NULL, x);
+    tz_grad_as(g, emit_permuted(g, tz_binary(g, "MatMul", x, in[V]), "y_perm"));
+}
+
 const tz_op tz_op_attend = {
     .name = "tazza.Attend",
     .schema = "(q: T, k: T, v: T, bias?: T, keep?: bool) -> (y: T); T: float",
@@ -180,4 +204,5 @@ const tz_op tz_op_attend = {
     .infer = attend_infer,
     .reference = attend_reference,
     .multiply_adds = attend_multiply_adds,
+    .gradient = TZ_GRADIENT(attend_gradient),
 };

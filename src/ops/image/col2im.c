@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/nn/window.h"
 #include "ops/shape/common.h"
 
@@ -68,6 +69,22 @@ static tazza_status col2im_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+/* Unfolds each plane, by a convolution with a filter for each place in the block. */
+static void col2im_gradient(tz_grad *g) {
+    tz_builder *b = g->b;
+    tz_value *y = g->out[0], *block = g->in[BLOCK_SHAPE], *one = TZ_INTS(b, 1);
+    tz_value *taps = tz_unary(g, "ReduceProd", block), *numbers = tz_emit_count_to(b, taps);
+    tz_value *eye = tz_binary(g, "Equal", tz_binary(g, "Unsqueeze", numbers, one), numbers);
+    tz_value *filters =
+        tz_emit_reshape(b, tz_emit_as(b, eye, y->fact->dtype), TZ_IN(taps, one, block));
+    tz_value *count = tz_mul(g, g->size(g, y, 0), g->size(g, y, 1));
+    tz_value *planes = tz_emit_reshape(
+        b, g->dout[0], TZ_IN(count, one, tz_sizes_of(g, y, ~tz_axes_between(0, 2))));
+    tz_value *columns =
+        tz_emit_with(b, &tz_op_conv, TZ_IN(planes, filters), g->node, "dilations pads strides");
+    tz_grad_add(g, 0, tz_reshaped(g, columns, g->in[0]));
+}
+
 const tz_op tz_op_col2im = {
     .name = "Col2Im",
     .schema = "(input: T, image_shape: int64, block_shape: int64) -> (output: T); T: number|bool",
@@ -77,4 +94,5 @@ const tz_op tz_op_col2im = {
     .shape_inputs = TZ_INPUT(IMAGE_SHAPE) | TZ_INPUT(BLOCK_SHAPE),
     .infer = col2im_infer,
     .reference = col2im_reference,
+    .gradient = TZ_GRADIENT(col2im_gradient),
 };

@@ -1,4 +1,6 @@
 /* GridSample, and AffineGrid, which makes its grids. */
+#include "ops/image/grid.h"
+
 #include "ops/image/resample.h"
 
 enum { MAX_TAPS = 1 << 16 }; /* for one point: enough for a cubic in 8 axes */
@@ -15,14 +17,9 @@ typedef struct footprint {
     double *weights;
 } footprint;
 
-static int width_of(const tz_node *node) {
-    if (tz_attr_is(node, "mode", "nearest")) return 1;
-    return tz_attr_is(node, "mode", "linear") ? 2 : 4;
-}
-
 static int64_t tap_count(const tz_node *node, int axes) {
     int64_t count = 1;
-    for (int i = 0; i < axes; i++) count *= width_of(node);
+    for (int i = 0; i < axes; i++) count *= tz_grid_width(node);
     return count;
 }
 
@@ -87,7 +84,7 @@ static tazza_status grid_sample_infer(tz_infer *cx) {
 
 static tazza_status grid_sample_reference(const tz_call *call) {
     const tz_data *x = call->in[0], *y = call->out[0];
-    const sampler s = {.width = width_of(call->node),
+    const sampler s = {.width = tz_grid_width(call->node),
                        .align_corners = tz_attr_int(call->node, "align_corners"),
                        .border = tz_attr_is(call->node, "padding_mode", "border"),
                        .reflection = tz_attr_is(call->node, "padding_mode", "reflection"),
@@ -133,6 +130,7 @@ const tz_op tz_op_grid_sample = {
            "centres of its outer pixels.",
     .infer = grid_sample_infer,
     .reference = grid_sample_reference,
+    .gradient = TZ_GRADIENT(tz_grid_sample_gradient),
 };
 
 static tazza_status affine_grid_infer(tz_infer *cx) {
@@ -187,4 +185,5 @@ const tz_op tz_op_affine_grid = {
     .shape_inputs = TZ_INPUT(1),
     .infer = affine_grid_infer,
     .reference = affine_grid_reference,
+    .gradient = TZ_GRADIENT(tz_affine_grid_gradient),
 };

@@ -1,5 +1,7 @@
 #include "ops/image/resample.h"
 
+#include "ops/math/elementwise.h"
+
 #define TRANSFORM "coordinate_transformation_mode"
 
 /* Past this length, float32 cannot tell a position from the half steps beside it. */
@@ -239,6 +241,61 @@ void tz_resample_filtered(const tz_call *call, const tz_scaling *scalings) {
             for (int64_t i = 0; i < y_plane; i++) to[i] = fit_integer(y->dtype, to[i]);
         const tz_data part = tz_tensor_view(y->dtype, 1, &y_plane, tz_element(y, plane * y_plane));
         tz_narrow_f64(&part, to);
+    }
+}
+
+/* ---- Backwards ---- */
+
+static tz_filter nearest_filter(const tz_call *call, const tz_scaling *scalings, int axis) {
+    const axis_map m = map_of(call, scalings, axis);
+    const int64_t *sources = tz_nearest_offsets(call->scratch, call, scalings, axis, 1);
+    const tz_filter f = {axis, m.from, m.to, TZ_NEW(call->scratch, int64_t, m.to + 1),
+                         TZ_NEW(call->scratch, tz_tap, m.to)};
+    for (int64_t i = 0, count = 0; i < m.to; f.first[++i] = count)
+        if (sources[i] >= 0) f.taps[count++] = (tz_tap){sources[i], 1};
+    return f;
+}
+
+static void spread_rows(const tz_filter *f, int64_t width, const double *restrict from,
+                        double *restrict to) {
+    for (int64_t i = 0; i < f->to; i++, from += width)
+        for (const tz_tap *t = f->taps + f->first[i]; t < f->taps + f->first[i + 1]; t++)
+            for (int64_t j = 0; j < width; j++) to[t->index * width + j] += t->weight * from[j];
+}
+
+void tz_resample_backwards(const tz_call *call, const tz_scaling *scalings) {
+    const tz_data *x = call->in[0], *y = call->out[0];
+    memset(x->data, 0, tz_bytes(x));
+    if (!y->count) return;
+    tz_filter filters[TZ_MAX_RANK];
+    const int count = tz_make_filters(call->scratch, call, scalings, filters), rank = x->rank;
+    int lead = count ? rank : 0;
+    for (int i = 0; i < count; i++) {
+        lead = (int)tz_min(lead, filters[i].axis);
+        if (tz_attr_is(call->node, "mode", "nearest"))
+            filters[i] = nearest_filter(call, scalings, filters[i].axis);
+    }
+    const int64_t x_plane = tz_dims_product(x->dims, lead, rank);
+    const int64_t y_plane = tz_dims_product(y->dims, lead, rank), room = tz_max(x_plane, y_plane);
+    double *buffers = tz_arena_take(call->scratch, (size_t)room, 2 * sizeof *buffers);
+
+    for (int64_t plane = 0; plane < y->count / y_plane; plane++) {
+        int64_t dims[TZ_MAX_RANK];
+        memcpy(dims, y->dims, sizeof dims);
+        double *from = buffers + count % 2 * room;
+        tz_load_reals(y, plane * y_plane, 1, y_plane, from);
+        for (int i = count - 1; i >= 0; i--) {
+            const tz_filter *f = &filters[i];
+            const int64_t outer = tz_dims_product(dims, lead, f->axis);
+            const int64_t width = tz_dims_product(dims, f->axis + 1, rank);
+            double *to =
+                memset(buffers + i % 2 * room, 0, (size_t)(outer * f->from * width) * sizeof *to);
+            for (int64_t o = 0; o < outer; o++)
+                spread_rows(f, width, from + o * f->to * width, to + o * f->from * width);
+            dims[f->axis] = f->from;
+            from = to;
+        }
+        tz_store_reals(x, plane * x_plane, x_plane, from);
     }
 }
 

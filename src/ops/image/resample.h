@@ -39,6 +39,8 @@ int tz_resize_filters(tz_arena *arena, const tz_call *call, tz_filter *filters);
 /* These fill output 0 from input 0, with a scaling for each axis. */
 void tz_resample_nearest(const tz_call *call, const tz_scaling *scalings);
 void tz_resample_filtered(const tz_call *call, const tz_scaling *scalings);
+/* The transpose of either: fills input 0 from output 0. */
+void tz_resample_backwards(const tz_call *call, const tz_scaling *scalings);
 
 /* Refuses a mode other than "nearest" on an input 0 that does not hold real numbers. */
 tazza_status tz_infer_interpolation(tz_infer *cx);

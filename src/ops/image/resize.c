@@ -1,6 +1,8 @@
+#include "ops/derivatives.h"
 #include "ops/image/resample.h"
+#include "ops/nn/expect.h"
 
-enum { X, ROI, SCALES, SIZES };
+enum { X, ROI, SCALES, SIZES, X_SHAPE };
 enum { MAX_DENOMINATOR = 1024 };
 
 /* The length that a scale gives: the floor of a float32 product.
@@ -149,17 +151,30 @@ static tazza_status resize_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static const char attributes[] =
+    "antialias: int = 0, axes?: ints, coordinate_transformation_mode: string = half_pixel "
+    "(half_pixel|half_pixel_symmetric|pytorch_half_pixel|tf_half_pixel_for_nn|align_corners|"
+    "asymmetric|tf_crop_and_resize), cubic_coeff_a: float = -0.75, exclude_outside: int = 0, "
+    "extrapolation_value: float = 0, keep_aspect_ratio_policy: string = stretch "
+    "(stretch|not_larger|not_smaller), mode: string = nearest (nearest|linear|cubic), "
+    "nearest_mode: string = round_prefer_floor "
+    "(round_prefer_floor|round_prefer_ceil|floor|ceil)";
+
+static void resize_gradient(tz_grad *g) {
+    tz_builder *b = g->b;
+    tz_inputs inputs =
+        TZ_IN(g->dout[0], g->in[ROI], g->in[SCALES], g->in[SIZES], tz_shape_of(g, g->in[X]));
+    tz_grad_add(
+        g, X,
+        tz_emit_with(b, &tz_op_resize_grad, inputs, g->node,
+                     "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
+                     "keep_aspect_ratio_policy mode nearest_mode"));
+}
+
 const tz_op tz_op_resize = {
     .name = "Resize",
     .schema = "(X: T, roi?: float, scales?: float32, sizes?: int64) -> (Y: T); T: any",
-    .attributes =
-        "antialias: int = 0, axes?: ints, coordinate_transformation_mode: string = half_pixel "
-        "(half_pixel|half_pixel_symmetric|pytorch_half_pixel|tf_half_pixel_for_nn|align_corners|"
-        "asymmetric|tf_crop_and_resize), cubic_coeff_a: float = -0.75, exclude_outside: int = 0, "
-        "extrapolation_value: float = 0, keep_aspect_ratio_policy: string = stretch "
-        "(stretch|not_larger|not_smaller), mode: string = nearest (nearest|linear|cubic), "
-        "nearest_mode: string = round_prefer_floor "
-        "(round_prefer_floor|round_prefer_ceil|floor|ceil)",
+    .attributes = attributes,
     .doc = "Resamples the listed axes, or all, by scales or to sizes. antialias widens the filter "
            "of an axis that shrinks. With tf_crop_and_resize, roi has each axis's start and then "
            "each end, as fractions, and what falls outside is extrapolation_value. Integer results "
@@ -167,4 +182,48 @@ const tz_op tz_op_resize = {
     .shape_inputs = TZ_INPUT(SCALES) | TZ_INPUT(SIZES),
     .infer = resize_infer,
     .reference = resize_reference,
+    .gradient = TZ_GRADIENT(resize_gradient),
+};
+
+/* ---- ResizeGrad ---- */
+
+/* The result has the shape in X_SHAPE, whose Resize must have that of the input. */
+static tazza_status resize_grad_infer(tz_infer *cx) {
+    const tz_fact *dy = cx->in[0],
+                  *in[TZ_MIN_SLOTS] = {NULL, cx->in[ROI], cx->in[SCALES], cx->in[SIZES]};
+    tz_sizes shape;
+    TZ_TRY(tz_infer_length(cx, X_SHAPE, "x_shape", dy->rank));
+    TZ_TRY(tz_infer_sizes(cx, X_SHAPE, TZ_MAX_RANK, &shape));
+    TZ_TRY(tz_infer_tensor(cx, 0, dy->dtype, dy->rank, shape.at));
+    in[X] = cx->out[0];
+    tz_infer forward = *cx;
+    forward.in = in;
+    TZ_TRY(resize_infer(&forward));
+    tz_dim dims[TZ_MAX_RANK];
+    tz_copy_dims(dims, cx->out[0]);
+    cx->out[0] = in[X];
+    return tz_expect_shape(cx, dy, "dY", dy->rank, dims);
+}
+
+static tazza_status resize_grad_reference(const tz_call *call) {
+    const tz_data *in[] = {call->out[0], call->in[ROI], call->in[SCALES], call->in[SIZES]};
+    tz_data dy = *call->in[0];
+    tz_call forward = *call;
+    forward.in = in;
+    forward.out = (tz_data *[]){&dy};
+    tz_scaling scalings[TZ_MAX_RANK];
+    find_scalings(&forward, scalings);
+    tz_resample_backwards(&forward, scalings);
+    return TAZZA_OK;
+}
+
+const tz_op tz_op_resize_grad = {
+    .name = "tazza.ResizeGrad",
+    .schema = "(dY: T, roi?: float, scales?: float32, sizes?: int64, x_shape: int64) -> (dX: T); "
+              "T: float",
+    .attributes = attributes,
+    .doc = "The gradient of the input of a Resize, from that of its output.",
+    .shape_inputs = TZ_INPUT(SCALES) | TZ_INPUT(SIZES) | TZ_INPUT(X_SHAPE),
+    .infer = resize_grad_infer,
+    .reference = resize_grad_reference,
 };

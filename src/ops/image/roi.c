@@ -3,9 +3,11 @@
 
 #include <math.h>
 
+#include "ops/derivatives.h"
+#include "ops/nn/expect.h"
 #include "ops/shape/common.h"
 
-enum { X, ROIS, BATCH_INDICES };
+enum { X, ROIS, BATCH_INDICES, X_SHAPE };
 enum { MAX_SAMPLES = 1 << 20 }; /* along one side of a region */
 
 /* Checks that ROIS has `columns` numbers for each region, and gives the output. */
@@ -171,6 +173,20 @@ static tazza_status roi_align_reference(const tz_call *call) {
     "output_height: int = 1, output_width: int = 1, sampling_ratio: int = 0, "             \
     "spatial_scale: float = 1"
 
+/* The regions get none, as is usual in training detectors. */
+static void roi_align_gradient(tz_grad *g) {
+    if (tz_attr_is(g->node, "mode", "max")) {
+        g->refuse(g, "with mode max");
+        return;
+    }
+    tz_inputs inputs =
+        TZ_IN(g->dout[0], g->in[ROIS], g->in[BATCH_INDICES], tz_shape_of(g, g->in[X]));
+    tz_grad_add(g, X,
+                tz_emit_with(g->b, &tz_op_roi_align_grad, inputs, g->node,
+                             "coordinate_transformation_mode output_height output_width "
+                             "sampling_ratio spatial_scale"));
+}
+
 const tz_op tz_op_roi_align = {
     .name = "RoiAlign",
     .schema = "(X: T, rois: T, batch_indices: int64) -> (Y: T); T: float",
@@ -179,6 +195,7 @@ const tz_op tz_op_roi_align = {
            "samples in each: sampling_ratio along each side or, if that is 0, about one a pixel.",
     .infer = roi_align_infer,
     .reference = roi_align_reference,
+    .gradient = TZ_GRADIENT(roi_align_gradient),
 };
 
 static void coarse_expand(tz_builder *b, const tz_node *node) {
@@ -198,6 +215,73 @@ const tz_op tz_op_coarse_roi_align = {
     .infer = roi_align_infer,
     .reference = roi_align_reference,
     .expand = coarse_expand,
+};
+
+/* ---- RoiAlignGrad ---- */
+
+static tazza_status roi_align_grad_infer(tz_infer *cx) {
+    tz_sizes shape;
+    TZ_TRY(tz_infer_length(cx, X_SHAPE, "x_shape", 4));
+    TZ_TRY(tz_infer_sizes(cx, X_SHAPE, TZ_MAX_RANK, &shape));
+    TZ_TRY(tz_infer_tensor(cx, 0, cx->in[0]->dtype, 4, shape.at));
+    const tz_fact *in[TZ_MIN_SLOTS] = {cx->out[0], cx->in[ROIS], cx->in[BATCH_INDICES]};
+    tz_infer forward = *cx;
+    forward.in = in;
+    TZ_TRY(roi_align_infer(&forward));
+    tz_dim dims[TZ_MAX_RANK];
+    tz_copy_dims(dims, cx->out[0]);
+    cx->out[0] = in[X];
+    return tz_expect_shape(cx, cx->in[0], "dY", 4, dims);
+}
+
+static void spread_bin(double *plane, int64_t width, const side *rows, int64_t row,
+                       const side *columns, int64_t column, double d) {
+    d /= (double)tz_max(rows->per_bin * columns->per_bin, 1);
+    for (int64_t i = rows->first[row]; i < rows->first[row + 1]; i++) {
+        const tz_roi_sample v = rows->samples.items[i];
+        double *above = plane + v.low * width, *below = plane + v.high * width;
+        for (int64_t j = columns->first[column]; j < columns->first[column + 1]; j++) {
+            const tz_roi_sample h = columns->samples.items[j];
+            above[h.low] += (1 - v.fraction) * (1 - h.fraction) * d;
+            above[h.high] += (1 - v.fraction) * h.fraction * d;
+            below[h.low] += v.fraction * (1 - h.fraction) * d;
+            below[h.high] += v.fraction * h.fraction * d;
+        }
+    }
+}
+
+static tazza_status roi_align_grad_reference(const tz_call *call) {
+    const tz_data *dy = call->in[0], *x = call->out[0];
+    tz_call forward = *call;
+    forward.in = (const tz_data *[]){x, call->in[ROIS], call->in[BATCH_INDICES]};
+    const tz_roi_rules rules = tz_roi_rules_of(call->node);
+    TZ_TRY(tz_roi_check(&forward, &rules));
+    double *images = TZ_NEW(call->scratch, double, x->count);
+    side rows = make_side(call->scratch, dy->dims[2]),
+         columns = make_side(call->scratch, dy->dims[3]);
+    for (int64_t region = 0, next = 0; region < dy->dims[0]; region++) {
+        const int64_t image = tz_get_i64(call->in[BATCH_INDICES], region);
+        sample_side(&forward, &rules, region, 0, &rows);
+        sample_side(&forward, &rules, region, 1, &columns);
+        for (int64_t c = 0; c < dy->dims[1]; c++) {
+            double *plane = images + (image * x->dims[1] + c) * x->dims[2] * x->dims[3];
+            for (int64_t i = 0; i < dy->dims[2]; i++)
+                for (int64_t j = 0; j < dy->dims[3]; j++)
+                    spread_bin(plane, x->dims[3], &rows, i, &columns, j, tz_get_f64(dy, next++));
+        }
+    }
+    tz_narrow_f64(x, images);
+    return TAZZA_OK;
+}
+
+const tz_op tz_op_roi_align_grad = {
+    .name = "tazza.RoiAlignGrad",
+    .schema = "(dY: T, rois: T, batch_indices: int64, x_shape: int64) -> (dX: T); T: float",
+    .attributes = ALIGN_ATTRIBUTES,
+    .doc = "The gradient of the images of a RoiAlign that averages, from that of its output.",
+    .shape_inputs = TZ_INPUT(X_SHAPE),
+    .infer = roi_align_grad_infer,
+    .reference = roi_align_grad_reference,
 };
 
 /* ---- MaxRoiPool ---- */

@@ -1,4 +1,5 @@
 /* Before opset 7, and in Caffe2, an operand is broadcast from a stated axis, not from the last. */
+#include "ops/derivatives.h"
 #include "ops/support.h"
 
 /* How many axes of size 1 follow, when a rank is only known in a run. */
@@ -43,4 +44,5 @@ const tz_op tz_op_align_axes = {
            "first axis meets axis `axis`.",
     .flags = TZ_OP_ANY_RANK,
     .expand = align_axes_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

@@ -1,4 +1,5 @@
 /* Before opset 13, Softmax and its relatives worked on all the axes from `axis` on, as one. */
+#include "ops/derivatives.h"
 #include "ops/support.h"
 
 static tazza_status flat_infer(tz_infer *cx) {
@@ -35,6 +36,7 @@ static void flat_expand(tz_builder *b, const tz_node *node) {
         .doc = plain " as it was before opset 13: over all the axes from `axis` on, taken " \
                      "as one.",                                                             \
         .infer = flat_infer, .expand = flat_expand,                                         \
+        .gradient = TZ_GRADIENT(tz_gradient_of_expansion),                                  \
     }
 
 const tz_op tz_op_flat_softmax = FLAT_OP("Softmax");

@@ -1,6 +1,7 @@
 /* Einsum, as a chain of matrix products from left to right. */
 #include <string.h>
 
+#include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 #include "ops/nn/compose.h"
 
@@ -325,6 +326,7 @@ const tz_op tz_op_einsum = {
     .infer = einsum_infer,
     .expand = einsum_expand,
     .multiply_adds = einsum_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 /* ---- Diagonals ---- */
@@ -359,6 +361,8 @@ static tazza_status diagonal_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void diagonal_gradient(tz_grad *g) { tz_gradient_of_move(g, TZ_INPUT(0)); }
+
 const tz_op tz_op_diagonal = {
     .name = "tazza.Diagonal",
     .schema = "(X: T) -> (Y: T); T: any",
@@ -367,4 +371,5 @@ const tz_op tz_op_diagonal = {
            "numbers are the axes of Y, and first appear in order.",
     .infer = diagonal_infer,
     .reference = diagonal_reference,
+    .gradient = TZ_GRADIENT(diagonal_gradient),
 };

@@ -1,4 +1,5 @@
 /* Matrix products. */
+#include "ops/derivatives.h"
 #include "ops/linalg/product.h"
 #include "ops/math/elementwise.h"
 
@@ -105,6 +106,44 @@ static tazza_status matmul_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static tz_value *emit_transposed(tz_grad *g, tz_value *x, int rank) {
+    tz_label order = {0};
+    for (int axis = 0; axis < rank - 2; axis++) tz_label_add(&order, "%d,", axis);
+    return tz_emit(g->b, TZ_IN(x), "Transpose perm=[%s%d,%d]", order.text, rank - 1, rank - 2);
+}
+
+/* `d` has the batch axes of the output, and the last two of the input. */
+static void sum_over_batches(tz_grad *g, int input, tz_value *d) {
+    const tz_fact *y = g->out[0]->fact;
+    tz_dim dims[TZ_MAX_RANK];
+    for (int axis = 0; axis < y->rank; axis++)
+        dims[axis] = tz_dim_at(axis < y->rank - 2 ? y : g->in[input]->fact, axis - y->rank);
+    const tz_fact *shape = tz_fact_tensor(g->b->arena, y->dtype, y->rank, dims);
+    tz_grad_add(g, input, tz_summed(g, d, shape, g->in[input]));
+}
+
+static void matmul_gradient(tz_grad *g) {
+    tz_value *a = g->in[0], *b = g->in[1], *dy = g->dout[0];
+    const int a_rank = a->fact->rank, b_rank = b->fact->rank;
+    if (a_rank == 1 || b_rank == 1) {
+        if (a_rank == 1) a = tz_binary(g, "Unsqueeze", a, TZ_INTS(g->b, 0));
+        if (b_rank == 1) b = tz_binary(g, "Unsqueeze", b, TZ_INTS(g->b, 1));
+        tz_value *y = tz_binary(g, "MatMul", a, b);
+        g->add(g, y, tz_reshaped(g, dy, y));
+        return;
+    }
+    if (g->wanted[0])
+        sum_over_batches(g, 0, tz_binary(g, "MatMul", dy, emit_transposed(g, b, b_rank)));
+    if (!g->wanted[1]) return;
+    if (b_rank > 2) {
+        sum_over_batches(g, 1, tz_binary(g, "MatMul", emit_transposed(g, a, a_rank), dy));
+        return;
+    }
+    /* Weights that all batches share: the rows of all of them make one product. */
+    if (a_rank > 2) a = tz_unary(g, "Flatten axis=-1", a), dy = tz_unary(g, "Flatten axis=-1", dy);
+    tz_grad_add(g, 1, tz_binary(g, "Gemm transA=1", a, dy));
+}
+
 const tz_op tz_op_matmul = {
     .name = "MatMul",
     .schema = "(A: T, B: T) -> (Y: T); T: number",
@@ -113,6 +152,7 @@ const tz_op tz_op_matmul = {
     .infer = matmul_infer,
     .reference = matmul_reference,
     .multiply_adds = tz_product_multiply_adds,
+    .gradient = TZ_GRADIENT(matmul_gradient),
 };
 
 /* ---- Gemm ---- */
@@ -191,6 +231,32 @@ static tz_dim gemm_multiply_adds(tz_arena *arena, const tz_node *node) {
     return outputs_times(arena, node, swapped ? -2 : -1);
 }
 
+static tz_value *emit_gemm(tz_grad *g, tz_value *a, bool swap_a, tz_value *b, bool swap_b) {
+    return tz_emit(g->b, TZ_IN(a, b), "Gemm alpha=%a transA=%d transB=%d",
+                   tz_attr_float(g->node, "alpha"), swap_a, swap_b);
+}
+
+static void gemm_gradient(tz_grad *g) {
+    tz_value *a = g->in[0], *b = g->in[1], *dy = g->dout[0];
+    const bool swap_a = tz_attr_int(g->node, "transA"), swap_b = tz_attr_int(g->node, "transB");
+    const int rank = a->fact->rank;
+    if (g->wanted[2]) {
+        tz_value *total = tz_summed(g, dy, g->out[0]->fact, g->in[2]);
+        tz_grad_add(g, 2, tz_emit_scaled(g->b, total, tz_attr_float(g->node, "beta")));
+    }
+    if (rank == 2 && swap_a) {
+        tz_grad_add(g, 0, emit_gemm(g, b, swap_b, dy, true));
+    } else {
+        tz_value *da = emit_gemm(g, dy, false, b, !swap_b);
+        tz_grad_add(g, 0, swap_a && rank > 2 ? emit_transposed(g, da, rank) : da);
+    }
+    const bool columns = swap_a && rank == 2;
+    if (swap_a && rank > 2) a = emit_transposed(g, a, rank);
+    if (rank != 2) a = tz_unary(g, "Flatten axis=-1", a), dy = tz_unary(g, "Flatten axis=-1", dy);
+    tz_grad_add(g, 1,
+                swap_b ? emit_gemm(g, dy, true, a, columns) : emit_gemm(g, a, !columns, dy, false));
+}
+
 const tz_op tz_op_gemm = {
     .name = "Gemm",
     .schema = "(A: T, B: T, C?: T) -> (Y: T); T: number",
@@ -200,6 +266,7 @@ const tz_op tz_op_gemm = {
     .infer = gemm_infer,
     .reference = gemm_reference,
     .multiply_adds = gemm_multiply_adds,
+    .gradient = TZ_GRADIENT(gemm_gradient),
 };
 
 /* ---- GroupedMatMul ---- */
@@ -260,6 +327,14 @@ static tazza_status grouped_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void grouped_gradient(tz_grad *g) {
+    tz_value *weights = tz_binary(g, "Gather", g->in[1], g->in[2]);
+    if (tz_attr_int(g->node, "transB")) weights = emit_transposed(g, weights, 4);
+    tz_value *rows = tz_binary(g, "Unsqueeze", g->in[0], TZ_INTS(g->b, 1, 2));
+    tz_grad_as(g, tz_binary(g, "Squeeze", tz_binary(g, "MatMul", rows, weights), TZ_INTS(g->b, 2)));
+    if (g->wanted[3]) tz_grad_scatter(g, g->in[3], 0, g->in[2], g->dout[0]);
+}
+
 const tz_op tz_op_grouped_matmul = {
     .name = "GroupedMatMul",
     .schema = "(input: T, weights: T, group_indices: index, bias?: T) -> (output: T); T: float",
@@ -270,4 +345,5 @@ const tz_op tz_op_grouped_matmul = {
     .infer = grouped_infer,
     .reference = grouped_reference,
     .multiply_adds = tz_product_multiply_adds,
+    .gradient = TZ_GRADIENT(grouped_gradient),
 };

@@ -1,19 +1,39 @@
 /* Arithmetic on broadcast inputs. Integers wrap. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 
 static const char binary_schema[] = "(A: T, B: T) -> (C: T); T: number";
 
-#define RING_OP(id, name, sign, flags, doc)                                                       \
-    static double id##_real(double a, double b) { return a sign b; }                              \
-    static uint64_t id##_natural(uint64_t a, uint64_t b) { return a sign b; }                     \
-    static tz_dim id##_element(tz_infer *cx, const tz_dim *x) {                                   \
-        return tz_dim_##id(cx->arena, x[0], x[1]);                                                \
-    }                                                                                             \
-    TZ_SYMBOLIC_INFER(id, tz_infer_arithmetic)                                                    \
-    TZ_ELEMENTWISE_OP(id, name, binary_schema, NULL, flags, id##_infer, doc, .binary = id##_real, \
-                      .natural = id##_natural)
+#define RING_OP(id, name, sign, flags, doc)                                                    \
+    static double id##_real(double a, double b) { return a sign b; }                           \
+    static uint64_t id##_natural(uint64_t a, uint64_t b) { return a sign b; }                  \
+    static tz_dim id##_element(tz_infer *cx, const tz_dim *x) {                                \
+        return tz_dim_##id(cx->arena, x[0], x[1]);                                             \
+    }                                                                                          \
+    TZ_SYMBOLIC_INFER(id, tz_infer_arithmetic)                                                 \
+    TZ_DIFFERENTIABLE_OP(id, id##_gradient, name, binary_schema, NULL, flags, id##_infer, doc, \
+                         .binary = id##_real, .natural = id##_natural)
+
+static void add_gradient(tz_grad *g) {
+    tz_grad_sum(g, 0, g->dout[0]);
+    tz_grad_sum(g, 1, g->dout[0]);
+}
+
+/* Negating comes after summing, on the smaller tensor. */
+static void subtract_from_second(tz_grad *g, tz_value *d) {
+    tz_grad_add(g, 1, tz_unary(g, "Neg", tz_summed(g, d, g->out[0]->fact, g->in[1])));
+}
+
+static void sub_gradient(tz_grad *g) {
+    tz_grad_sum(g, 0, g->dout[0]);
+    subtract_from_second(g, g->dout[0]);
+}
+
+static void mul_gradient(tz_grad *g) {
+    for (int i = 0; i < 2; i++) tz_grad_sum(g, i, tz_mul(g, g->dout[0], g->in[1 - i]));
+}
 
 RING_OP(add, "Add", +, TZ_OP_COMMUTATIVE, "A + B, with broadcasting. Integers wrap.");
 RING_OP(sub, "Sub", -, 0, "A - B, with broadcasting. Integers wrap.");
@@ -61,6 +81,12 @@ static tz_dim div_element(tz_infer *cx, const tz_dim *x) {
 }
 TZ_SYMBOLIC_INFER(div, tz_infer_arithmetic)
 
+static void div_gradient(tz_grad *g) {
+    tz_value *share = tz_div(g, g->dout[0], g->in[1]);
+    tz_grad_sum(g, 0, share);
+    subtract_from_second(g, tz_mul(g, share, g->out[0]));
+}
+
 const tz_op tz_op_div = {
     .name = "Div",
     .schema = binary_schema,
@@ -69,6 +95,7 @@ const tz_op tz_op_div = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
     .infer = div_infer,
     .reference = div_reference,
+    .gradient = TZ_GRADIENT(div_gradient),
 };
 
 static int64_t rem_integer(int64_t a, int64_t b) { return b == -1 ? 0 : a % b; }
@@ -98,6 +125,12 @@ static tz_dim mod_element(tz_infer *cx, const tz_dim *x) {
 }
 TZ_SYMBOLIC_INFER(mod, tz_infer_arithmetic)
 
+static void mod_gradient(tz_grad *g) {
+    tz_value *times = tz_unary(g, "Round", tz_div(g, tz_sub(g, g->in[0], g->out[0]), g->in[1]));
+    tz_grad_sum(g, 0, g->dout[0]);
+    subtract_from_second(g, tz_mul(g, g->dout[0], times));
+}
+
 const tz_op tz_op_mod = {
     .name = "Mod",
     .schema = binary_schema,
@@ -107,6 +140,7 @@ const tz_op tz_op_mod = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
     .infer = mod_infer,
     .reference = mod_reference,
+    .gradient = TZ_GRADIENT(mod_gradient),
 };
 
 /* ---- Powers ---- */
@@ -123,11 +157,27 @@ static int64_t pow_integer(int64_t base, int64_t exponent) {
     return pow_natural_exponent(base, exponent);
 }
 
-TZ_ELEMENTWISE_OP(pow, "Pow", "(X: T, Y: T1) -> (Z: T); T: float|index; T1: number", NULL, 0,
-                  tz_infer_arithmetic,
-                  "X to the power of Y, with broadcasting. An integer result is truncated.",
-                  .binary = pow,
-                  .integer = tz_is_signed(call->in[1]->dtype) ? pow_integer : pow_natural_exponent);
+/* At a base of zero, x^0 is constant in x, and 0^e in e. */
+static void pow_gradient(tz_grad *g) {
+    tz_value *x = g->in[0], *dy = g->dout[0], *e = tz_emit_as(g->b, g->in[1], x->fact->dtype);
+    const tz_data *fixed = g->wanted[1] ? NULL : g->in[1]->fact->value;
+    const double power = fixed && fixed->count == 1 ? tz_get_f64(fixed, 0) : 0;
+    tz_value *lower = power == 2   ? x
+                      : power == 3 ? tz_square(g, x)
+                                   : tz_binary(g, "Pow", x, tz_with(g, "Sub", e, 1));
+    tz_value *slope = tz_mul(g, e, lower);
+    if (power == 0) slope = tz_where(g, tz_with(g, "Equal", e, 0), NULL, slope);
+    tz_grad_sum(g, 0, tz_mul(g, dy, slope));
+    tz_value *growth = tz_mul(g, g->out[0], tz_unary(g, "Log", x));
+    tz_grad_sum(g, 1, tz_mul(g, dy, tz_where(g, tz_with(g, "Equal", x, 0), NULL, growth)));
+}
+TZ_DIFFERENTIABLE_OP(pow, pow_gradient, "Pow",
+                     "(X: T, Y: T1) -> (Z: T); T: float|index; T1: number", NULL, 0,
+                     tz_infer_arithmetic,
+                     "X to the power of Y, with broadcasting. An integer result is truncated.",
+                     .binary = pow,
+                     .integer = tz_is_signed(call->in[1]->dtype) ? pow_integer
+                                                                 : pow_natural_exponent);
 
 /* ---- Sums of many inputs ---- */
 
@@ -149,6 +199,7 @@ const tz_op tz_op_sum = {
     .flags = TZ_OP_ANY_RANK,
     .infer = tz_infer_arithmetic,
     .expand = sum_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void mean_expand(tz_builder *b, const tz_node *node) {
@@ -165,4 +216,5 @@ const tz_op tz_op_mean = {
     .flags = TZ_OP_ANY_RANK,
     .infer = tz_infer_arithmetic,
     .expand = mean_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

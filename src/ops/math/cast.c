@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/plain_locale.h"
+#include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 
 /* ---- Numbers ---- */
@@ -166,6 +167,8 @@ static tazza_status cast_infer(tz_infer *cx) {
 
 #define ROUNDING_ATTRIBUTES "saturate: int = 1, round_mode: string = up (up|down|nearest)"
 
+TZ_SLOPE(cast, dy) /* the pass gives it the input's type */
+
 const tz_op tz_op_cast = {
     .name = "Cast",
     .schema = "(input: T1) -> (output: T2); T1: number|narrow|bool|string; "
@@ -178,6 +181,7 @@ const tz_op tz_op_cast = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
     .infer = cast_infer,
     .reference = cast_reference,
+    .gradient = TZ_GRADIENT(cast_gradient),
 };
 
 static void cast_like_expand(tz_builder *b, const tz_node *node) {
@@ -196,6 +200,7 @@ const tz_op tz_op_cast_like = {
     .doc = "Cast, to the element type of the second input.",
     .flags = TZ_OP_ANY_RANK,
     .expand = cast_like_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static tazza_status bit_cast_infer(tz_infer *cx) {

@@ -59,18 +59,21 @@ tz_dim *tz_output_elements(tz_infer *cx);
 tz_dim tz_dim_within(tz_arena *arena, tz_dim d, tazza_dtype dtype);
 
 /* Defines tz_op_ID, whose kernel is tz_map on the formula with the given fields. */
-#define TZ_ELEMENTWISE_OP(id, op_name, op_schema, op_attributes, op_flags, op_infer, op_doc, ...) \
-    static tazza_status id##_reference(const tz_call *call) {                                     \
-        return tz_map(call, (tz_formula){__VA_ARGS__});                                           \
-    }                                                                                             \
-    const tz_op tz_op_##id = {                                                                    \
-        .name = (op_name),                                                                        \
-        .schema = (op_schema),                                                                    \
-        .attributes = (op_attributes),                                                            \
-        .doc = (op_doc),                                                                          \
-        .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK | (op_flags),                                 \
-        .infer = (op_infer),                                                                      \
-        .reference = id##_reference,                                                              \
+#define TZ_ELEMENTWISE_OP(id, ...) TZ_DIFFERENTIABLE_OP(id, NULL, __VA_ARGS__)
+#define TZ_DIFFERENTIABLE_OP(id, op_gradient, op_name, op_schema, op_attributes, op_flags, \
+                             op_infer, op_doc, ...)                                        \
+    static tazza_status id##_reference(const tz_call *call) {                              \
+        return tz_map(call, (tz_formula){__VA_ARGS__});                                    \
+    }                                                                                      \
+    const tz_op tz_op_##id = {                                                             \
+        .name = (op_name),                                                                 \
+        .schema = (op_schema),                                                             \
+        .attributes = (op_attributes),                                                     \
+        .doc = (op_doc),                                                                   \
+        .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK | (op_flags),                          \
+        .infer = (op_infer),                                                               \
+        .reference = id##_reference,                                                       \
+        .gradient = TZ_GRADIENT(op_gradient),                                              \
     }
 
 /* Defines ID_infer: `shape`, then symbolic elements by ID_element. */

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 
 static double min_real(double a, double b) { return a < b || isnan(a) ? a : b; }
@@ -27,6 +28,18 @@ static tz_dim fold_elements(tz_infer *cx, const tz_dim *x,
     return so_far;
 }
 
+static void extreme_gradient(tz_grad *g) {
+    tz_value **chosen = TZ_NEW(g->b->arena, tz_value *, g->node->input_count);
+    tz_value *d = g->dout[0], *count = NULL;
+    for (int i = 0; i < g->node->input_count; i++) {
+        chosen[i] = tz_binary(g, "Equal", g->in[i], g->out[0]);
+        count = tz_emit_sum(g->b, count, tz_emit_as(g->b, chosen[i], d->fact->dtype));
+    }
+    if (!tz_attr_is(g->node, "ties", "all")) d = tz_div(g, d, count);
+    for (int i = 0; i < g->node->input_count; i++)
+        tz_grad_sum(g, i, tz_where(g, chosen[i], d, NULL));
+}
+
 static tazza_status min_reference(const tz_call *call) { return fold_inputs(call, &least); }
 static tz_dim min_element(tz_infer *cx, const tz_dim *x) {
     return fold_elements(cx, x, tz_dim_min);
@@ -36,10 +49,12 @@ TZ_SYMBOLIC_INFER(min, tz_infer_arithmetic)
 const tz_op tz_op_min = {
     .name = "Min",
     .schema = "(data_0...: T) -> (min: T); T: number",
+    .attributes = TZ_WHEN(TZ_WITH(training), TZ_TIES),
     .doc = "The least of the inputs at each place, with broadcasting; NaN if any is NaN.",
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK | TZ_OP_COMMUTATIVE,
     .infer = min_infer,
     .reference = min_reference,
+    .gradient = TZ_GRADIENT(extreme_gradient),
 };
 
 static tazza_status max_reference(const tz_call *call) { return fold_inputs(call, &most); }
@@ -51,10 +66,12 @@ TZ_SYMBOLIC_INFER(max, tz_infer_arithmetic)
 const tz_op tz_op_max = {
     .name = "Max",
     .schema = "(data_0...: T) -> (max: T); T: number",
+    .attributes = TZ_WHEN(TZ_WITH(training), TZ_TIES),
     .doc = "The greatest of the inputs at each place, with broadcasting; NaN if any is NaN.",
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK | TZ_OP_COMMUTATIVE,
     .infer = max_infer,
     .reference = max_reference,
+    .gradient = TZ_GRADIENT(extreme_gradient),
 };
 
 static tazza_status clip_shape(tz_infer *cx) {
@@ -77,6 +94,20 @@ static tazza_status clip_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+/* An element that lies on a bound counts as clipped, so that only the output is needed. */
+static void clip_gradient(tz_grad *g) {
+    tz_value *y = g->out[0], *d = g->dout[0];
+    for (int i = 2; i > 0; i--) {
+        if (!g->in[i]) continue;
+        tz_value *bound = tz_binary(g, "Reshape", g->in[i], tz_emit_ints(g->b, NULL, 0));
+        tz_value *inside = tz_binary(g, i == 1 ? "Greater" : "Less", y, bound);
+        tz_value *total = tz_unary(g, "ReduceSum keepdims=0", tz_where(g, inside, NULL, d));
+        tz_grad_add(g, i, tz_reshaped(g, total, g->in[i]));
+        d = tz_where(g, inside, d, NULL);
+    }
+    tz_grad_add(g, 0, d);
+}
+
 const tz_op tz_op_clip = {
     .name = "Clip",
     .schema = "(input: T, min?: T, max?: T) -> (output: T); T: number",
@@ -85,6 +116,7 @@ const tz_op tz_op_clip = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
     .infer = clip_infer,
     .reference = clip_reference,
+    .gradient = TZ_GRADIENT(clip_gradient),
 };
 
 static tazza_status where_shape(tz_infer *cx) { return tz_infer_broadcast(cx, cx->in[1]->dtype); }
@@ -113,6 +145,11 @@ static tazza_status where_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void where_gradient(tz_grad *g) {
+    tz_grad_sum(g, 1, tz_where(g, g->in[0], g->dout[0], NULL));
+    tz_grad_sum(g, 2, tz_where(g, g->in[0], NULL, g->dout[0]));
+}
+
 const tz_op tz_op_where = {
     .name = "Where",
     .schema = "(condition: bool, X: T, Y: T) -> (output: T); T: any",
@@ -120,4 +157,5 @@ const tz_op tz_op_where = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
     .infer = where_infer,
     .reference = where_reference,
+    .gradient = TZ_GRADIENT(where_gradient),
 };

@@ -1,4 +1,5 @@
 /* ONNX Runtime's attention operators with as many key heads as query heads. */
+#include "ops/derivatives.h"
 #include "ops/microsoft/quantized.h"
 #include "ops/nn/attend.h"
 
@@ -137,6 +138,7 @@ const tz_op tz_op_ms_attention = {
         "heads, length, size]. A scale of 0 means 1 / sqrt(size).",
     .flags = TZ_OP_ANY_RANK,
     .expand = attention_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void quantized_attention_expand(tz_builder *b, const tz_node *node) {
@@ -232,4 +234,5 @@ const tz_op tz_op_multi_head_attention = {
            "masked scores. cache_indirection is refused.",
     .flags = TZ_OP_ANY_RANK,
     .expand = multi_head_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

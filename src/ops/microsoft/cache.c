@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/nn/expect.h"
 
 #include <string.h>
@@ -40,6 +41,10 @@ static tazza_status append_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void append_to_cache_gradient(tz_grad *g) {
+    tz_gradient_of_move(g, TZ_INPUT(0) | TZ_INPUT(1));
+}
+
 const tz_op tz_op_append_to_cache = {
     .name = "tazza.AppendToCache",
     .schema = "(past?: T, update: T, starts: index, length: index) -> (present: T); T: float",
@@ -50,4 +55,5 @@ const tz_op tz_op_append_to_cache = {
     .shape_inputs = TZ_INPUT(IN_LENGTH),
     .infer = append_infer,
     .reference = append_reference,
+    .gradient = TZ_GRADIENT(append_to_cache_gradient),
 };

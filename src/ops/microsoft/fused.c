@@ -1,4 +1,5 @@
 /* Products and activations that ONNX Runtime's optimiser has fused. */
+#include "ops/derivatives.h"
 #include "ops/nn/compose.h"
 #include "ops/nn/conv.h"
 
@@ -16,6 +17,7 @@ const tz_op tz_op_ms_gelu = {
     .doc = "The exact Gelu.",
     .flags = TZ_OP_ANY_RANK,
     .expand = gelu_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 const tz_op tz_op_bias_gelu = {
@@ -24,6 +26,7 @@ const tz_op tz_op_bias_gelu = {
     .doc = "The exact Gelu of A + B.",
     .flags = TZ_OP_ANY_RANK,
     .expand = gelu_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 const tz_op tz_op_fast_gelu = {
@@ -32,6 +35,7 @@ const tz_op tz_op_fast_gelu = {
     .doc = "Gelu of X + bias, approximated with tanh.",
     .flags = TZ_OP_ANY_RANK,
     .expand = gelu_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void quick_gelu_expand(tz_builder *b, const tz_node *node) {
@@ -48,6 +52,7 @@ const tz_op tz_op_quick_gelu = {
     .doc = "X * sigmoid(alpha * X).",
     .flags = TZ_OP_ANY_RANK,
     .expand = quick_gelu_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 /* The activations that are operators, and their attributes in the order of activation_params. */
@@ -129,6 +134,7 @@ const tz_op tz_op_ms_fused_conv = {
     .doc = "The named activation of Conv(X, W, B) + Z.",
     .flags = TZ_OP_ANY_RANK,
     .expand = fused_conv_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void fused_gemm_expand(tz_builder *b, const tz_node *node) {
@@ -146,6 +152,7 @@ const tz_op tz_op_ms_fused_gemm = {
     .doc = "The named activation of Gemm(A, B, C).",
     .flags = TZ_OP_ANY_RANK,
     .expand = fused_gemm_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static tz_value *emit_operand(tz_builder *b, tz_value *x, const char *name, bool transposed,
@@ -175,4 +182,5 @@ const tz_op tz_op_ms_fused_mat_mul = {
            "batch axes, and trans then swaps its last two.",
     .flags = TZ_OP_ANY_RANK,
     .expand = fused_mat_mul_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

@@ -1,4 +1,5 @@
 /* The attention and the rotary embedding of exported language models. */
+#include "ops/derivatives.h"
 #include "ops/nn/attend.h"
 
 enum {
@@ -151,6 +152,7 @@ const tz_op tz_op_group_query_attention = {
            "softmax. Quantised and window-sized caches are refused.",
     .flags = TZ_OP_ANY_RANK,
     .expand = group_query_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void rotary_expand(tz_builder *b, const tz_node *node) {
@@ -185,4 +187,5 @@ const tz_op tz_op_ms_rotary_embedding = {
     .doc = "RotaryEmbedding, where position_ids may also be just the first position, and the size "
            "of a head may be left to follow from the caches. `scale` has no effect.",
     .expand = rotary_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

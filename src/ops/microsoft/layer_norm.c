@@ -1,4 +1,5 @@
 /* Layer normalisations, fused with what comes before them in a transformer. */
+#include "ops/derivatives.h"
 #include "ops/nn/compose.h"
 
 /* 1 / sqrt(mean(x * x) + epsilon) over the axes from `axis` on, which RMSNormalization keeps to
@@ -33,6 +34,7 @@ const tz_op tz_op_simplified_layer_normalization = {
     .doc = "ONNX Runtime's name for RMSNormalization, which it puts in the default domain.",
     .flags = TZ_OP_ANY_RANK,
     .expand = simplified_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static tz_value *emit_skip_sum(tz_builder *b, const tz_node *node, int bias) {
@@ -60,6 +62,7 @@ const tz_op tz_op_skip_layer_normalization = {
     .doc = "LayerNormalization of input + skip + bias over the last axis.",
     .flags = TZ_OP_ANY_RANK,
     .expand = skip_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void skip_simplified_expand(tz_builder *b, const tz_node *node) {
@@ -80,6 +83,7 @@ const tz_op tz_op_skip_simplified_layer_normalization = {
     .doc = "RMSNormalization of input + skip + bias over the last axis. The mean is zero.",
     .flags = TZ_OP_ANY_RANK,
     .expand = skip_simplified_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 enum { IDS, SEGMENT_IDS, WORDS, POSITIONS, SEGMENTS, GAMMA, BETA, MASK, POSITION_IDS };
@@ -134,6 +138,7 @@ const tz_op tz_op_embed_layer_normalization = {
            "mask_index counts the ones in each row of the mask.",
     .flags = TZ_OP_ANY_RANK,
     .expand = embed_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 const tz_op tz_op_qembed_layer_normalization = {

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "ops/math/elementwise.h"
+
 enum {
     SIGMOID,
     TANH,
@@ -86,5 +88,25 @@ double tz_gate_apply(const tz_gate_activation *f, double x) {
     case AFFINE: return f->alpha * x + f->beta;
     case SCALED_TANH: return f->alpha * tanh(f->beta * x);
     default: return clamp_to_unit(f->alpha * x + f->beta);
+    }
+}
+
+tz_value *tz_gate_emit(tz_builder *b, const tz_gate_activation *f, tz_value *x) {
+    switch (f->kind) {
+    case SIGMOID: return tz_emit(b, TZ_IN(x), "Sigmoid");
+    case TANH: return tz_emit(b, TZ_IN(x), "Tanh");
+    case RELU: return tz_emit(b, TZ_IN(x), "Relu");
+    case SOFTSIGN: return tz_emit(b, TZ_IN(x), "Softsign");
+    case SOFTPLUS: return tz_emit(b, TZ_IN(x), "Softplus");
+    case LEAKY_RELU: return tz_emit(b, TZ_IN(x), "LeakyRelu alpha=%a", f->alpha);
+    case THRESHOLDED_RELU: return tz_emit(b, TZ_IN(x), "ThresholdedRelu alpha=%a", f->alpha);
+    case ELU: return tz_emit(b, TZ_IN(x), "Elu alpha=%a", f->alpha);
+    case AFFINE:
+        x = tz_emit_scaled(b, x, f->alpha);
+        return tz_emit(b, TZ_IN(x, tz_emit_scalar(b, x->fact->dtype, f->beta)), "Add");
+    case SCALED_TANH:
+        return tz_emit_scaled(b, tz_emit(b, TZ_IN(tz_emit_scaled(b, x, f->beta)), "Tanh"),
+                              f->alpha);
+    default: return tz_emit(b, TZ_IN(x), "HardSigmoid alpha=%a beta=%a", f->alpha, f->beta);
     }
 }

@@ -15,5 +15,6 @@ const char *tz_gate_activations(const tz_node *node, int count, tz_gate_activati
 /* The sigmoid or tanh, for a node that names none. */
 tz_gate_activation tz_gate_default(bool sigmoid);
 double tz_gate_apply(const tz_gate_activation *f, double x);
+tz_value *tz_gate_emit(tz_builder *b, const tz_gate_activation *f, tz_value *x);
 
 #endif

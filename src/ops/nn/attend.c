@@ -139,7 +139,9 @@ tz_value *tz_emit_attention(tz_builder *b, const tz_attention *a) {
     check_shapes(b, a);
     tazza_dtype dtype = a->query->fact->dtype;
     tazza_dtype working = tz_working_type(a->precision == TAZZA_FLOAT64 ? a->precision : dtype);
-    bool by_head = a->visit || a->sink; /* the scores are needed in their own shape */
+    const bool guard = a->mask && a->zero_masked_rows;
+    /* The scores are needed in their own shape; by a gradient, to hide NaN before the product. */
+    bool by_head = a->visit || a->sink || (TZ_WITH(training) && guard && b->differentiating);
     grouping g = find_grouping(b, a);
     tz_value *query = emit_grouped(b, &g, tz_emit_as(b, a->query, working));
     tz_value *key = tz_emit(b, TZ_IN(tz_emit_as(b, a->key, working)), "Transpose perm=[0,1,3,2]");
@@ -156,7 +158,6 @@ tz_value *tz_emit_attention(tz_builder *b, const tz_attention *a) {
     x = visit(b, a, TZ_SCORES_CAPPED, x);
     x = visit(b, a, TZ_SCORES_MASKED, tz_emit_sum(b, x, added));
     x = emit_softmax(b, &g, x, a->sink);
-    bool guard = mask && a->zero_masked_rows;
     if (guard && by_head) x = emit_zero_masked_rows(b, x, mask);
     if (by_head) x = emit_grouped(b, &g, visit(b, a, TZ_SCORES_NORMALIZED, x));
     x = emit_ungrouped(b, &g, tz_emit(b, TZ_IN(x, value), "MatMul"));

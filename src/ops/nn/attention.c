@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/nn/attend.h"
 
 #include <math.h>
@@ -101,6 +102,7 @@ const tz_op tz_op_attention = {
            "capped by softcap * tanh(x / softcap) (1), masked (2) or normalised (3).",
     .flags = TZ_OP_ANY_RANK,
     .expand = attention_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static tz_value *emit_modifier(tz_builder *b, const tz_node *node, const tz_graph *modifier,
@@ -159,6 +161,7 @@ const tz_op tz_op_flex_attention = {
            "modifier maps [batch, heads, queries, keys] of type softmax_precision to the like.",
     .flags = TZ_OP_ANY_RANK,
     .expand = flex_attention_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void rotary_embedding_expand(tz_builder *b, const tz_node *node) {
@@ -192,4 +195,5 @@ const tz_op tz_op_rotary_embedding = {
         "part, or all if that is 0; they pair as neighbours if interleaved, else half with half. "
         "The caches are [batch, length, pairs], or tables that position_ids index.",
     .expand = rotary_embedding_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/nn/expect.h"
 
 #include <math.h>
@@ -51,6 +52,27 @@ static tz_dim causal_conv_multiply_adds(tz_arena *arena, const tz_node *node) {
                       node->inputs[IN_WEIGHT]->fact->dims[2]);
 }
 
+static void causal_conv_gradient(tz_grad *g) {
+    tz_builder *b = g->b;
+    tz_value *x = g->in[0], *weight = g->in[1], *past = g->in[3];
+    if (!tz_dim_is_const(weight->fact->dims[0])) {
+        g->refuse(g, "with an unknown number of channels");
+        return;
+    }
+    const int64_t dilation = tz_attr_int(g->node, "dilation");
+    tz_value *reach =
+        tz_with(g, "Mul", tz_with(g, "Sub", g->size(g, weight, 2), 1), (double)dilation);
+    tz_value *pads = tz_binary(g, "Concat axis=0", reach, TZ_INTS(b, 0));
+    tz_value *all = past ? tz_binary(g, "Concat axis=2", past, x)
+                         : tz_emit(b, TZ_IN(x, pads, NULL, TZ_INTS(b, 2)), "Pad");
+    if (g->dout[1])
+        g->add(g, tz_emit_slice(b, all, 2, g->size(g, x, 2), TZ_INTS(b, INT64_MAX)), g->dout[1]);
+    if (!g->dout[0]) return;
+    tz_value *y = tz_emit(b, TZ_IN(all, weight, g->in[2]), "Conv group=%lld dilations=[%lld]",
+                          (long long)weight->fact->dims[0].value, (long long)dilation);
+    tz_grad_as(g, tz_attr_is(g->node, "activation", "none") ? y : tz_unary(g, "Swish", y));
+}
+
 const tz_op tz_op_causal_conv_with_state = {
     .name = "CausalConvWithState",
     .schema = "(input: T, weight: T, bias?: T, past_state?: T) -> (output: T, present_state?: T); "
@@ -64,4 +86,5 @@ const tz_op tz_op_causal_conv_with_state = {
     .infer = causal_conv_infer,
     .reference = causal_conv_reference,
     .multiply_adds = causal_conv_multiply_adds,
+    .gradient = TZ_GRADIENT(causal_conv_gradient),
 };

@@ -1,6 +1,7 @@
 #include "ops/nn/conv.h"
 
 #include "ops/nn/expect.h"
+#include "ops/nn/gradients.h"
 
 static tazza_status check_operands(tz_infer *cx, const tz_fact *w) {
     int64_t group = 1;
@@ -170,6 +171,7 @@ const tz_op tz_op_conv = {
     .infer = conv_infer,
     .reference = tz_conv_reference,
     .multiply_adds = tz_conv_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_conv_gradient),
 };
 
 const tz_op tz_op_conv_transpose = {
@@ -183,4 +185,5 @@ const tz_op tz_op_conv_transpose = {
     .infer = conv_infer,
     .reference = tz_conv_reference,
     .multiply_adds = conv_transpose_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_conv_transpose_gradient),
 };

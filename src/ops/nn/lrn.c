@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/nn/expect.h"
 
 #include <math.h>
@@ -32,6 +33,41 @@ static tazza_status lrn_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+/* Sums `x` over the `size` channels that start `before` each one. */
+static tz_value *sum_neighbours(tz_grad *g, tz_value *x, int64_t size, int64_t before) {
+    tz_builder *b = g->b;
+    const tz_dim channels = g->in[0]->fact->dims[1];
+    int64_t after = size - 1 - before;
+    if (tz_dim_is_const(channels))
+        before = tz_min(before, channels.value), after = tz_min(after, channels.value);
+    tz_value *padded = tz_emit(b, TZ_IN(x, TZ_INTS(b, before, after), NULL, TZ_INTS(b, 1)), "Pad");
+    tz_value *sum = NULL;
+    for (int64_t i = 0, last = before + after; i <= last; i++)
+        sum = tz_emit_sum(b, sum,
+                          tz_emit_slice(b, padded, 1, TZ_INTS(b, i),
+                                        TZ_INTS(b, i < last ? i - last : INT64_MAX)));
+    return sum;
+}
+
+static void lrn_gradient(tz_grad *g) {
+    enum { MOST_NEIGHBOURS = 4096 };
+    tz_value *x = g->in[0], *dy = g->dout[0];
+    const int64_t size = tz_attr_int(g->node, "size");
+    if (size > MOST_NEIGHBOURS) {
+        g->refuse(g, "with a size over 4096");
+        return;
+    }
+    const double alpha = tz_attr_float(g->node, "alpha") / (double)size;
+    const double beta = tz_attr_float(g->node, "beta");
+    tz_value *base =
+        tz_with(g, "Mul", sum_neighbours(g, tz_square(g, x), size, (size - 1) / 2), alpha);
+    base = tz_with(g, "Add", base, tz_attr_float(g->node, "bias"));
+    tz_value *pull = sum_neighbours(g, tz_div(g, tz_mul(g, dy, g->out[0]), base), size, size / 2);
+    tz_grad_add(g, 0,
+                tz_sub(g, tz_mul(g, dy, tz_with(g, "Pow", base, -beta)),
+                       tz_mul(g, tz_with(g, "Mul", x, 2 * alpha * beta), pull)));
+}
+
 const tz_op tz_op_lrn = {
     .name = "LRN",
     .schema = "(X: T) -> (Y: T); T: float",
@@ -40,4 +76,5 @@ const tz_op tz_op_lrn = {
            "the `size` channels around each one.",
     .infer = lrn_infer,
     .reference = lrn_reference,
+    .gradient = TZ_GRADIENT(lrn_gradient),
 };

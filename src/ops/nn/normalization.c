@@ -1,5 +1,5 @@
 /* Normalisations by a mean and a variance. */
-#include "ops/nn/compose.h"
+#include "ops/nn/gradients.h"
 
 #include <math.h>
 
@@ -89,6 +89,7 @@ const tz_op tz_op_batch_normalization = {
            "are input * momentum + batch * (1 - momentum).",
     .infer = batch_infer,
     .reference = batch_reference,
+    .gradient = TZ_GRADIENT(tz_batch_normalization_gradient),
 };
 
 static tazza_status group_infer(tz_infer *cx) {
@@ -126,6 +127,7 @@ const tz_op tz_op_instance_normalization = {
            "of 1, then multiplies by scale [C] and adds B [C].",
     .infer = group_infer,
     .reference = group_reference,
+    .gradient = TZ_GRADIENT(tz_group_normalization_gradient),
 };
 
 const tz_op tz_op_group_normalization = {
@@ -136,6 +138,7 @@ const tz_op tz_op_group_normalization = {
            "of 1, then multiplies by scale [C] and adds bias [C].",
     .infer = group_infer,
     .reference = group_reference,
+    .gradient = TZ_GRADIENT(tz_group_normalization_gradient),
 };
 
 static tazza_status layer_infer(tz_infer *cx) {
@@ -199,6 +202,7 @@ const tz_op tz_op_layer_normalization = {
     .flags = TZ_OP_ANY_RANK,
     .infer = layer_infer,
     .reference = layer_reference,
+    .gradient = TZ_GRADIENT(tz_layer_normalization_gradient),
 };
 
 const tz_op tz_op_rms_normalization = {
@@ -209,6 +213,7 @@ const tz_op tz_op_rms_normalization = {
     .flags = TZ_OP_ANY_RANK,
     .infer = layer_infer,
     .reference = layer_reference,
+    .gradient = TZ_GRADIENT(tz_layer_normalization_gradient),
 };
 
 static void mean_variance_expand(tz_builder *b, const tz_node *node) {
@@ -232,4 +237,5 @@ const tz_op tz_op_mean_variance_normalization = {
     .doc = "(X - mean) / (sqrt(variance) + epsilon) over `axes`, or over all if there are none.",
     .flags = TZ_OP_ANY_RANK,
     .expand = mean_variance_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

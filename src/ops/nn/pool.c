@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/nn/expect.h"
 #include "ops/nn/patch.h"
 
@@ -135,18 +136,58 @@ static tazza_status lp_pool_reference(const tz_call *call) {
     return run_pool(call, reduce_norm, "p");
 }
 
+/* ---- Gradients ---- */
+
+static tz_value *emit_pool(tz_grad *g, const tz_op *op, tz_inputs inputs) {
+    return tz_emit_with(
+        g->b, op, inputs, g->node,
+        "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides ties");
+}
+
+static void max_pool_gradient(tz_grad *g) {
+    tz_grad_add(g, 0, emit_pool(g, &tz_op_max_pool_grad, TZ_IN(g->dout[0], g->in[0], g->out[0])));
+}
+
+TZ_SLOPE(average_pool, emit_pool(g, &tz_op_average_pool_grad, TZ_IN(dy, tz_shape_of(g, x))))
+
+static uint32_t spatial_axes(const tz_grad *g) { return tz_axes_between(2, g->in[0]->fact->rank); }
+
+static void global_max_pool_gradient(tz_grad *g) {
+    const char *op = tz_attr_is(g->node, "ties", "all") ? "ReduceMax ties=all" : "ReduceMax";
+    tz_grad_as(g, tz_reduce(g, op, g->in[0], spatial_axes(g)));
+}
+
+static void global_average_pool_gradient(tz_grad *g) {
+    tz_grad_as(g, tz_reduce(g, "ReduceMean", g->in[0], spatial_axes(g)));
+}
+
+/* The norm is (count * mean)^(1/p), for the mean of the powers in a window. */
+static void lp_pool_gradient(tz_grad *g) {
+    const double p = (double)tz_attr_int(g->node, "p");
+    tz_value *powers = tz_with(g, "Pow", tz_unary(g, "Abs", g->in[0]), p);
+    tz_value *mean = g->node->op == &tz_op_lp_pool
+                         ? emit_pool(g, &tz_op_average_pool, TZ_IN(powers))
+                         : tz_reduce(g, "ReduceMean", powers, spatial_axes(g));
+    g->add(g, mean,
+           tz_div_or_zero(g, tz_mul(g, g->dout[0], g->out[0]), tz_with(g, "Mul", mean, p)));
+}
+
+/* ---- Operators ---- */
+
 #define POOL_ATTRIBUTES "kernel_shape: ints, " TZ_WINDOW_ATTRIBUTES ", ceil_mode: int = 0"
 
 const tz_op tz_op_max_pool = {
     .name = "MaxPool",
     .schema = "(X: T) -> (Y: T, Indices?: int64); T: float|int8|uint8",
-    .attributes = POOL_ATTRIBUTES ", storage_order: int = 0 (0|1)",
+    .attributes = POOL_ATTRIBUTES
+    ", storage_order: int = 0 (0|1)" TZ_IF_GRADIENTS(", ties?: string (first|all)"),
     .doc = "The greatest element in each window over X [N, C, d...]; padding and NaN never win. "
            "Indices gives its first place in the flattened X, with the spatial axes reversed if "
            "storage_order is 1. Padding is as in Conv. ceil_mode keeps a last, partial window, "
            "unless it would start in the padding.",
     .infer = pool_infer,
     .reference = max_pool_reference,
+    .gradient = TZ_GRADIENT(max_pool_gradient),
 };
 
 const tz_op tz_op_average_pool = {
@@ -157,6 +198,7 @@ const tz_op tz_op_average_pool = {
            "count_include_pad counts the padding as zeros, but not what ceil_mode adds past it.",
     .infer = pool_infer,
     .reference = average_pool_reference,
+    .gradient = TZ_GRADIENT(average_pool_gradient),
 };
 
 const tz_op tz_op_lp_pool = {
@@ -166,14 +208,17 @@ const tz_op tz_op_lp_pool = {
     .doc = "The p-norm of each window over X [N, C, d...], with windows as in MaxPool.",
     .infer = pool_infer,
     .reference = lp_pool_reference,
+    .gradient = TZ_GRADIENT(lp_pool_gradient),
 };
 
 const tz_op tz_op_global_max_pool = {
     .name = "GlobalMaxPool",
     .schema = "(X: T) -> (Y: T); T: float",
+    .attributes = TZ_WHEN(TZ_WITH(training), TZ_TIES),
     .doc = "ReduceMax over each channel of X [N, C, d...], as [N, C, 1...].",
     .infer = global_pool_infer,
     .reference = global_max_pool_reference,
+    .gradient = TZ_GRADIENT(global_max_pool_gradient),
 };
 
 const tz_op tz_op_global_average_pool = {
@@ -182,6 +227,7 @@ const tz_op tz_op_global_average_pool = {
     .doc = "The mean of each channel of X [N, C, d...], as [N, C, 1...].",
     .infer = global_pool_infer,
     .reference = average_pool_reference,
+    .gradient = TZ_GRADIENT(global_average_pool_gradient),
 };
 
 const tz_op tz_op_global_lp_pool = {
@@ -191,6 +237,7 @@ const tz_op tz_op_global_lp_pool = {
     .doc = "The p-norm of each channel of X [N, C, d...], as [N, C, 1...].",
     .infer = global_pool_infer,
     .reference = lp_pool_reference,
+    .gradient = TZ_GRADIENT(lp_pool_gradient),
 };
 
 static tazza_status max_unpool_infer(tz_infer *cx) {
@@ -219,6 +266,8 @@ static tazza_status max_unpool_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void max_unpool_gradient(tz_grad *g) { tz_gradient_of_move(g, TZ_INPUT(0)); }
+
 const tz_op tz_op_max_unpool = {
     .name = "MaxUnpool",
     .schema = "(X: T, I: int64, output_shape?: int64) -> (output: T); T: float",
@@ -228,4 +277,5 @@ const tz_op tz_op_max_unpool = {
     .shape_inputs = TZ_INPUT(2),
     .infer = max_unpool_infer,
     .reference = max_unpool_reference,
+    .gradient = TZ_GRADIENT(max_unpool_gradient),
 };

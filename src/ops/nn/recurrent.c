@@ -3,6 +3,7 @@
 #include "ops/nn/activation.h"
 #include "ops/nn/dot.h"
 #include "ops/nn/expect.h"
+#include "ops/nn/gradients.h"
 
 #include <math.h>
 #include <string.h>
@@ -318,6 +319,7 @@ const tz_op tz_op_rnn = {
     .infer = recurrent_infer,
     .reference = recurrent_reference,
     .multiply_adds = tz_recurrent_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_recurrent_gradient),
 };
 
 const tz_op tz_op_gru = {
@@ -331,6 +333,7 @@ const tz_op tz_op_gru = {
     .infer = recurrent_infer,
     .reference = recurrent_reference,
     .multiply_adds = tz_recurrent_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_recurrent_gradient),
 };
 
 const tz_op tz_op_lstm = {
@@ -344,4 +347,5 @@ const tz_op tz_op_lstm = {
     .infer = recurrent_infer,
     .reference = recurrent_reference,
     .multiply_adds = tz_recurrent_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_recurrent_gradient),
 };

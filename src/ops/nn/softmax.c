@@ -1,7 +1,7 @@
 /* Operators that transform each line along one axis on its own. */
-#include "ops/support.h"
-
 #include <math.h>
+
+#include "ops/derivatives.h"
 
 static tazza_status line_infer(tz_infer *cx) {
     int axis = 0;
@@ -80,6 +80,28 @@ static tazza_status lp_normalization_reference(const tz_call *call) {
     return map_lines(call, lp_normalize_line);
 }
 
+static tz_value *sum_lines(tz_grad *g, const char *op, tz_value *x) {
+    return tz_binary(g, op, x, TZ_INTS(g->b, tz_attr_int(g->node, "axis")));
+}
+
+/* A line that is masked whole is NaN, and models hide that. Its gradient must not show it. */
+static void softmax_gradient(tz_grad *g) {
+    tz_value *y = g->out[0], *dy = g->dout[0];
+    tz_value *d = tz_mul(g, y, tz_sub(g, dy, sum_lines(g, "ReduceSum", tz_mul(g, dy, y))));
+    tz_grad_add(g, 0, tz_where(g, tz_unary(g, "IsNaN", y), NULL, d));
+}
+
+TZ_SLOPE(log_softmax,
+         tz_sub(g, dy, tz_mul(g, tz_unary(g, "Exp", y), sum_lines(g, "ReduceSum", dy))))
+
+static void lp_normalization_gradient(tz_grad *g) {
+    const bool euclidean = tz_attr_int(g->node, "p") == 2;
+    tz_value *y = g->out[0], *dy = g->dout[0], *away = euclidean ? y : tz_unary(g, "Sign", y);
+    tz_value *d = tz_sub(g, dy, tz_mul(g, away, sum_lines(g, "ReduceSum", tz_mul(g, dy, y))));
+    tz_grad_add(g, 0,
+                tz_div_or_zero(g, d, sum_lines(g, euclidean ? "ReduceL2" : "ReduceL1", g->in[0])));
+}
+
 #define LINE_SCHEMA "(input: T) -> (output: T); T: float"
 
 const tz_op tz_op_softmax = {
@@ -89,6 +111,7 @@ const tz_op tz_op_softmax = {
     .doc = "exp(input) / sum(exp(input)), with the sum along one axis.",
     .infer = line_infer,
     .reference = softmax_reference,
+    .gradient = TZ_GRADIENT(softmax_gradient),
 };
 
 const tz_op tz_op_log_softmax = {
@@ -98,6 +121,7 @@ const tz_op tz_op_log_softmax = {
     .doc = "input - log(sum(exp(input))), with the sum along one axis.",
     .infer = line_infer,
     .reference = log_softmax_reference,
+    .gradient = TZ_GRADIENT(log_softmax_gradient),
 };
 
 const tz_op tz_op_hardmax = {
@@ -107,6 +131,7 @@ const tz_op tz_op_hardmax = {
     .doc = "1 at the first greatest element along one axis, and 0 elsewhere.",
     .infer = line_infer,
     .reference = hardmax_reference,
+    .gradient = TZ_GRADIENT(tz_zero_gradient),
 };
 
 const tz_op tz_op_lp_normalization = {
@@ -116,4 +141,5 @@ const tz_op tz_op_lp_normalization = {
     .doc = "Divides the input by its p-norm along one axis. A line of zeros stays as it is.",
     .infer = line_infer,
     .reference = lp_normalization_reference,
+    .gradient = TZ_GRADIENT(lp_normalization_gradient),
 };

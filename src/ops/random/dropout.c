@@ -1,4 +1,5 @@
 /* Dropout is random only in training, so that part is an operator of its own. */
+#include "ops/derivatives.h"
 #include "ops/random/generator.h"
 #include "ops/support.h"
 
@@ -57,7 +58,21 @@ const tz_op tz_op_dropout = {
     .flags = TZ_OP_RANDOM | TZ_OP_ANY_RANK,
     .infer = dropout_infer,
     .expand = dropout_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
+
+static void training_dropout_gradient(tz_grad *g) {
+    tz_value *dy = g->dout[0], *scalar = tz_emit_ints(g->b, NULL, 0);
+    if (g->in[2]) {
+        tz_value *ratio =
+            g->in[1] ? tz_binary(g, "Reshape", g->in[1], scalar) : tz_scalar_like(g, dy, 0.5);
+        ratio = tz_where(g, tz_binary(g, "Reshape", g->in[2], scalar), ratio, NULL);
+        tz_value *kept = tz_one_minus(g, tz_emit_as(g->b, ratio, TAZZA_FLOAT64));
+        tz_value *gain = tz_emit_as(g->b, tz_unary(g, "Reciprocal", kept), dy->fact->dtype);
+        dy = tz_where(g, tz_grad_output(g, 1), tz_mul(g, dy, gain), NULL);
+    }
+    tz_grad_add(g, 0, dy);
+}
 
 const tz_op tz_op_training_dropout = {
     .name = "tazza.TrainingDropout",
@@ -67,4 +82,5 @@ const tz_op tz_op_training_dropout = {
     .flags = TZ_OP_RANDOM | TZ_OP_ANY_RANK,
     .infer = dropout_infer,
     .reference = training_reference,
+    .gradient = TZ_GRADIENT(training_dropout_gradient),
 };

@@ -1,6 +1,7 @@
 /* Drawing from distributions. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 #include "ops/random/generator.h"
 
@@ -74,6 +75,7 @@ const tz_op tz_op_random_normal_like = {
     .flags = TZ_OP_RANDOM | TZ_OP_ANY_RANK,
     .infer = like_infer,
     .reference = normal_reference,
+    .gradient = TZ_GRADIENT(tz_zero_gradient),
 };
 
 const tz_op tz_op_random_uniform = {
@@ -94,6 +96,7 @@ const tz_op tz_op_random_uniform_like = {
     .flags = TZ_OP_RANDOM | TZ_OP_ANY_RANK,
     .infer = like_infer,
     .reference = uniform_reference,
+    .gradient = TZ_GRADIENT(tz_zero_gradient),
 };
 
 /* ---- Discrete ---- */
@@ -113,6 +116,7 @@ const tz_op tz_op_bernoulli = {
     .flags = TZ_OP_RANDOM | TZ_OP_ANY_RANK,
     .infer = like_infer,
     .reference = bernoulli_reference,
+    .gradient = TZ_GRADIENT(tz_zero_gradient),
 };
 
 static tazza_status multinomial_infer(tz_infer *cx) {

@@ -1,6 +1,7 @@
 /* Running totals along an axis. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/reduce/lines.h"
 
 typedef struct accumulation {
@@ -67,6 +68,9 @@ static tazza_status cum_prod_reference(const tz_call *call) {
 static const char schema[] = "(x: T, axis: index) -> (y: T); T: number";
 static const char attributes[] = "exclusive: int = 0, reverse: int = 0";
 
+TZ_SLOPE(cum_sum, tz_emit(g->b, TZ_IN(dy, g->in[1]), "CumSum exclusive=%d reverse=%d",
+                          tz_attr_int(g->node, "exclusive") != 0, !tz_attr_int(g->node, "reverse")))
+
 const tz_op tz_op_cum_sum = {
     .name = "CumSum",
     .schema = schema,
@@ -76,6 +80,7 @@ const tz_op tz_op_cum_sum = {
     .flags = TZ_OP_ANY_RANK,
     .infer = cumulative_infer,
     .reference = cum_sum_reference,
+    .gradient = TZ_GRADIENT(cum_sum_gradient),
 };
 
 const tz_op tz_op_cum_prod = {

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/derivatives.h"
 #include "ops/reduce/lines.h"
 
 #define SIGN_BIT (UINT64_C(1) << 63)
@@ -157,6 +158,9 @@ static tazza_status top_k_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+TZ_SLOPE(top_k, tz_emit_with(g->b, &tz_op_scatter_elements,
+                             TZ_IN(tz_zeros_like(g, x), tz_grad_output(g, 1), dy), g->node, "axis"))
+
 const tz_op tz_op_top_k = {
     .name = "TopK",
     .schema = "(X: T, K: int64) -> (Values: T, Indices: int64); T: number",
@@ -166,4 +170,5 @@ const tz_op tz_op_top_k = {
     .shape_inputs = TZ_INPUT(1),
     .infer = top_k_infer,
     .reference = top_k_reference,
+    .gradient = TZ_GRADIENT(top_k_gradient),
 };

@@ -1,6 +1,7 @@
 /* Reductions over any set of axes. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 
 /* ---- Inference ---- */
@@ -190,9 +191,89 @@ static double log_sum_exp_real(const double *x, int64_t n) {
     return peak + log(sum);
 }
 
+/* ---- Gradients ---- */
+
+/* A reduction with its axes kept, so that the result and its gradient broadcast over the input. */
+typedef struct reduction {
+    tz_value *x, *y, *dy;
+    tz_value *axes; /* NULL for all */
+} reduction;
+
+static tz_value *distinct_axes(tz_grad *g) {
+    const tz_data *listed = g->in[1]->fact->value;
+    if (!listed) return tz_binary(g, "Reshape", g->in[1], TZ_INTS(g->b, -1));
+    uint32_t mask = 0;
+    for (int64_t i = 0; i < listed->count; i++)
+        mask |= 1U << tz_axis(tz_get_i64(listed, i), g->in[0]->fact->rank);
+    return tz_emit_axes(g->b, mask);
+}
+
+static reduction reduction_of(tz_grad *g) {
+    reduction r = {g->in[0], g->out[0], g->dout[0], g->in[1]};
+    if (!r.axes || !tz_fact_count(r.axes->fact)) {
+        r.axes = default_axes(g->node) ? NULL : tz_emit_ints(g->b, NULL, 0);
+    } else if (!tz_attr_int(g->node, "keepdims")) {
+        tz_value *dropped = distinct_axes(g);
+        r.y = tz_binary(g, "Unsqueeze", r.y, dropped);
+        r.dy = tz_binary(g, "Unsqueeze", r.dy, dropped);
+    }
+    return r;
+}
+
+static tz_value *reduce_again(tz_grad *g, const reduction *r, const char *op, tz_value *x) {
+    return tz_emit(g->b, TZ_IN(x, r->axes), "%s noop_with_empty_axes=%d", op,
+                   r->axes && !default_axes(g->node));
+}
+
+static tz_value *count_where(tz_grad *g, const reduction *r, tz_value *condition) {
+    return reduce_again(g, r, "ReduceSum", tz_emit_as(g->b, condition, r->x->fact->dtype));
+}
+
+static tz_value *mean_share(tz_grad *g, const reduction *r) {
+    const tazza_dtype dtype = tz_working_type(r->x->fact->dtype);
+    tz_value *results = tz_with(g, "Max", tz_count_of(g, g->out[0], ~0U, TAZZA_INT64), 1);
+    tz_value *count = tz_div(g, tz_count_of(g, r->x, ~0U, TAZZA_INT64), results);
+    tz_value *share = tz_div(g, tz_emit_as(g->b, r->dy, dtype), tz_emit_as(g->b, count, dtype));
+    return tz_emit_as(g->b, share, r->x->fact->dtype);
+}
+
+static tz_value *extreme_share(tz_grad *g, const reduction *r) {
+    tz_value *chosen = tz_binary(g, "Equal", r->x, r->y), *d = r->dy;
+    if (!tz_attr_is(g->node, "ties", "all")) d = tz_div(g, d, count_where(g, r, chosen));
+    return tz_where(g, chosen, d, NULL);
+}
+
+/* Without dividing by a factor that is zero. */
+static tz_value *product_of_others(tz_grad *g, const reduction *r) {
+    tz_value *is_zero = tz_with(g, "Equal", r->x, 0);
+    tz_value *factors = tz_where(g, is_zero, tz_scalar_like(g, r->x, 1), r->x);
+    tz_value *is_alone = tz_binary(g, "Equal", count_where(g, r, is_zero),
+                                   tz_emit_as(g->b, is_zero, r->x->fact->dtype));
+    return tz_where(g, is_alone, tz_div(g, reduce_again(g, r, "ReduceProd", factors), factors),
+                    NULL);
+}
+
+/* Defines ID_gradient, from a formula in `r` that broadcasts to the input. */
+#define REDUCTION_GRADIENT(id, formula)                \
+    static void id##_gradient(tz_grad *g) {            \
+        const reduction r = reduction_of(g);           \
+        tz_grad_add(g, 0, tz_spread(g, formula, r.x)); \
+    }
+
+REDUCTION_GRADIENT(sum, r.dy)
+REDUCTION_GRADIENT(prod, tz_mul(g, r.dy, product_of_others(g, &r)))
+REDUCTION_GRADIENT(mean, mean_share(g, &r))
+REDUCTION_GRADIENT(max, extreme_share(g, &r))
+REDUCTION_GRADIENT(min, extreme_share(g, &r))
+REDUCTION_GRADIENT(l1, tz_mul(g, r.dy, tz_unary(g, "Sign", r.x)))
+REDUCTION_GRADIENT(l2, tz_mul(g, tz_div_or_zero(g, r.dy, r.y), r.x))
+REDUCTION_GRADIENT(sum_square, tz_mul(g, tz_add(g, r.dy, r.dy), r.x))
+REDUCTION_GRADIENT(log_sum, tz_div(g, r.dy, tz_unary(g, "Exp", r.y)))
+REDUCTION_GRADIENT(log_sum_exp, tz_mul(g, r.dy, tz_unary(g, "Exp", tz_sub(g, r.x, r.y))))
+
 /* ---- Operators ---- */
 
-#define REDUCTION(id, op_name, op_schema, integer, symbolic, what)                              \
+#define REDUCTION(id, op_name, op_schema, integer, symbolic, what, more_attributes)             \
     static tazza_status id##_infer(tz_infer *cx) { return infer_reduction(cx, symbolic); }      \
     static tazza_status id##_reference(const tz_call *call) {                                   \
         return reduce(call, id##_real, integer);                                                \
@@ -200,29 +281,32 @@ static double log_sum_exp_real(const double *x, int64_t n) {
     const tz_op tz_op_reduce_##id = {                                                           \
         .name = (op_name),                                                                      \
         .schema = (op_schema),                                                                  \
-        .attributes = "keepdims: int = 1, noop_with_empty_axes: int = 0",                       \
+        .attributes = "keepdims: int = 1, noop_with_empty_axes: int = 0" more_attributes,       \
         .doc = what " With no axes it reduces all of them, or with noop_with_empty_axes none.", \
         .flags = TZ_OP_ANY_RANK,                                                                \
         .shape_inputs = TZ_INPUT(1),                                                            \
         .infer = id##_infer,                                                                    \
         .reference = id##_reference,                                                            \
+        .gradient = TZ_GRADIENT(id##_gradient),                                                 \
     }
 
 static const char numbers[] = "(data: T, axes?: int64) -> (reduced: T); T: number";
 static const char ordered[] = "(data: T, axes?: int64) -> (reduced: T); T: number|bool";
 
-REDUCTION(sum, "ReduceSum", numbers, sum_integer, tz_dim_add, "The sum along the axes.");
-REDUCTION(prod, "ReduceProd", numbers, prod_integer, tz_dim_mul, "The product along the axes.");
+REDUCTION(sum, "ReduceSum", numbers, sum_integer, tz_dim_add, "The sum along the axes.", "");
+REDUCTION(prod, "ReduceProd", numbers, prod_integer, tz_dim_mul, "The product along the axes.", "");
 REDUCTION(mean, "ReduceMean", numbers, mean_integer, NULL,
-          "The mean along the axes; truncated for integers.");
+          "The mean along the axes; truncated for integers.", "");
 REDUCTION(max, "ReduceMax", ordered, max_integer, tz_dim_max,
-          "The greatest element along the axes, or NaN if there is one.");
+          "The greatest element along the axes, or NaN if there is one.",
+          TZ_IF_GRADIENTS(", " TZ_TIES));
 REDUCTION(min, "ReduceMin", ordered, min_integer, tz_dim_min,
-          "The least element along the axes, or NaN if there is one.");
-REDUCTION(l1, "ReduceL1", numbers, l1_integer, NULL, "The sum of magnitudes along the axes.");
-REDUCTION(l2, "ReduceL2", numbers, NULL, NULL, "The Euclidean norm along the axes.");
+          "The least element along the axes, or NaN if there is one.",
+          TZ_IF_GRADIENTS(", " TZ_TIES));
+REDUCTION(l1, "ReduceL1", numbers, l1_integer, NULL, "The sum of magnitudes along the axes.", "");
+REDUCTION(l2, "ReduceL2", numbers, NULL, NULL, "The Euclidean norm along the axes.", "");
 REDUCTION(sum_square, "ReduceSumSquare", numbers, sum_square_integer, NULL,
-          "The sum of squares along the axes.");
-REDUCTION(log_sum, "ReduceLogSum", numbers, NULL, NULL, "log(sum(x)) along the axes.");
+          "The sum of squares along the axes.", "");
+REDUCTION(log_sum, "ReduceLogSum", numbers, NULL, NULL, "log(sum(x)) along the axes.", "");
 REDUCTION(log_sum_exp, "ReduceLogSumExp", numbers, NULL, NULL,
-          "log(sum(exp(x))) along the axes, computed without overflow.");
+          "log(sum(exp(x))) along the axes, computed without overflow.", "");

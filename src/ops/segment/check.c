@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/derivatives.h"
+
 enum { X, LOW, HIGH };
 
 static tazza_status check_range_infer(tz_infer *cx) {
@@ -44,6 +46,7 @@ const tz_op tz_op_check_range = {
     .infer = check_range_infer,
     .reference = check_range_reference,
     .expand = check_range_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_view),
 };
 
 tz_value *tz_emit_checked(tz_builder *b, tz_value *x, tz_value *low, tz_value *high,

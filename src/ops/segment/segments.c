@@ -1,6 +1,7 @@
 /* Runs of rows, given by their lengths. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/nn/compose.h"
 #include "ops/nn/expect.h"
 #include "ops/segment/check.h"
@@ -190,7 +191,7 @@ static void reduce_expand(tz_builder *b, const tz_node *node) {
     tz_value *y = tz_emit(b,
                           TZ_IN(tz_emit(b, TZ_IN(start, shape), "Expand"),
                                 tz_emit(b, TZ_IN(ids, TZ_INTS(b, 1)), "Unsqueeze"), x),
-                          "ScatterND reduction=%s", maximum ? "max" : "add");
+                          "ScatterND reduction=%s", maximum ? "max" TZ_ALL_TIES : "add");
     tz_value *counts = per_row(b, lengths, x), *zero = tz_emit_scalar(b, TAZZA_FLOAT32, 0);
     if (tz_attr_is(node, "reduction", "mean")) y = tz_emit(b, TZ_IN(y, counts), "Div");
     if (!tz_attr_is(node, "reduction", "sum"))
@@ -209,4 +210,5 @@ const tz_op tz_op_reduce_segments = {
     .infer = reduce_infer,
     .reference = reduce_reference,
     .expand = reduce_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

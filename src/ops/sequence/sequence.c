@@ -1,5 +1,6 @@
 /* Making, reading and editing lists. An edited list shares its tensors with the old one. */
 #include "ops/sequence/containers.h"
+#include "ops/sequence/gradient.h"
 
 #include <inttypes.h>
 
@@ -89,6 +90,7 @@ const tz_op tz_op_sequence_construct = {
     .flags = LIST_FLAGS,
     .infer = construct_infer,
     .reference = construct_reference,
+    .gradient = TZ_GRADIENT(tz_list_gradient),
 };
 
 static tazza_status length_infer(tz_infer *cx) {
@@ -139,6 +141,7 @@ const tz_op tz_op_sequence_at = {
     .flags = LIST_FLAGS,
     .infer = at_infer,
     .reference = at_reference,
+    .gradient = TZ_GRADIENT(tz_sequence_at_gradient),
 };
 
 /* Inserts `added` at a position or, if that is NULL, erases what is there. */
@@ -198,6 +201,7 @@ const tz_op tz_op_sequence_insert = {
     .flags = LIST_FLAGS,
     .infer = insert_infer,
     .reference = insert_reference,
+    .gradient = TZ_GRADIENT(tz_list_gradient),
 };
 
 static tazza_status erase_infer(tz_infer *cx) { return infer_edit(cx, 1, NULL); }
@@ -217,4 +221,5 @@ const tz_op tz_op_sequence_erase = {
     .flags = LIST_FLAGS,
     .infer = erase_infer,
     .reference = erase_reference,
+    .gradient = TZ_GRADIENT(tz_list_gradient),
 };

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ops/sequence/containers.h"
+#include "ops/sequence/gradient.h"
 #include "ops/sequence/pieces.h"
 
 #define BAD_CHUNK "split is %" PRId64 ", but must be positive"
@@ -104,6 +105,7 @@ const tz_op tz_op_split_to_sequence = {
     .flags = TZ_OP_DYNAMIC | TZ_OP_ANY_RANK,
     .infer = split_infer,
     .reference = split_reference,
+    .gradient = TZ_GRADIENT(tz_list_gradient),
 };
 
 #define EMPTY_LIST "the list is empty, so the result has no shape"
@@ -188,4 +190,5 @@ const tz_op tz_op_concat_from_sequence = {
     .flags = TZ_OP_DYNAMIC | TZ_OP_ANY_RANK,
     .infer = concat_infer,
     .reference = concat_reference,
+    .gradient = TZ_GRADIENT(tz_concat_from_sequence_gradient),
 };

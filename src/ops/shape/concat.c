@@ -1,4 +1,5 @@
 /* Concat and Split. */
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 static tazza_status concat_infer(tz_infer *cx) {
@@ -37,6 +38,15 @@ static void concat_places(const tz_call *call, tz_place *places) {
     }
 }
 
+static void concat_gradient(tz_grad *g) {
+    const int count = g->node->input_count, axis = (int)tz_attr_int(g->node, "axis");
+    tz_value **sizes = TZ_NEW(g->b->arena, tz_value *, count);
+    for (int i = 0; i < count; i++) sizes[i] = g->size(g, g->in[i], axis);
+    tz_value *split = tz_emit(g->b, (tz_inputs){sizes, count}, "Concat axis=0");
+    tz_value **parts = tz_emit_many(g->b, count, TZ_IN(g->dout[0], split), "Split axis=%d", axis);
+    for (int i = 0; i < count; i++) tz_grad_add(g, i, parts[i]);
+}
+
 const tz_op tz_op_concat = {
     .name = "Concat",
     .schema = "(inputs...: T) -> (concat_result: T); T: any",
@@ -47,6 +57,7 @@ const tz_op tz_op_concat = {
     .infer = concat_infer,
     .reference = tz_reference_places,
     .places = concat_places,
+    .gradient = TZ_GRADIENT(concat_gradient),
 };
 
 /* Part `index` of `count` equal ones, of which the last is shorter if need be. */
@@ -101,6 +112,14 @@ static void split_places(const tz_call *call, tz_place *places) {
     }
 }
 
+static void split_gradient(tz_grad *g) {
+    const int count = g->node->output_count;
+    for (int i = 0; i < count; i++)
+        if (!g->dout[i]) g->dout[i] = tz_zeros_like(g, tz_grad_output(g, i));
+    tz_grad_add(g, 0,
+                tz_emit_with(g->b, &tz_op_concat, (tz_inputs){g->dout, count}, g->node, "axis"));
+}
+
 const tz_op tz_op_split = {
     .name = "Split",
     .schema = "(input: T, split?: int64) -> (outputs...: T); T: any",
@@ -112,4 +131,5 @@ const tz_op tz_op_split = {
     .infer = split_infer,
     .reference = tz_reference_places,
     .places = split_places,
+    .gradient = TZ_GRADIENT(split_gradient),
 };

@@ -1,4 +1,5 @@
 /* Gather, GatherElements and GatherND. */
+#include "ops/derivatives.h"
 #include "ops/shape/indices.h"
 
 static tazza_status gather_infer(tz_infer *cx) {
@@ -28,6 +29,11 @@ static tazza_status gather_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void gather_gradient(tz_grad *g) {
+    const int axis = tz_axis(tz_attr_int(g->node, "axis"), g->in[0]->fact->rank);
+    tz_grad_scatter(g, g->in[0], axis, g->in[1], g->dout[0]);
+}
+
 const tz_op tz_op_gather = {
     .name = "Gather",
     .schema = "(data: T, indices: index) -> (output: T); T: any",
@@ -37,6 +43,7 @@ const tz_op tz_op_gather = {
     .moved_inputs = TZ_INPUT(0),
     .infer = gather_infer,
     .reference = gather_reference,
+    .gradient = TZ_GRADIENT(gather_gradient),
 };
 
 static void gather_places(const tz_call *call, const tz_places *places) {
@@ -59,6 +66,10 @@ static tazza_status gather_elements_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+TZ_SLOPE(gather_elements,
+         tz_emit(g->b, TZ_IN(tz_zeros_like(g, x), g->in[1], dy),
+                 "ScatterElements reduction=add axis=%d", (int)tz_attr_int(g->node, "axis")))
+
 const tz_op tz_op_gather_elements = {
     .name = "GatherElements",
     .schema = "(data: T, indices: index) -> (output: T); T: any",
@@ -68,6 +79,7 @@ const tz_op tz_op_gather_elements = {
     .moved_inputs = TZ_INPUT(0),
     .infer = gather_elements_infer,
     .reference = gather_elements_reference,
+    .gradient = TZ_GRADIENT(gather_elements_gradient),
 };
 
 static tazza_status gather_nd_infer(tz_infer *cx) {
@@ -84,6 +96,15 @@ static tazza_status gather_nd_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void gather_nd_gradient(tz_grad *g) {
+    if (tz_attr_int(g->node, "batch_dims")) {
+        tz_gradient_of_move(g, TZ_INPUT(0));
+        return;
+    }
+    tz_value *zeros = tz_zeros_like(g, g->in[0]);
+    tz_grad_add(g, 0, tz_emit(g->b, TZ_IN(zeros, g->in[1], g->dout[0]), "ScatterND reduction=add"));
+}
+
 const tz_op tz_op_gather_nd = {
     .name = "GatherND",
     .schema = "(data: T, indices: index) -> (output: T); T: any",
@@ -93,4 +114,5 @@ const tz_op tz_op_gather_nd = {
     .moved_inputs = TZ_INPUT(0),
     .infer = gather_nd_infer,
     .reference = gather_nd_reference,
+    .gradient = TZ_GRADIENT(gather_nd_gradient),
 };

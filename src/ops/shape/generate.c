@@ -1,6 +1,7 @@
 /* Tensors made from a description: ConstantOfShape, Range, EyeLike and OneHot. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 static tazza_status constant_of_shape_infer(tz_infer *cx) {
@@ -153,6 +154,7 @@ const tz_op tz_op_eye_like = {
     .flags = TZ_OP_ANY_RANK,
     .infer = eye_like_infer,
     .reference = eye_like_reference,
+    .gradient = TZ_GRADIENT(tz_zero_gradient),
 };
 
 /* ---- OneHot ---- */
@@ -186,6 +188,8 @@ static tazza_status one_hot_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void one_hot_gradient(tz_grad *g) { tz_gradient_of_move(g, TZ_INPUT(2)); }
+
 const tz_op tz_op_one_hot = {
     .name = "OneHot",
     .schema = "(indices: number, depth: number, values: T) -> (output: T); T: any",
@@ -195,4 +199,5 @@ const tz_op tz_op_one_hot = {
     .shape_inputs = TZ_INPUT(1),
     .infer = one_hot_infer,
     .reference = one_hot_reference,
+    .gradient = TZ_GRADIENT(one_hot_gradient),
 };

@@ -1,6 +1,7 @@
 /* Pad and CenterCropPad. */
 #include "ops/shape/pad.h"
 
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 enum { DATA, PADS, VALUE, AXES };
@@ -156,6 +157,35 @@ static tazza_status pad_reference(const tz_call *call) {
     return pad(call, begins, mode_of(call->node), value && value->count ? value->data : NULL);
 }
 
+/* The elements that a mode repeats are gathered, along one axis after another. */
+static void repeating_gradient(tz_grad *g) {
+    tz_value *x = g->in[DATA], *pads = g->in[PADS], *y = x;
+    const tz_axes axes =
+        tz_axes_of_input(g->in[AXES] ? g->in[AXES]->fact->value : NULL, x->fact->rank);
+    for (int i = 0; i < axes.count; i++) {
+        if (tz_dim_is(tz_fact_element(pads->fact, i), 0) &&
+            tz_dim_is(tz_fact_element(pads->fact, axes.count + i), 0))
+            continue;
+        tz_value *own = tz_binary(g, "Concat axis=0", tz_entry_of(g, pads, i),
+                                  tz_entry_of(g, pads, axes.count + i));
+        tz_value *indices =
+            tz_grad_again(g, TZ_IN(tz_emit_count_to(g->b, g->size(g, x, axes.at[i])), own));
+        y = tz_emit(g->b, TZ_IN(y, indices), "Gather axis=%d", axes.at[i]);
+    }
+    tz_grad_as(g, y);
+}
+
+static void pad_gradient(tz_grad *g) {
+    if (g->wanted[VALUE] || (g->in[AXES] && !g->in[AXES]->fact->value)) {
+        tz_gradient_of_move(g, TZ_INPUT(DATA) | TZ_INPUT(VALUE));
+    } else if (mode_of(g->node) != CONSTANT) {
+        repeating_gradient(g);
+    } else {
+        tz_value *crops = tz_unary(g, "Neg", g->in[PADS]);
+        tz_grad_add(g, DATA, tz_emit(g->b, TZ_IN(g->dout[0], crops, NULL, g->in[AXES]), "Pad"));
+    }
+}
+
 const tz_op tz_op_pad = {
     .name = "Pad",
     .schema = "(data: T, pads: int64, constant_value?: T, axes?: index) -> (output: T); T: any",
@@ -167,6 +197,7 @@ const tz_op tz_op_pad = {
     .moved_inputs = TZ_INPUT(DATA) | TZ_INPUT(VALUE),
     .infer = pad_infer,
     .reference = pad_reference,
+    .gradient = TZ_GRADIENT(pad_gradient),
 };
 
 static tazza_status center_crop_pad_infer(tz_infer *cx) {
@@ -189,6 +220,8 @@ static tazza_status center_crop_pad_reference(const tz_call *call) {
     return pad(call, begins, CONSTANT, NULL);
 }
 
+TZ_SLOPE(center_crop_pad, tz_binary(g, "CenterCropPad", dy, tz_shape_of(g, x)))
+
 const tz_op tz_op_center_crop_pad = {
     .name = "CenterCropPad",
     .schema = "(input_data: T, shape: index) -> (output_data: T); T: any",
@@ -198,4 +231,5 @@ const tz_op tz_op_center_crop_pad = {
     .shape_inputs = TZ_INPUT(1),
     .infer = center_crop_pad_infer,
     .reference = center_crop_pad_reference,
+    .gradient = TZ_GRADIENT(center_crop_pad_gradient),
 };

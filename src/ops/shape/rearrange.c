@@ -1,5 +1,9 @@
 /* Trilu and ReverseSequence: the input's shape, with some elements cleared or moved. */
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
+
+/* Each is its own transpose. */
+TZ_SLOPE(rearrangement, tz_grad_again(g, TZ_IN(dy, g->in[1])))
 
 static tazza_status trilu_infer(tz_infer *cx) {
     TZ_TRY(tz_infer_rank(cx, 0, 2, TZ_MAX_RANK));
@@ -34,6 +38,7 @@ const tz_op tz_op_trilu = {
     .flags = TZ_OP_ANY_RANK,
     .infer = trilu_infer,
     .reference = trilu_reference,
+    .gradient = TZ_GRADIENT(rearrangement_gradient),
 };
 
 static tazza_status reverse_sequence_infer(tz_infer *cx) {
@@ -79,4 +84,5 @@ const tz_op tz_op_reverse_sequence = {
     .doc = "Reverses the first sequence_lens[i] steps of sample i, and keeps the rest in place.",
     .infer = reverse_sequence_infer,
     .reference = reverse_sequence_reference,
+    .gradient = TZ_GRADIENT(rearrangement_gradient),
 };

@@ -1,4 +1,5 @@
 /* Expand and Tile. */
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 static tazza_status expand_infer(tz_infer *cx) {
@@ -20,6 +21,8 @@ static void expand_places(const tz_call *call, tz_place *place) {
     tz_byte_strides(call->in[0], call->out[0]->rank, place->strides);
 }
 
+static void expand_gradient(tz_grad *g) { tz_grad_sum(g, 0, g->dout[0]); }
+
 const tz_op tz_op_expand = {
     .name = "Expand",
     .schema = "(input: T, shape: int64) -> (output: T); T: any",
@@ -29,6 +32,7 @@ const tz_op tz_op_expand = {
     .infer = expand_infer,
     .reference = tz_reference_places,
     .places = expand_places,
+    .gradient = TZ_GRADIENT(expand_gradient),
 };
 
 static tazza_status tile_infer(tz_infer *cx) {
@@ -65,6 +69,22 @@ static tazza_status tile_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+/* Sums the copies along one axis after another. */
+static void tile_gradient(tz_grad *g) {
+    tz_builder *b = g->b;
+    tz_value *x = g->in[0], *d = g->dout[0];
+    for (int axis = 0; axis < x->fact->rank; axis++) {
+        if (tz_dim_is(tz_fact_element(g->in[1]->fact, axis), 1)) continue;
+        tz_value *before = tz_unary(g, "ReduceProd", tz_sizes_of(g, x, tz_axes_between(0, axis)));
+        tz_value *after =
+            tz_unary(g, "ReduceProd", tz_sizes_of(g, g->out[0], ~tz_axes_between(0, axis + 1)));
+        tz_value *copies = tz_binary(g, "Gather", g->in[1], TZ_INTS(b, axis));
+        d = tz_emit_reshape(b, d, TZ_IN(before, copies, g->size(g, x, axis), after));
+        d = tz_reduce(g, "ReduceSum", d, 1U << 1);
+    }
+    tz_grad_add(g, 0, tz_reshaped(g, d, x));
+}
+
 const tz_op tz_op_tile = {
     .name = "Tile",
     .schema = "(input: T, repeats: int64) -> (output: T); T: any",
@@ -73,4 +93,5 @@ const tz_op tz_op_tile = {
     .moved_inputs = TZ_INPUT(0),
     .infer = tile_infer,
     .reference = tile_reference,
+    .gradient = TZ_GRADIENT(tile_gradient),
 };

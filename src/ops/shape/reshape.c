@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 static bool divides(tz_arena *arena, tz_dim factor, tz_dim whole) {
@@ -166,4 +167,5 @@ const tz_op tz_op_reshape = {
     .moved_inputs = TZ_INPUT(0),
     .infer = reshape_infer,
     .reference = tz_reference_copy,
+    .gradient = TZ_GRADIENT(tz_gradient_of_view),
 };

@@ -1,13 +1,15 @@
 /* ScatterElements, ScatterND and TensorScatter. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/shape/indices.h"
 
 enum { DATA, INDICES, UPDATES };
 
 typedef enum reduction { NONE, ADD, MUL, MAX, MIN, MEAN } reduction;
 
-#define REDUCTION "reduction: string = none (none|add|mul|max|min|mean)"
+#define REDUCTION \
+    "reduction: string = none (none|add|mul|max|min|mean)" TZ_IF_GRADIENTS(", " TZ_TIES)
 
 static reduction reduction_of(const tz_node *node) {
     static const char *const names[] = {"none", "add", "mul", "max", "min", "mean"};
@@ -140,6 +142,71 @@ static tazza_status scatter_infer(tz_infer *cx, int rank, tz_dim *dims) {
                          tz_show(updates).text, tz_show(cx->in[INDICES]).text, tz_show(x).text);
 }
 
+/* ---- Gradients ---- */
+
+static tz_value *emit_scatter(tz_grad *g, const char *how, tz_value *data, tz_value *updates) {
+    tz_inputs inputs = TZ_IN(data, g->in[INDICES], updates);
+    if (g->node->op == &tz_op_scatter_nd)
+        return tz_emit(g->b, inputs, "ScatterND reduction=%s", how);
+    return tz_emit(g->b, inputs, "ScatterElements reduction=%s axis=%d", how,
+                   (int)tz_attr_int(g->node, "axis"));
+}
+
+/* For each update, the element of `x` at its place. */
+static tz_value *at_updates(tz_grad *g, tz_value *x) {
+    const tz_op *op = g->node->op == &tz_op_scatter_nd ? &tz_op_gather_nd : &tz_op_gather_elements;
+    return tz_reshaped(g, tz_emit_with(g->b, op, TZ_IN(x, g->in[INDICES]), g->node, "axis"),
+                       g->in[UPDATES]);
+}
+
+static tz_value *emit_number(tz_grad *g, tz_value *truth) {
+    return tz_emit_as(g->b, truth, g->in[DATA]->fact->dtype);
+}
+
+static void extreme_gradient(tz_grad *g) {
+    tz_value *d = g->dout[0], *old = tz_binary(g, "Equal", g->in[DATA], g->out[0]);
+    tz_value *fresh = tz_binary(g, "Equal", g->in[UPDATES], at_updates(g, g->out[0]));
+    if (!tz_attr_is(g->node, "ties", "all"))
+        d = tz_div(g, d, emit_scatter(g, "add", emit_number(g, old), emit_number(g, fresh)));
+    tz_grad_add(g, DATA, tz_where(g, old, d, NULL));
+    tz_grad_add(g, UPDATES, tz_where(g, fresh, at_updates(g, d), NULL));
+}
+
+/* Without dividing by a factor that is zero. */
+static void product_gradient(tz_grad *g) {
+    tz_value *zeros[UPDATES + 1], *factors[UPDATES + 1];
+    for (int i = DATA; i <= UPDATES; i += UPDATES) {
+        zeros[i] = emit_number(g, tz_with(g, "Equal", g->in[i], 0));
+        factors[i] = tz_add(g, g->in[i], zeros[i]);
+    }
+    tz_value *count = emit_scatter(g, "add", zeros[DATA], zeros[UPDATES]);
+    tz_value *d = tz_mul(g, g->dout[0], emit_scatter(g, "mul", factors[DATA], factors[UPDATES]));
+    for (int i = DATA; i <= UPDATES; i += UPDATES) {
+        if (i == UPDATES) count = at_updates(g, count), d = at_updates(g, d);
+        tz_grad_add(
+            g, i,
+            tz_where(g, tz_binary(g, "Equal", count, zeros[i]), tz_div(g, d, factors[i]), NULL));
+    }
+}
+
+static void scatter_gradient(tz_grad *g) {
+    const reduction how = reduction_of(g->node);
+    if (how == MUL || how == MAX || how == MIN) {
+        (how == MUL ? product_gradient : extreme_gradient)(g);
+        return;
+    }
+    tz_value *d = g->dout[0], *one = tz_scalar_like(g, d, 1);
+    if (how == MEAN)
+        d = tz_div(g, d,
+                   emit_scatter(g, "add", tz_spread(g, one, g->in[DATA]),
+                                tz_spread(g, one, g->in[UPDATES])));
+    tz_grad_add(g, UPDATES, at_updates(g, d));
+    tz_grad_add(g, DATA,
+                how == NONE ? emit_scatter(g, "none", d, tz_zeros_like(g, g->in[UPDATES])) : d);
+}
+
+/* ---- ScatterElements and ScatterND ---- */
+
 static tazza_status scatter_elements_infer(tz_infer *cx) {
     TZ_TRY(tz_infer_element_indices(cx));
     tz_dim dims[TZ_MAX_RANK];
@@ -163,6 +230,7 @@ const tz_op tz_op_scatter_elements = {
            "down.",
     .infer = scatter_elements_infer,
     .reference = scatter_elements_reference,
+    .gradient = TZ_GRADIENT(scatter_gradient),
 };
 
 static tazza_status scatter_nd_infer(tz_infer *cx) {
@@ -187,6 +255,7 @@ const tz_op tz_op_scatter_nd = {
            "combines them with the elements that were there; a mean of integers rounds down.",
     .infer = scatter_nd_infer,
     .reference = scatter_nd_reference,
+    .gradient = TZ_GRADIENT(scatter_gradient),
 };
 
 /* ---- TensorScatter ---- */
@@ -241,6 +310,10 @@ static tazza_status tensor_scatter_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void tensor_scatter_gradient(tz_grad *g) {
+    tz_gradient_of_move(g, TZ_INPUT(0) | TZ_INPUT(1));
+}
+
 const tz_op tz_op_tensor_scatter = {
     .name = "TensorScatter",
     .schema = "(past_cache: T, update: T, write_indices?: int64) -> (present_cache: T); T: any",
@@ -249,4 +322,5 @@ const tz_op tz_op_tensor_scatter = {
            "from 0. In circular mode the writing wraps round.",
     .infer = tensor_scatter_infer,
     .reference = tensor_scatter_reference,
+    .gradient = TZ_GRADIENT(tensor_scatter_gradient),
 };

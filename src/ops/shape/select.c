@@ -1,6 +1,7 @@
 /* Compress, NonZero and Unique: selections whose size only the data settles. */
 #include <math.h>
 
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 /* Input 0 as `length` slices along its optional "axis", or as its elements if there is none. */
@@ -104,6 +105,8 @@ static tazza_status compress_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static void compress_gradient(tz_grad *g) { tz_gradient_of_move(g, TZ_INPUT(0)); }
+
 const tz_op tz_op_compress = {
     .name = "Compress",
     .schema = "(input: T, condition: bool) -> (output: T); T: any",
@@ -113,6 +116,7 @@ const tz_op tz_op_compress = {
     .flags = TZ_OP_DYNAMIC | TZ_OP_ANY_RANK,
     .infer = compress_infer,
     .reference = compress_reference,
+    .gradient = TZ_GRADIENT(compress_gradient),
 };
 
 static tazza_status non_zero_infer(tz_infer *cx) {

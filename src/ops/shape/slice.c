@@ -1,3 +1,4 @@
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 enum { DATA, STARTS, ENDS, AXES, STEPS };
@@ -121,6 +122,48 @@ static void slice_places(const tz_call *call, tz_place *place) {
     }
 }
 
+/* The index that a forward slice starts at. */
+static tz_value *emit_first_index(tz_grad *g, tz_value *start, tz_value *size) {
+    start = tz_emit_as(g->b, start, TAZZA_INT64);
+    start = tz_where(g, tz_with(g, "Less", start, 0), tz_add(g, start, size), start);
+    return tz_binary(g, "Min", tz_with(g, "Max", start, 0), size);
+}
+
+/* Pads with zeros along the axes that are taken in steps of one, and scatters along the others. */
+static void slice_gradient(tz_grad *g) {
+    tz_builder *b = g->b;
+    tz_value *x = g->in[DATA], *y = g->out[0];
+    const int64_t count = tz_fact_count(g->in[STARTS]->fact);
+    if (count == TZ_UNKNOWN || (g->in[AXES] && !g->in[AXES]->fact->value)) {
+        tz_gradient_of_move(g, TZ_INPUT(DATA));
+        return;
+    }
+    const tz_axes axes =
+        tz_axes_of_input(g->in[AXES] ? g->in[AXES]->fact->value : NULL, x->fact->rank);
+    tz_value *picked = x, *pads[2 * TZ_MAX_RANK];
+    for (int i = 0; i < 2 * x->fact->rank; i++) pads[i] = TZ_INTS(b, 0);
+    bool padded = false;
+    for (int i = 0; i < count; i++) {
+        const int axis = axes.at[i];
+        tz_value *size = g->size(g, x, axis), *start = tz_entry_of(g, g->in[STARTS], i);
+        if (g->in[STEPS] && !tz_dim_is(tz_fact_element(g->in[STEPS]->fact, i), 1)) {
+            tz_value *end = tz_entry_of(g, g->in[ENDS], i), *step = tz_entry_of(g, g->in[STEPS], i);
+            tz_value *indices =
+                tz_emit(b, TZ_IN(tz_emit_count_to(b, size), start, end, NULL, step), "Slice");
+            picked = tz_emit(b, TZ_IN(picked, indices), "Gather axis=%d", axis);
+            continue;
+        }
+        pads[axis] = emit_first_index(g, start, size);
+        pads[x->fact->rank + axis] = tz_sub(g, tz_sub(g, size, pads[axis]), g->size(g, y, axis));
+        padded = true;
+    }
+    tz_value *d = g->dout[0];
+    if (padded)
+        d = tz_binary(g, "Pad", d,
+                      tz_emit(b, (tz_inputs){pads, 2 * x->fact->rank}, "Concat axis=0"));
+    g->add(g, picked, tz_reshaped(g, d, picked));
+}
+
 const tz_op tz_op_slice = {
     .name = "Slice",
     .schema = "(data: T, starts: Tind, ends: Tind, axes?: Tind, steps?: Tind) -> (output: T); "
@@ -132,4 +175,5 @@ const tz_op tz_op_slice = {
     .infer = slice_infer,
     .reference = tz_reference_places,
     .places = slice_places,
+    .gradient = TZ_GRADIENT(slice_gradient),
 };

@@ -1,4 +1,5 @@
 /* Transpose, and the operators that are one between two reshapes. */
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 static tz_axes permutation(const tz_node *node, int rank) {
@@ -33,6 +34,16 @@ static void transpose_places(const tz_call *call, tz_place *place) {
     for (int i = 0; i < x->rank; i++) place->strides[i] = strides[perm.at[i]];
 }
 
+static void transpose_gradient(tz_grad *g) {
+    const int rank = g->in[0]->fact->rank;
+    const tz_axes perm = permutation(g->node, rank);
+    int inverse[TZ_MAX_RANK] = {0};
+    tz_label order = {0};
+    for (int i = 0; i < rank; i++) inverse[perm.at[i]] = i;
+    for (int i = 0; i < rank; i++) tz_label_add(&order, "%s%d", i ? "," : "", inverse[i]);
+    tz_grad_add(g, 0, tz_emit(g->b, TZ_IN(g->dout[0]), "Transpose perm=[%s]", order.text));
+}
+
 const tz_op tz_op_transpose = {
     .name = "Transpose",
     .schema = "(data: T) -> (transposed: T); T: any",
@@ -43,6 +54,7 @@ const tz_op tz_op_transpose = {
     .infer = transpose_infer,
     .reference = tz_reference_places,
     .places = transpose_places,
+    .gradient = TZ_GRADIENT(transpose_gradient),
 };
 
 /* ---- DepthToSpace and SpaceToDepth ---- */
@@ -103,6 +115,7 @@ const tz_op tz_op_depth_to_space = {
     .flags = TZ_OP_ANY_RANK,
     .infer = blocks_infer,
     .expand = depth_to_space_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static void space_to_depth_expand(tz_builder *b, const tz_node *node) {
@@ -126,4 +139,5 @@ const tz_op tz_op_space_to_depth = {
     .flags = TZ_OP_ANY_RANK,
     .infer = blocks_infer,
     .expand = space_to_depth_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };

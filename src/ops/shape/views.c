@@ -1,4 +1,5 @@
 /* Identity, Flatten, Squeeze and Unsqueeze: the same bytes, in a shape that is easily derived. */
+#include "ops/derivatives.h"
 #include "ops/shape/common.h"
 
 static tazza_status identity_infer(tz_infer *cx) {
@@ -12,6 +13,8 @@ static tazza_status identity_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+TZ_SLOPE(identity, dy)
+
 const tz_op tz_op_identity = {
     .name = "Identity",
     .schema = "(input: value) -> (output: value)",
@@ -19,6 +22,7 @@ const tz_op tz_op_identity = {
     .flags = TZ_OP_VIEW | TZ_OP_ANY_RANK,
     .infer = identity_infer,
     .reference = identity_reference,
+    .gradient = TZ_GRADIENT(identity_gradient),
 };
 
 static tazza_status flatten_infer(tz_infer *cx) {
@@ -43,6 +47,7 @@ const tz_op tz_op_flatten = {
     .moved_inputs = TZ_INPUT(0),
     .infer = flatten_infer,
     .reference = tz_reference_copy,
+    .gradient = TZ_GRADIENT(tz_gradient_of_view),
 };
 
 static tazza_status squeeze_all(tz_infer *cx) {
@@ -91,6 +96,7 @@ const tz_op tz_op_squeeze = {
     .moved_inputs = TZ_INPUT(0),
     .infer = squeeze_infer,
     .reference = tz_reference_copy,
+    .gradient = TZ_GRADIENT(tz_gradient_of_view),
 };
 
 static tazza_status unsqueeze_infer(tz_infer *cx) {
@@ -118,4 +124,5 @@ const tz_op tz_op_unsqueeze = {
     .moved_inputs = TZ_INPUT(0),
     .infer = unsqueeze_infer,
     .reference = tz_reference_copy,
+    .gradient = TZ_GRADIENT(tz_gradient_of_view),
 };
