@@ -458,4 +458,4 @@ def loop(g, trips, state, table):
 
 
 for trips in 0, 2, 5:
-    graph_of("Loop", Fed(trips), x(2), x(4, 2))(loop)
+    graph_of("Loop", Fed(trips), x(2), x(4, 2), closed=() if trips else (1, 2))(loop)
