@@ -76,11 +76,15 @@ static int64_t number_of_size(tz_table *numbers, int64_t size) {
     return next;
 }
 
+static bool is_list(const tazza_expr *x) {
+    return x->kind == TZ_LAZY_SIZES || x->kind == TZ_LAZY_CONSTANT;
+}
+
 static void add_sizes(tz_arena *arena, tz_trace *t) {
     tz_table numbers = {.arena = arena};
     for (size_t n = 0; n < t->steps.count; n++) {
         const tazza_expr *x = t->steps.items[n].node;
-        for (int axis = 0; axis < x->rank; axis++)
+        for (int axis = 0; !is_list(x) && axis < x->rank; axis++)
             add_word(arena, t, number_of_size(&numbers, x->dims[axis]));
     }
 }
@@ -163,10 +167,9 @@ static const tz_fact *fact_of(tz_table *numbers, const tazza_expr *x) {
     tz_arena *arena = numbers->arena;
     tz_dim dims[TZ_MAX_RANK];
     for (int axis = 0; axis < x->rank; axis++) {
-        const int64_t number = number_of_size(numbers, x->dims[axis]);
-        dims[axis] = number && x->kind != TZ_LAZY_SIZES
-                         ? tz_dim_symbol(arena, tz_format(arena, "n%" PRId64, number))
-                         : tz_dim_of(x->dims[axis]);
+        const int64_t number = is_list(x) ? 0 : number_of_size(numbers, x->dims[axis]);
+        dims[axis] = number ? tz_dim_symbol(arena, tz_format(arena, "n%" PRId64, number))
+                            : tz_dim_of(x->dims[axis]);
     }
     return tz_fact_tensor(arena, x->dtype, x->rank, dims);
 }

@@ -29,16 +29,15 @@ static void flat_expand(tz_builder *b, const tz_node *node) {
     tz_replace(node->outputs[0], y);
 }
 
-#define FLAT_OP(plain)                                                                      \
+#define FLAT_OP(plain, its_gradient)                                                        \
     {                                                                                       \
         .name = "tazza.Flat" plain, .schema = "(input: T) -> (output: T); T: float",        \
         .attributes = "axis: int = 1",                                                      \
         .doc = plain " as it was before opset 13: over all the axes from `axis` on, taken " \
                      "as one.",                                                             \
-        .infer = flat_infer, .expand = flat_expand,                                         \
-        .gradient = TZ_GRADIENT(tz_gradient_of_expansion),                                  \
+        .infer = flat_infer, .expand = flat_expand, .gradient = TZ_GRADIENT(its_gradient),  \
     }
 
-const tz_op tz_op_flat_softmax = FLAT_OP("Softmax");
-const tz_op tz_op_flat_log_softmax = FLAT_OP("LogSoftmax");
-const tz_op tz_op_flat_hardmax = FLAT_OP("Hardmax");
+const tz_op tz_op_flat_softmax = FLAT_OP("Softmax", tz_gradient_of_expansion);
+const tz_op tz_op_flat_log_softmax = FLAT_OP("LogSoftmax", tz_gradient_of_expansion);
+const tz_op tz_op_flat_hardmax = FLAT_OP("Hardmax", tz_zero_gradient);

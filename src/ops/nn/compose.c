@@ -68,6 +68,7 @@ void tz_emit_graph(tz_builder *b, const tz_graph *graph, tz_value *const *argume
                 node->outputs[i] = NULL;
         }
         tz_emit_node(b, node);
+        if (TZ_WITH(training) && b->differentiating) node->origin = old->origin;
     }
     for (size_t i = 0; i < copy->outputs.count; i++)
         results[i] = find_made(b, made, copy->outputs.items[i].value);

@@ -129,6 +129,10 @@ static tz_value *emit_earlier_cells(tz_grad *outer, const layer *l, const operan
     return tz_nest_emit_scan(&nest)[1];
 }
 
+static tz_value *emit_linear(tz_grad *g, tz_value *x, tz_value *weights, tz_value *bias) {
+    return tz_emit_sum(g->b, tz_binary(g, "MatMul", x, tz_unary(g, "Transpose", weights)), bias);
+}
+
 static operands emit_operands(tz_grad *g, layer *l, tz_value *const *initial) {
     tz_builder *b = g->b;
     const bool is_gru = g->node->op == &tz_op_gru;
@@ -144,9 +148,8 @@ static operands emit_operands(tz_grad *g, layer *l, tz_value *const *initial) {
     }
     const bool apart = is_gru && !o.inner; /* the reset gate scales the second bias */
     tz_value *early = apart ? bias[0] : tz_emit_sum(b, bias[0], bias[1]);
-    o.gates = tz_emit(b, TZ_IN(l->x, own_part(g, l, g->in[W], 0), early), "Gemm transB=1");
-    tz_value *recurrent =
-        tz_emit(b, TZ_IN(o.hidden, l->recurrence, apart ? bias[1] : NULL), "Gemm transB=1");
+    o.gates = emit_linear(g, l->x, own_part(g, l, g->in[W], 0), early);
+    tz_value *recurrent = emit_linear(g, o.hidden, l->recurrence, apart ? bias[1] : NULL);
     if (is_gru)
         o.recurrent = recurrent;
     else
