@@ -48,6 +48,7 @@ int tzpy_add_operator_types(PyObject *module);
 int tzpy_add_operators(PyObject *module);
 int tzpy_add_session(PyObject *module);
 int tzpy_add_streams(PyObject *module);
+int tzpy_add_trainer(PyObject *module);
 int tzpy_add_workspace(PyObject *module);
 
 /* ---- abstract.c ---- */

@@ -93,14 +93,23 @@ static int add_version(PyObject *module) {
 PyMODINIT_FUNC PyInit__core(void);
 PyMODINIT_FUNC PyInit__core(void) {
     static PyModuleDef_Slot parts[] = {
-        {Py_mod_exec, add_version},        {Py_mod_exec, tzpy_add_arrays},
-        {Py_mod_exec, tzpy_add_model},     {Py_mod_exec, tzpy_add_session},
-        {Py_mod_exec, tzpy_add_abstract},  {Py_mod_exec, tzpy_add_expr},
-        {Py_mod_exec, tzpy_add_calls},     {Py_mod_exec, tzpy_add_streams},
-        {Py_mod_exec, tzpy_add_observers}, {Py_mod_exec, tzpy_add_graph},
-        {Py_mod_exec, tzpy_add_workspace}, {Py_mod_exec, tzpy_add_blobs},
-        {Py_mod_exec, tzpy_add_operators}, {Py_mod_exec, tzpy_add_operator_types},
-        {Py_mod_exec, tzpy_add_nets},      {0},
+        {Py_mod_exec, add_version},
+        {Py_mod_exec, tzpy_add_arrays},
+        {Py_mod_exec, tzpy_add_model},
+        {Py_mod_exec, tzpy_add_session},
+        {Py_mod_exec, tzpy_add_abstract},
+        {Py_mod_exec, tzpy_add_expr},
+        {Py_mod_exec, tzpy_add_calls},
+        {Py_mod_exec, tzpy_add_streams},
+        {Py_mod_exec, tzpy_add_observers},
+        {Py_mod_exec, tzpy_add_graph},
+        {Py_mod_exec, tzpy_add_workspace},
+        {Py_mod_exec, tzpy_add_blobs},
+        {Py_mod_exec, tzpy_add_operators},
+        {Py_mod_exec, tzpy_add_operator_types},
+        {Py_mod_exec, tzpy_add_nets},
+        {Py_mod_exec, tzpy_add_trainer},
+        {0},
     };
     static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "tazza._core",
                                      .m_doc = "Tazza's C library.", .m_slots = parts};

@@ -39,6 +39,7 @@ from .options import (
 )
 from .session import InferenceSession, ModelMetadata, NodeArg, Placement
 from .streams import Event, Stream, Task
+from .trainer import Trainer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ __all__ = [
     "Span",
     "Stream",
     "Task",
+    "Trainer",
     "Unsupported",
     "__version__",
     "disable_telemetry_events",

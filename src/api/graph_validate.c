@@ -268,6 +268,7 @@ static tazza_status build(tz_edit *e) {
     }
     tazza_model *model = TZ_NEW(arena, tazza_model, 1);
     model->label = "graph";
+    model->is_built = true;
     model->document = tz_document_around(arena, &e->graph->document, graph);
     model->inputs = tz_ports_describe(arena, graph, false);
     model->outputs = tz_ports_describe(arena, graph, true);

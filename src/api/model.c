@@ -4,12 +4,15 @@
 #include <sys/stat.h>
 
 #include "api/options.h"
+#include "formats/caffe2/caffe2.h"
 #include "infer/infer.h"
+#include "train/checkpoint.h"
 
 typedef struct loading {
     tz_source source;
     tazza_options options;
     tz_arena arena; /* moves into the model once that is whole */
+    tz_storage *weights;
     tazza_model *model;
     tazza_error *err;
 } loading;
@@ -48,30 +51,53 @@ tazza_status tz_model_infer(tz_arena *arena, tz_graph *graph, tazza_error *err) 
     return status;
 }
 
+/* Caffe2's reader takes a checkpoint as it takes an init net. */
+static bool has_checkpoint(const tz_source *source) {
+    return TZ_WITH(training) && tz_is_safetensors(source->weights) &&
+           !tz_is_caffe2_net((tazza_string){source->bytes, source->size});
+}
+
 static tazza_status read_and_infer(loading *l, tz_document *document) {
+    const tazza_string weights = l->source.weights;
+    const bool restores = has_checkpoint(&l->source);
+    if (restores) l->source.weights = (tazza_string){0};
     TZ_TRY(tz_read_model(&l->arena, &l->source, document, l->err));
+    if (restores)
+        TZ_TRY(tz_restore_weights(&l->arena, document, weights, l->weights, l->options.weights,
+                                  l->err));
     return tz_model_infer(&l->arena, document->graph, l->err);
 }
 
-static tazza_status open_weights(loading *l) {
-    const tazza_options *options = &l->options;
-    tz_source *source = &l->source;
+tazza_status tz_open_weights(tz_arena *arena, const tazza_options *options, tazza_string *file,
+                             tz_storage **storage, tazza_error *err) {
     if (options->weights && options->weights_bytes)
-        return tz_fail(l->err, TAZZA_BAD_ARGUMENT, "both weights and weights_bytes are set");
-    source->weights = (tazza_string){options->weights_bytes, options->weights_size};
-    if (!(source->weights_path = options->weights)) return TAZZA_OK;
-    tz_storage *file = NULL;
-    TZ_TRY(tz_blame(l->err, tz_storage_open(&l->arena, options->weights, &file, l->err),
-                    "the weights"));
-    source->weights = (tazza_string){file->size ? file->data : "", file->size};
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "both weights and weights_bytes are set");
+    *file = (tazza_string){options->weights_bytes, options->weights_size};
+    *storage = NULL;
+    if (!options->weights) return TAZZA_OK;
+    TZ_TRY(tz_blame(err, tz_storage_open(arena, options->weights, storage, err), "the weights"));
+    *file = (tazza_string){(*storage)->size ? (*storage)->data : "", (*storage)->size};
     return TAZZA_OK;
+}
+
+tazza_status tz_model_copy_graph(tz_arena *arena, const tazza_model *model,
+                                 const tazza_options *options, tz_graph **out, tazza_error *err) {
+    tz_document document = model->document;
+    *out = document.graph = tz_graph_clone(arena, document.graph);
+    tazza_string file = {0};
+    tz_storage *storage = NULL;
+    if (model->is_built) TZ_TRY(tz_open_weights(arena, options, &file, &storage, err));
+    if (file.data)
+        TZ_TRY(tz_restore_weights(arena, &document, file, storage, options->weights, err));
+    return tz_model_infer(arena, *out, err);
 }
 
 static tazza_status load(void *argument) {
     loading *l = argument;
     const char *path = l->source.path;
     if (path) TZ_TRY(open_file(l));
-    TZ_TRY(open_weights(l));
+    TZ_TRY(tz_open_weights(&l->arena, &l->options, &l->source.weights, &l->weights, l->err));
+    l->source.weights_path = l->options.weights;
     tazza_model *model = l->model = TZ_NEW(&l->arena, tazza_model, 1);
     model->label = path ? tz_strdup(&l->arena, path) : "model";
     tazza_status status = read_and_infer(l, &model->document);

@@ -9,22 +9,24 @@ enum { FIRST_SIZE = offsetof(tazza_options, skip_optimization) + sizeof(int32_t)
 
 const char *tazza_version(void) { return TAZZA_VERSION; }
 
-static tazza_status copy_known_fields(const tazza_options *given, tazza_options *out,
-                                      tazza_error *err) {
-    if (given->size < FIRST_SIZE || given->size > MAX_SIZE)
-        return tz_fail(err, TAZZA_BAD_ARGUMENT,
-                       "options.size is %zu; set it to sizeof(tazza_options)", given->size);
-    for (size_t i = sizeof *out; i < given->size; i++)
+tazza_status tz_copy_known_fields(const void *given, const char *type, size_t least, void *out,
+                                  size_t known, tazza_error *err) {
+    const size_t size = *(const size_t *)given;
+    if (size < least || size > MAX_SIZE)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "options.size is %zu; set it to sizeof(%s)", size,
+                       type);
+    for (size_t i = known; i < size; i++)
         if (((const char *)given)[i])
             return tz_fail(err, TAZZA_UNSUPPORTED, "an option is set that Tazza %s does not have",
                            TAZZA_VERSION);
-    memcpy(out, given, given->size < sizeof *out ? given->size : sizeof *out);
+    memcpy(out, given, size < known ? size : known);
     return TAZZA_OK;
 }
 
 tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, tazza_error *err) {
     *out = (tazza_options){0};
-    if (given) TZ_TRY(copy_known_fields(given, out, err));
+    if (given)
+        TZ_TRY(tz_copy_known_fields(given, "tazza_options", FIRST_SIZE, out, sizeof *out, err));
     out->size = sizeof *out;
     if (!out->allocator) out->allocator = &tz_system_allocator;
     if (!out->precision) out->precision = "f32";

@@ -200,8 +200,10 @@ static tazza_status perform(void *argument) {
     if (!tz_assumptions_hold(&session->assumptions, frame) &&
         tz_diagnose(session->outline, frame, &r->context->err))
         return TAZZA_BAD_SHAPE;
-    const tz_run_options options = {r->stop,
-                                    .observers = r->observers->count ? r->observers : NULL};
+    const tz_run_options options = {r->stop, .observers = r->observers->count ? r->observers : NULL,
+                                    .work = TZ_WITH(training) ? session->work : NULL,
+                                    .work_allocator =
+                                        TZ_WITH(training) ? &session->arena.allocator : NULL};
     tazza_status status = tz_frame_run(frame, &r->sink, &options);
     if (status == TAZZA_BAD_SHAPE) tz_diagnose(session->outline, frame, &r->context->err);
     return status ? status : deliver(r);

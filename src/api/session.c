@@ -44,7 +44,10 @@ static tazza_status create(void *argument) {
     session->backends.placements = TZ_NEW(&session->arena, tz_placements, 1);
     session->backends.placements->arena = &session->arena;
     tz_arena *scratch = tz_arena_child(&session->arena);
-    const tz_graph *graph = c->model->document.graph;
+    tz_graph *own = c->model->document.graph;
+    if (TZ_WITH(training) && c->model->is_built && (options->weights || options->weights_bytes))
+        TZ_TRY(tz_model_copy_graph(scratch, c->model, options, &own, c->err));
+    const tz_graph *graph = own;
     TZ_TRY(tz_blame(c->err, tz_expose(scratch, graph, options->extra_outputs, &graph, c->err), "%s",
                     c->model->label));
     session->inputs = tz_ports_describe(&session->arena, graph, false);

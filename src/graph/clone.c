@@ -15,6 +15,7 @@ static tz_value *clone_value(const cloner *c, const tz_value *value) {
     const char *name = tz_strdup(c->arena, value->name);
     *copy = value->constant ? tz_constant_create(c->arena, c->graph, name, value->constant)
                             : tz_value_create(c->arena, c->graph, name);
+    if (TZ_WITH(training)) (*copy)->is_literal = value->is_literal;
     return *copy;
 }
 

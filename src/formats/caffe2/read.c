@@ -8,6 +8,7 @@
 #include "formats/caffe2/text.h"
 #include "formats/identify.h"
 #include "formats/protobuf.h"
+#include "formats/tensors/safetensors.h"
 
 /* The most elements of a blob that may be a setting, such as a picture's size, and not a weight. */
 enum { MAX_SETTING = 8 };
@@ -69,8 +70,27 @@ static const char *first_need(const tz_c2_survey *survey) {
     return NULL;
 }
 
+static tazza_status read_checkpoint(reading *r, tazza_string file) {
+    tz_tensor_set set;
+    TZ_TRY(tz_read_safetensors(r->arena, file, NULL, &set, r->err));
+    for (size_t i = 0; i < set.tensors.count; i++) {
+        const char *name = set.tensors.items[i].name;
+        if (!tz_table_get(&r->survey.by_name, name, strlen(name))) continue;
+        const tz_data *data = tz_data_keep(r->arena, set.tensors.items[i].data, false);
+        const tz_c2_filled filled = {
+            .port = {.name = name, .fact = tz_fact_of(r->arena, data, true)}};
+        tz_table_put(&r->filled, name, strlen(name),
+                     tz_arena_copy(r->arena, &filled, 1, sizeof filled));
+    }
+    return r->filled.count
+               ? TAZZA_OK
+               : tz_fail(r->err, TAZZA_BAD_MODEL, "it holds no blob that this net uses");
+}
+
 static tazza_status fill_weights(reading *r, const tz_source *source) {
     const char *label = source->weights_path ? source->weights_path : "the weights";
+    if (TZ_WITH(training) && tz_is_safetensors(source->weights))
+        return tz_blame(r->err, read_checkpoint(r, source->weights), "%s", label);
     tz_c2_net init = {0};
     TZ_TRY(tz_blame(r->err, read_weights(r, source->weights, &init), "%s", label));
     tz_c2_survey own = tz_c2_survey_net(r->arena, &init);

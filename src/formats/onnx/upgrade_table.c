@@ -104,6 +104,7 @@ static void constant(tz_upgrading *u) {
     } else if (node->outputs[0]) {
         node->outputs[0]->producer = NULL;
         node->outputs[0]->constant = data;
+        if (TZ_WITH(training)) node->outputs[0]->is_literal = true;
         node->outputs[0]->fact = tz_fact_of(u->b->arena, data, true);
     }
 }
