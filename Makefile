@@ -2,6 +2,7 @@
 #
 #   make                          build/tazza, build/libtazza.so and build/libtazza.a
 #   make demo                     classify some pictures with the small model in examples/
+#   make fashion                  train that model from scratch, into build/fashion
 #   make classify PHOTO=cat.jpg   classify a photo with ResNet-50
 #   make test [ARGS="-k conv"]    the C and Python tests
 #   make bench [ARGS=--help]      compare with ONNX Runtime and OpenVINO
@@ -32,7 +33,7 @@ export PYTHON ARCH
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
-.PHONY: bench-training small test-small cross test-cross sanitize-threads
+.PHONY: bench-training fashion small test-small cross test-cross sanitize-threads
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -45,6 +46,9 @@ all: packages-build
 
 demo: all
 	@examples/demo.sh
+
+fashion: all python packages-fashion
+	@$(WITH_TAZZA) PYTHON="$(VENV_PYTHON)" examples/train_fashion.sh $(ARGS)
 
 classify: photo all .venv/examples.txt
 	@PYTHON="$(VENV_PYTHON)" examples/classify.sh "$(PHOTO)"
@@ -133,7 +137,7 @@ clean:
 	rm -rf build build-asan build-tsan build-lint build-small build-wheel dist
 	rm -rf build-aarch64 build-x86_64
 
-PACKAGES = $(addprefix packages-,build test lint small cross)
+PACKAGES = $(addprefix packages-,build test lint small cross fashion)
 .PHONY: photo model $(PACKAGES)
 photo:
 	@test -f "$(PHOTO)" || { echo 'usage: make classify PHOTO=cat.jpg (no file "$(PHOTO)")'; exit 2; }

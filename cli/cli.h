@@ -39,6 +39,7 @@ typedef struct cli_command {
     X(check)            \
     X(bench)            \
     X(convert)          \
+    X(train)            \
     X(needs)            \
     X(ops)
 // clang-format on
@@ -74,6 +75,7 @@ tazza_status cli_wrong_usage(cli_call *call, const char *format, ...) TZ_PRINTF(
 const char *cli_value(const cli_call *call, const char *name);
 /* These leave `*out` as it is if the flag was not given. `choices` ends with NULL. */
 tazza_status cli_integer(cli_call *call, const char *name, int least, int most, int *out);
+tazza_status cli_real(cli_call *call, const char *name, double least, double most, double *out);
 tazza_status cli_choice(cli_call *call, const char *name, const char *const *choices, int *out);
 
 /* One `--shape NAME=1x3xHxW`. */
@@ -107,6 +109,16 @@ tz_label cli_show_guess(const cli_guess *guess);
 /* These follow the common flags. What they make is freed with `arena`. */
 tazza_status cli_load_model(cli_call *call, tz_arena *arena, const char *path, tazza_model **out);
 
+/* What `tazza train` keeps in a model's metadata: the texts of a config.json and of a
+ * preprocessor_config.json. Each is NULL if the model has none. */
+#define CLI_CONFIG_KEY "tazza.config"
+#define CLI_RECIPE_KEY "tazza.preprocessor_config"
+typedef struct cli_configs {
+    const char *config, *recipe;
+} cli_configs;
+
+cli_configs cli_configs_of(tz_arena *arena, const tazza_model *model);
+
 /* A session, with room for the values of one run. */
 typedef struct cli_runner {
     tazza_session *session;
@@ -114,6 +126,7 @@ typedef struct cli_runner {
     size_t plain_input_count; /* those without a default, which come first */
     tazza_value **inputs;     /* borrowed; NULL until they are set */
     tazza_value **outputs;    /* overwritten by each run, and freed with the arena */
+    cli_configs configs;
 } cli_runner;
 
 tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, cli_runner **out);
@@ -129,6 +142,8 @@ void cli_report(tazza_error *err);
 void cli_note(const char *format, ...) TZ_PRINTF(1, 2);
 /* A bar on standard error, if that is a terminal. Hide it before printing to standard output. */
 void cli_show_progress(size_t done, size_t total);
+/* The same, with a few words after it. */
+void cli_show_progress_and(size_t done, size_t total, const char *words);
 void cli_hide_progress(void);
 /* One element of a tensor of any type. */
 tz_label cli_show_element(const tz_data *tensor, int64_t index);

@@ -9,12 +9,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file.h"
+
+cli_names cli_values(const cli_call *call, const char *name) {
+    cli_names values = {0};
+    for (size_t i = 0; i < call->settings.count; i++)
+        if (!strcmp(call->settings.items[i].flag->name, name))
+            TZ_PUSH(call->arena, values, call->settings.items[i].value);
+    return values;
+}
+
 char *cli_join(tz_arena *arena, const char *folder, const char *name) {
     size_t size = strlen(folder);
     return tz_format(arena, "%s%s%s", folder, size && folder[size - 1] != '/' ? "/" : "", name);
 }
 
 bool cli_exists(const char *path) { return access(path, F_OK) == 0; }
+
+bool cli_is_folder(const char *path) {
+    struct stat info;
+    return !stat(path, &info) && S_ISDIR(info.st_mode);
+}
 
 bool cli_same_file(const char *first, const char *second) {
     struct stat a, b;
@@ -27,6 +42,10 @@ static void close_folder(void *folder) {
 
 static int by_version(const void *a, const void *b) {
     return strverscmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+void cli_sort_names(const cli_names *names) {
+    if (names->count) qsort((void *)names->items, names->count, sizeof *names->items, by_version);
 }
 
 tazza_status cli_list(tz_arena *arena, const char *folder, const char *pattern, cli_names *out,
@@ -43,7 +62,7 @@ tazza_status cli_list(tz_arena *arena, const char *folder, const char *pattern, 
         if (!fnmatch(pattern, entry->d_name, FNM_PERIOD))
             TZ_PUSH(arena, *out, tz_strdup(arena, entry->d_name));
     tz_arena_release(reading);
-    if (out->count) qsort((void *)out->items, out->count, sizeof *out->items, by_version);
+    cli_sort_names(out);
     return TAZZA_OK;
 }
 
@@ -60,6 +79,17 @@ tazza_status cli_make_folder(tz_arena *arena, const char *path, tazza_error *err
         *slash = '/';
     }
     return TAZZA_OK;
+}
+
+tazza_status cli_check_writable(tz_arena *arena, const char *path, tazza_error *err) {
+    struct stat info;
+    if (!stat(path, &info) && !S_ISREG(info.st_mode))
+        return tz_fail(err, TAZZA_BAD_FILE, "cannot write \"%s\": it is %s", path,
+                       S_ISDIR(info.st_mode) ? "a folder" : "not a regular file");
+    tz_arena *trial = tz_arena_child(arena);
+    const tazza_status status = tz_file_create(trial, path, &(tz_file *){NULL}, err);
+    tz_arena_release(trial);
+    return status;
 }
 
 tazza_status cli_read_text(tz_arena *arena, const char *path, char **out, tazza_error *err) {

@@ -46,6 +46,18 @@ tazza_status cli_integer(cli_call *call, const char *name, int least, int most, 
     return TAZZA_OK;
 }
 
+tazza_status cli_real(cli_call *call, const char *name, double least, double most, double *out) {
+    const char *text = cli_value(call, name);
+    if (!text) return TAZZA_OK;
+    char *end;
+    const double value = strtod(text, &end);
+    if (*end || !(value >= least && value <= most))
+        return cli_wrong_usage(call, "%s takes a number from %g to %g, not \"%s\"", name, least,
+                               most, text);
+    *out = value;
+    return TAZZA_OK;
+}
+
 tazza_status cli_choice(cli_call *call, const char *name, const char *const *choices, int *out) {
     const char *text = cli_value(call, name);
     if (!text) return TAZZA_OK;

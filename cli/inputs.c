@@ -5,7 +5,6 @@
 #include "api/variants.h"
 #include "files.h"
 #include "formats/tensors/tensors.h"
-#include "json.h"
 #include "npz.h"
 
 typedef enum format { NPY, NPZ, JPEG, PNG, FOREIGN, PROTOBUF } format;
@@ -59,20 +58,11 @@ static tazza_status open_source(tz_arena *arena, const char *path, source *out, 
 
 static tazza_status find_recipe(cli_feeder *feeder, const tazza_port *port) {
     if (feeder->has_recipe) return TAZZA_OK;
-    cli_call *call = feeder->call;
-    const char *path = cli_value(call, "--preprocessor");
-    if (!path) path = cli_find_config(call->arena, feeder->model_path, "preprocessor_config.json");
-    feeder->recipe = cli_default_recipe;
-    feeder->recipe_failed = true;
-    if (path) TZ_TRY(cli_recipe_from_config(call->arena, path, &feeder->recipe, call->err));
-    TZ_TRY(cli_recipe_from_flags(call, &feeder->recipe));
-    feeder->recipe_failed = false;
-    feeder->has_recipe = true;
-    feeder->recipe.has_levels = path || feeder->recipe.levels_from_flags;
-    if (!path && !feeder->recipe.levels_from_flags && tz_is_float(port->dtype))
-        cli_note("the model has no preprocessor_config.json, so pixels go from 0 to 1; "
-                 "--scale, --mean and --std change that");
-    return TAZZA_OK;
+    const tazza_status status = cli_find_recipe(feeder->call, feeder->model_path,
+                                                &feeder->runner->configs, port, &feeder->recipe);
+    feeder->recipe_failed = status != TAZZA_OK;
+    feeder->has_recipe = !status;
+    return status;
 }
 
 static tazza_status read_picture(cli_feeder *feeder, tz_arena *arena, const source *file,

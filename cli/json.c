@@ -23,7 +23,7 @@ tazza_status cli_read_config(tz_arena *arena, const char *path, json_t **out, ta
     return tz_fail(err, TAZZA_BAD_FILE, "%s: expected a JSON object, found a list", path);
 }
 
-const char *cli_find_config(tz_arena *arena, const char *model_path, const char *name) {
+static const char *find_config(tz_arena *arena, const char *model_path, const char *name) {
     const char *folder = dirname(tz_strdup(arena, model_path));
     const char *beside = cli_join(arena, folder, name);
     if (cli_exists(beside)) return beside;
@@ -31,4 +31,23 @@ const char *cli_find_config(tz_arena *arena, const char *model_path, const char 
     const char *above = cli_join(arena, cli_join(arena, folder, ".."), name);
     bool inside = cli_same_file(folder, cli_join(arena, folder, "../onnx"));
     return inside && cli_exists(above) ? above : NULL;
+}
+
+tazza_status cli_read_own_config(tz_arena *arena, const char *model_path, const char *stored,
+                                 const char *name, json_t **out, const char **source,
+                                 tazza_error *err) {
+    *out = NULL;
+    *source = stored ? tz_format(arena, "the %s inside %s", name, model_path)
+                     : find_config(arena, model_path, name);
+    if (stored) return tz_blame(err, cli_parse_json(arena, stored, out, err), "%s", *source);
+    return *source ? cli_read_config(arena, *source, out, err) : TAZZA_OK;
+}
+
+const char *cli_write_json(tz_arena *arena, json_t *root) {
+    if (!root) tz_out_of_memory(sizeof *root);
+    tz_arena_defer(arena, release, tz_arena_copy(arena, &root, 1, sizeof root));
+    const size_t size = json_dumpb(root, NULL, 0, 0);
+    char *text = TZ_NEW(arena, char, size + 1);
+    json_dumpb(root, text, size, 0);
+    return text;
 }

@@ -56,21 +56,35 @@ static tazza_status parse_labels(tz_arena *arena, char *text, cli_labels *out, t
 }
 
 tazza_status cli_read_labels(tz_arena *arena, const char *path, const char *model_path,
-                             cli_labels *out, tazza_error *err) {
+                             const cli_configs *configs, cli_labels *out, tazza_error *err) {
     *out = (cli_labels){.path = path};
     if (path) {
         char *text;
         TZ_TRY(cli_read_text(arena, path, &text, err));
         return tz_blame(err, parse_labels(arena, text, out, err), "%s", path);
     }
-    path = cli_find_config(arena, model_path, "config.json");
-    if (!path) return TAZZA_OK;
     /* Nobody asked for this file, so it cannot stop a run. */
     json_t *config;
-    if (cli_read_config(arena, path, &config, err) ||
-        tz_blame(err, read_config(arena, config, out, err), "%s", path)) {
+    if (cli_read_own_config(arena, model_path, configs->config, "config.json", &config, &path,
+                            err) ||
+        (config && tz_blame(err, read_config(arena, config, out, err), "%s", path))) {
         cli_note("%s; going on without names for classes", err->message);
         *out = (cli_labels){0};
     }
+    return TAZZA_OK;
+}
+
+tazza_status cli_write_labels(tz_arena *arena, const cli_names *names, const char **out,
+                              tazza_error *err) {
+    json_t *table = json_object();
+    for (size_t i = 0; i < names->count; i++) {
+        tz_label number = {0};
+        tz_label_add(&number, "%zu", i);
+        if (!json_object_set_new(table, number.text, json_string(names->items[i]))) continue;
+        json_decref(table);
+        return tz_fail(err, TAZZA_BAD_FILE, "the name of the class \"%s\" is not UTF-8",
+                       names->items[i]);
+    }
+    *out = cli_write_json(arena, json_pack("{s:o}", "id2label", table));
     return TAZZA_OK;
 }

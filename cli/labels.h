@@ -12,6 +12,9 @@ typedef struct cli_labels {
 
 /* From `path`, or if that is NULL from the model's config.json; none if there is neither. */
 tazza_status cli_read_labels(tz_arena *arena, const char *path, const char *model_path,
-                             cli_labels *out, tazza_error *err);
+                             const cli_configs *configs, cli_labels *out, tazza_error *err);
+/* The text of a config.json with these names. */
+tazza_status cli_write_labels(tz_arena *arena, const cli_names *names, const char **out,
+                              tazza_error *err);
 
 #endif

@@ -1,6 +1,8 @@
 /* Models and sessions that belong to an arena. */
 #include "models.h"
 
+#include <string.h>
+
 #include "api/model.h"
 
 static void free_model(void *model) { tazza_model_free(*(tazza_model **)model); }
@@ -26,14 +28,23 @@ tazza_status cli_load_model(cli_call *call, tz_arena *arena, const char *path, t
     return TAZZA_OK;
 }
 
-/* Of `model`, or if that is NULL of the file. */
+cli_configs cli_configs_of(tz_arena *arena, const tazza_model *model) {
+    cli_configs configs = {0};
+    const char *key, *value;
+    for (size_t i = 0; (key = tazza_model_metadata(model, i, &value)); i++) {
+        if (!strcmp(key, CLI_CONFIG_KEY)) configs.config = tz_strdup(arena, value);
+        if (!strcmp(key, CLI_RECIPE_KEY)) configs.recipe = tz_strdup(arena, value);
+    }
+    return configs;
+}
+
 static tazza_status make_runner(cli_call *call, tz_arena *arena, const tazza_model *model,
-                                const char *path, cli_runner **out) {
+                                cli_runner **out) {
     cli_runner *runner = TZ_NEW(arena, cli_runner, 1);
     tz_arena_defer(arena, free_runner, runner);
-    TZ_TRY(blame_flags(
-        call, model ? tazza_session_create(model, &call->options, &runner->session, call->err)
-                    : tazza_session_open(path, &call->options, &runner->session, call->err)));
+    TZ_TRY(blame_flags(call,
+                       tazza_session_create(model, &call->options, &runner->session, call->err)));
+    runner->configs = cli_configs_of(arena, model);
     for (const tazza_port *port; (port = tazza_session_input(runner->session, runner->input_count));
          runner->input_count++)
         runner->plain_input_count += !port->has_default;
@@ -45,13 +56,18 @@ static tazza_status make_runner(cli_call *call, tz_arena *arena, const tazza_mod
 }
 
 tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, cli_runner **out) {
-    return make_runner(call, arena, NULL, path, out);
+    tz_arena *loading = tz_arena_child(arena);
+    tazza_model *model = NULL;
+    TZ_TRY(cli_load_model(call, loading, path, &model));
+    const tazza_status status = make_runner(call, arena, model, out);
+    tz_arena_release(loading);
+    return status;
 }
 
 tazza_status cli_compile_runner(cli_call *call, tz_arena *arena, const tz_graph *graph,
                                 const char *label, cli_runner **out) {
     const tazza_model model = {.document.graph = (tz_graph *)graph, .label = label};
-    return make_runner(call, arena, &model, NULL, out);
+    return make_runner(call, arena, &model, out);
 }
 
 tazza_status cli_run(const cli_runner *runner, tazza_error *err) {

@@ -88,6 +88,7 @@ static bool read_entry(tz_arena *arena, archive zip, uint64_t *at, cli_member *o
         header + HEADER_SIZE + number(zip, header + 26, 2) + number(zip, header + 28, 2);
     if (number(zip, header, 4) != LOCAL_HEADER || !holds(zip, data, out->packed_size)) return false;
     out->bytes = zip.bytes + data;
+    out->offset = data;
     return true;
 }
 
@@ -127,12 +128,16 @@ static const uint8_t *unpack(tz_arena *arena, const cli_member *member) {
     return result == Z_STREAM_END && stream.total_out == member->size ? bytes : NULL;
 }
 
+tazza_status cli_check_method(const cli_member *member, tazza_error *err) {
+    if (member->method == STORED || member->method == DEFLATED) return TAZZA_OK;
+    return tz_fail(err, TAZZA_UNSUPPORTED,
+                   "array \"%s\" is compressed by ZIP method %d; expected deflate or none",
+                   member->name, (int)member->method);
+}
+
 tazza_status cli_read_member(tz_arena *arena, const cli_member *member, tz_data *out,
                              tazza_error *err) {
-    if (member->method != STORED && member->method != DEFLATED)
-        return tz_fail(err, TAZZA_UNSUPPORTED,
-                       "array \"%s\" is compressed by ZIP method %d; expected deflate or none",
-                       member->name, (int)member->method);
+    TZ_TRY(cli_check_method(member, err));
     tz_arena *scratch = tz_arena_child(arena);
     const uint8_t *bytes = unpack(scratch, member);
     if (!bytes || crc32_z(0, bytes, member->size) != member->checksum)

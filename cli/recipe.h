@@ -43,10 +43,13 @@ extern const cli_recipe cli_default_recipe;
     {"--layout", "nchw|nhwc", "where channels go, if the input's shape does not tell", 0}
 // clang-format on
 
-/* These change what a Hugging Face preprocessor_config.json, or the flags of `tazza run`, set. */
-tazza_status cli_recipe_from_config(tz_arena *arena, const char *path, cli_recipe *recipe,
-                                    tazza_error *err);
+/* Changes what the flags set. */
 tazza_status cli_recipe_from_flags(cli_call *call, cli_recipe *recipe);
+/* The model's Hugging Face preprocessor_config.json, with the flags over it, for `port`. */
+tazza_status cli_find_recipe(cli_call *call, const char *model_path, const cli_configs *configs,
+                             const tazza_port *port, cli_recipe *out);
+/* The text of such a file. */
+const char *cli_write_recipe(tz_arena *arena, const cli_recipe *recipe);
 
 tazza_status cli_picture_to_tensor(tz_arena *arena, cli_picture picture, const cli_recipe *recipe,
                                    const tazza_port *port, tz_data *out, tazza_error *err);

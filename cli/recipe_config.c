@@ -123,6 +123,9 @@ static tazza_status read_geometry(const json_t *config, const family *f, cli_rec
     if (resample && !read_integer(resample, CLI_NEAREST, CLI_HAMMING, &filter))
         return refuse("resample", resample, "one of Pillow's numbers, 0 to 5", err);
     recipe->filter = (cli_filter)filter;
+    const char *layout = json_string_value(field(config, "layout"));
+    if (layout && !strcmp(layout, "nchw")) recipe->layout = CLI_NCHW;
+    if (layout && !strcmp(layout, "nhwc")) recipe->layout = CLI_NHWC;
     return TAZZA_OK;
 }
 
@@ -159,12 +162,10 @@ static tazza_status read_colours(const json_t *config, const family *f, cli_reci
     return read_levels(config, "image_std", true, &recipe->std, err);
 }
 
-tazza_status cli_recipe_from_config(tz_arena *arena, const char *path, cli_recipe *recipe,
-                                    tazza_error *err) {
+static tazza_status read_recipe(const json_t *config, const char *path, cli_recipe *recipe,
+                                tazza_error *err) {
     static const char *const unapplied[] = {"rescale_offset", "include_top",  "keep_aspect_ratio",
                                             "pad_size",       "size_divisor", "do_thumbnail"};
-    json_t *config;
-    TZ_TRY(cli_read_config(arena, path, &config, err));
     const family *f = find_family(config);
     TZ_TRY(tz_blame(err, read_geometry(config, f, recipe, err), "%s", path));
     TZ_TRY(tz_blame(err, read_colours(config, f, recipe, err), "%s", path));
@@ -174,4 +175,53 @@ tazza_status cli_recipe_from_config(tz_arena *arena, const char *path, cli_recip
             cli_note("%s: \"%s\" is not applied, so results may differ", path, unapplied[i]);
     }
     return TAZZA_OK;
+}
+
+tazza_status cli_find_recipe(cli_call *call, const char *model_path, const cli_configs *configs,
+                             const tazza_port *port, cli_recipe *out) {
+    const char *path = cli_value(call, "--preprocessor");
+    json_t *config;
+    *out = cli_default_recipe;
+    TZ_TRY(path ? cli_read_config(call->arena, path, &config, call->err)
+                : cli_read_own_config(call->arena, model_path, configs->recipe,
+                                      "preprocessor_config.json", &config, &path, call->err));
+    if (path) TZ_TRY(read_recipe(config, path, out, call->err));
+    TZ_TRY(cli_recipe_from_flags(call, out));
+    out->has_levels = path || out->levels_from_flags;
+    if (!out->has_levels && tz_is_float(port->dtype))
+        cli_note("the model has no preprocessor_config.json, so pixels go from 0 to 1; "
+                 "--scale, --mean and --std change that");
+    return TAZZA_OK;
+}
+
+/* ---- Writing ---- */
+
+static json_t *write_size(cli_size size) {
+    if (!size.height) return NULL;
+    return json_pack("{s:i,s:i}", "height", (int)size.height, "width", (int)size.width);
+}
+
+static json_t *write_levels(const cli_levels *levels) {
+    const double *v = levels->values;
+    return levels->count == 1 ? json_pack("[f]", v[0]) : json_pack("[fff]", v[0], v[1], v[2]);
+}
+
+const char *cli_write_recipe(tz_arena *arena, const cli_recipe *recipe) {
+    static const char *const layouts[] = {[CLI_NCHW] = "nchw", [CLI_NHWC] = "nhwc", NULL};
+    json_t *longest = recipe->longest_edge ? json_integer(recipe->longest_edge) : NULL;
+    json_t *size = recipe->shortest_edge
+                       ? json_pack("{s:i}", "shortest_edge", (int)recipe->shortest_edge)
+                       : write_size(recipe->resize);
+    // clang-format off
+    return cli_write_json(arena, json_pack("{s:o*,s:o*,s:i,s:o*,s:b,s:f,s:o,s:o,s:s*}",
+        "size", size,
+        "max_size", longest,
+        "resample", (int)recipe->filter,
+        "crop_size", write_size(recipe->crop),
+        "do_flip_channel_order", recipe->bgr,
+        "rescale_factor", recipe->scale,
+        "image_mean", write_levels(&recipe->mean),
+        "image_std", write_levels(&recipe->std),
+        "layout", layouts[recipe->layout]));
+    // clang-format on
 }

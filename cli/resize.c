@@ -110,6 +110,9 @@ static int64_t extent(const taps *plan, int64_t count, int64_t *first) {
 
 tazza_status cli_resize(tz_arena *arena, cli_picture *picture, cli_size resized, cli_size crop,
                         cli_filter filter, tazza_error *err) {
+    if (picture->height == resized.height && picture->width == resized.width &&
+        crop.height == resized.height && crop.width == resized.width)
+        return TAZZA_OK;
     cli_picture out, half;
     TZ_TRY(cli_picture_create(arena, crop.height, crop.width, picture->channels, &out, err));
     const taps *columns = plan_axis(arena, filter, picture->width, resized.width, crop.width);

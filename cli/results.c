@@ -11,7 +11,7 @@ enum { SHOWN_ELEMENTS = 10, SHOWN_ITEMS = 3, SHOWN_ROWS = 32 };
 
 /* ---- Summaries ---- */
 
-static void print_range(const tz_data *tensor) {
+static void print_range(FILE *to, const tz_data *tensor) {
     int64_t least = -1, most = -1, nans = 0;
     double low = 0, high = 0, sum = 0;
     for (int64_t i = 0; i < tensor->count; i++) {
@@ -23,46 +23,46 @@ static void print_range(const tz_data *tensor) {
         if (most < 0 || value > high) most = i, high = value;
     }
     if (least >= 0)
-        printf("  min %s  max %s  mean %.4g", cli_show_element(tensor, least).text,
-               cli_show_element(tensor, most).text, sum / (double)(tensor->count - nans));
-    if (nans) printf("  %" PRId64 " NaN", nans);
+        fprintf(to, "  min %s  max %s  mean %.4g", cli_show_element(tensor, least).text,
+                cli_show_element(tensor, most).text, sum / (double)(tensor->count - nans));
+    if (nans) fprintf(to, "  %" PRId64 " NaN", nans);
 }
 
 /* `keys` is NULL, or those of a map. */
-static void print_elements(const tz_data *tensor, const tz_data *keys) {
-    printf("  %c", keys ? '{' : '[');
+static void print_elements(FILE *to, const tz_data *tensor, const tz_data *keys) {
+    fprintf(to, "  %c", keys ? '{' : '[');
     for (int64_t i = 0; i < tz_min(tensor->count, SHOWN_ELEMENTS); i++) {
-        if (i > 0) fputs(", ", stdout);
-        if (keys) printf("%s: ", cli_show_element(keys, i).text);
-        fputs(cli_show_element(tensor, i).text, stdout);
+        if (i > 0) fputs(", ", to);
+        if (keys) fprintf(to, "%s: ", cli_show_element(keys, i).text);
+        fputs(cli_show_element(tensor, i).text, to);
     }
-    printf("%s%c", tensor->count > SHOWN_ELEMENTS ? ", ..." : "", keys ? '}' : ']');
+    fprintf(to, "%s%c", tensor->count > SHOWN_ELEMENTS ? ", ..." : "", keys ? '}' : ']');
 }
 
-static void print_value(const tz_data *value) {
-    fputs(tz_show_data(value).text, stdout);
+static void print_value(FILE *to, const tz_data *value) {
+    fputs(tz_show_data(value).text, to);
     tz_dtype_class class_ = tz_dtype(value->dtype)->class_;
     bool ordered = class_ != TZ_CLASS_STRING && class_ != TZ_CLASS_COMPLEX;
     const tz_data *items = tz_items(value);
     if (value->kind == TAZZA_TENSOR && ordered && value->count > SHOWN_ELEMENTS)
-        print_range(value);
+        print_range(to, value);
     else if (value->kind == TAZZA_TENSOR)
-        print_elements(value, NULL);
+        print_elements(to, value, NULL);
     else if (value->kind == TAZZA_MAP && items[1].kind == TAZZA_TENSOR &&
              items[1].count == items[0].count)
-        print_elements(&items[1], &items[0]);
-    putchar('\n');
+        print_elements(to, &items[1], &items[0]);
+    fputc('\n', to);
 }
 
-static void print_summary(const char *indent, const char *name, const tz_data *value) {
-    printf("%s%s: ", indent, name);
-    print_value(value);
+static void print_summary(FILE *to, const char *indent, const char *name, const tz_data *value) {
+    fprintf(to, "%s%s: ", indent, name);
+    print_value(to, value);
     if (value->kind != TAZZA_LIST) return;
     for (int64_t i = 0; i < tz_min(value->count, SHOWN_ITEMS); i++) {
-        printf("%s  %" PRId64 ": ", indent, i);
-        print_value(&tz_items(value)[i]);
+        fprintf(to, "%s  %" PRId64 ": ", indent, i);
+        print_value(to, &tz_items(value)[i]);
     }
-    if (value->count > SHOWN_ITEMS) printf("%s  ...\n", indent);
+    if (value->count > SHOWN_ITEMS) fprintf(to, "%s  ...\n", indent);
 }
 
 /* ---- Classes ---- */
@@ -131,6 +131,7 @@ static bool spans_probabilities(const tazza_port *port) {
 
 static void print_classes(tz_arena *arena, const tz_data *scores, int64_t classes,
                           const tazza_port *port, const cli_view *view, const char *const *names) {
+    FILE *to = view->stream;
     scores = real_scores(arena, scores, port);
     int64_t rows = scores->count / classes;
     bool real = tz_is_float(scores->dtype);
@@ -142,21 +143,22 @@ static void print_classes(tz_arena *arena, const tz_data *scores, int64_t classe
             row[i] = (score){tz_get_f64(scores, r * classes + i), i};
         qsort(row, (size_t)classes, sizeof *row, best_first);
         if (logits) logits_to_probabilities(row, classes, view->labels.independent || classes == 1);
-        if (rows > 1) printf("%srow %" PRId64 "\n", view->indent, r);
+        if (rows > 1) fprintf(to, "%srow %" PRId64 "\n", view->indent, r);
         for (int64_t i = 0; i < tz_min(classes, view->top); i++) {
-            fputs(view->indent, stdout);
+            fputs(view->indent, to);
             if (real)
-                printf("%6.2f%%  ", 100 * row[i].value);
+                fprintf(to, "%6.2f%%  ", 100 * row[i].value);
             else
-                printf("%7.0f  ", row[i].value);
+                fprintf(to, "%7.0f  ", row[i].value);
             if (names)
-                printf("%s (%" PRId64 ")\n", names[row[i].index], row[i].index);
+                fprintf(to, "%s (%" PRId64 ")\n", names[row[i].index], row[i].index);
             else
-                printf("class %" PRId64 "\n", row[i].index);
+                fprintf(to, "class %" PRId64 "\n", row[i].index);
         }
     }
     if (rows > SHOWN_ROWS)
-        printf("%s... and %" PRId64 " more; -o DIR saves all\n", view->indent, rows - SHOWN_ROWS);
+        fprintf(to, "%s... and %" PRId64 " more; -o DIR saves all\n", view->indent,
+                rows - SHOWN_ROWS);
 }
 
 static bool has_nan(const tz_data *tensor) {
@@ -198,7 +200,7 @@ tazza_status cli_print_results(tz_arena *arena, const cli_runner *runner, const 
         bool guessed = guessing && classes > 1 && (output->rank <= 2 || output->count == classes);
         bool ranked = classes > 0 && (named || guessed) && !has_nan(output);
         if (!ranked || !named || runner->output_count > 1)
-            print_summary(view->indent, port->name, output);
+            print_summary(view->stream, view->indent, port->name, output);
         if (ranked)
             print_classes(arena, output, classes, port, view, named ? labels->names.items : NULL);
         guessing = guessing && !guessed;

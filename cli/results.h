@@ -9,6 +9,7 @@ typedef struct cli_view {
     int top;            /* how many classes to print */
     bool wants_classes; /* even with no labels: the input was a picture, or --top was given */
     const char *indent;
+    FILE *stream;
 } cli_view;
 
 /* The best classes of the outputs that hold scores, and a line on each of the others. */

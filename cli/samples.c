@@ -2,7 +2,6 @@
 
 #include <string.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 enum { MOST_ROWS = 8 }; /* of a batch in one run */
 
@@ -34,8 +33,7 @@ tazza_status cli_find_samples(cli_call *call, const cli_runner *runner, const cl
     };
     for (size_t i = 0; i < operands->count; i++) {
         const char *operand = operands->items[i];
-        struct stat info;
-        if (!stat(operand, &info) && S_ISDIR(info.st_mode))
+        if (cli_is_folder(operand))
             TZ_TRY(add_folder(call, operand, &out->files));
         else if (cli_is_named(runner, operand))
             TZ_PUSH(call->arena, out->named, operand);

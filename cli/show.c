@@ -9,12 +9,14 @@ enum { LONGEST_STRING = 60 };
 
 static bool progress_is_shown;
 
-void cli_show_progress(size_t done, size_t total) {
+void cli_show_progress(size_t done, size_t total) { cli_show_progress_and(done, total, ""); }
+
+void cli_show_progress_and(size_t done, size_t total, const char *words) {
     static const char full[] = "##############################";
     if (!isatty(STDERR_FILENO)) return;
     int width = sizeof full - 1, filled = (int)((size_t)width * done / total);
     fflush(stdout);
-    fprintf(stderr, "\r[%-*.*s] %zu/%zu", width, filled, full, done, total);
+    fprintf(stderr, "\r[%-*.*s] %zu/%zu%s\033[K", width, filled, full, done, total, words);
     progress_is_shown = true;
 }
 

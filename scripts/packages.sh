@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing for some of: build, python, test, lint, small,
-# cross (with ARCH set) and ci.
+# cross (with ARCH set), fashion and ci.
 # Where it cannot, it says what to install.
 set -eu
 CC=${CC:-cc}
@@ -37,9 +37,12 @@ for purpose in "$@"; do
     test)
         need libcmocka-dev header cmocka.h
         need liblmdb-dev header lmdb.h
+        need libopenmpi-dev pkg-config --exists ompi-c
+        need openmpi-bin mpirun --version
         need pkg-config pkg-config --version
         need git git --version
         ;;
+    fashion) need dataset-fashion-mnist test -d /usr/share/datasets/fashion-mnist ;;
     small) need musl-tools musl-gcc --version ;;
     cross)
         need "gcc-$(echo "$ARCH" | tr _ -)-linux-gnu" "$ARCH-linux-gnu-gcc" --version
@@ -50,7 +53,7 @@ for purpose in "$@"; do
     ci) need ccache ccache --version ;;
     lint) need clang-tidy-14 clang-tidy-14 --version ;;
     *)
-        echo "usage: $0 [build] [python] [test] [lint] [small] [cross] [ci]" >&2
+        echo "usage: $0 [build] [python] [test] [lint] [small] [cross] [fashion] [ci]" >&2
         exit 2
         ;;
     esac

@@ -7,9 +7,14 @@
 #include "ops/ops.h"
 
 static const tazza_operator_type *const special[] = {
-    &tz_alias_kernel,        &tz_create_mutex_kernel, &tz_atomic_iter_kernel, &tz_if_kernel,
-    &tz_while_kernel,        &tz_do_kernel,           &tz_save_kernel,        &tz_load_kernel,
-    &tz_create_scope_kernel, &tz_create_db_kernel,    &tz_db_input_kernel,
+    &tz_alias_kernel,          &tz_create_mutex_kernel,
+    &tz_atomic_iter_kernel,    &tz_if_kernel,
+    &tz_while_kernel,          &tz_do_kernel,
+    &tz_save_kernel,           &tz_load_kernel,
+    &tz_create_scope_kernel,   &tz_create_db_kernel,
+    &tz_db_input_kernel,       &tz_mpi_world_kernel,
+    &tz_mpi_broadcast_kernel,  &tz_mpi_all_reduce_kernel,
+    &tz_mpi_all_gather_kernel,
 };
 
 /* The list only grows, so readers take no lock. */

@@ -1,4 +1,6 @@
 /* NumPy's .npy: a magic string, a version, a Python dictionary as text, and the elements. */
+#include "formats/tensors/npy.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,13 +22,7 @@ static const char *const codes[TZ_DTYPE_COUNT] = {
     [TAZZA_COMPLEX64] = "c8", [TAZZA_COMPLEX128] = "c16",
 };
 
-typedef struct header {
-    tazza_dtype dtype;
-    bool swapped, fortran, unicode;
-    size_t size; /* of an element in the file */
-    int rank;
-    int64_t dims[TZ_MAX_RANK], count;
-} header;
+typedef tz_npy_header header;
 
 /* ---- Reading ---- */
 
@@ -88,9 +84,8 @@ static tazza_status cut_off(size_t size, double needed, tazza_error *err) {
                    size, needed);
 }
 
-/* `start` gets the offset of the elements, all of which are there. */
-static tazza_status read_header(tz_arena *arena, tazza_string file, header *h, size_t *start,
-                                tazza_error *err) {
+tazza_status tz_read_npy_header(tz_arena *arena, tazza_string file, size_t whole_size, header *h,
+                                size_t *start, tazza_error *err) {
     const unsigned char *bytes = (const unsigned char *)file.data;
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
     TZ_TRY(tz_refuse_lfs_pointer(file, err));
@@ -113,12 +108,12 @@ static tazza_status read_header(tz_arena *arena, tazza_string file, header *h, s
     h->fortran = *value_of(dictionary, "fortran_order") == 'T';
     TZ_TRY(parse_type(value_of(dictionary, "descr"), h, err));
     TZ_TRY(parse_shape(value_of(dictionary, "shape"), h, err));
-    if (h->size && (size_t)h->count > (file.size - *start) / h->size)
-        return cut_off(file.size, (double)*start + (double)h->count * (double)h->size, err);
+    if (h->size && (size_t)h->count > (whole_size - *start) / h->size)
+        return cut_off(whole_size, (double)*start + (double)h->count * (double)h->size, err);
     return TAZZA_OK;
 }
 
-static void swap_bytes(char *bytes, size_t size, size_t unit) {
+void tz_swap_bytes(char *bytes, size_t size, size_t unit) {
     for (char *word = bytes; word < bytes + size; word += unit)
         for (size_t low = 0, high = unit - 1; low < high; low++, high--) {
             char kept = word[low];
@@ -138,7 +133,7 @@ static void copy_elements(const header *h, const char *from, char *to) {
     size_t unit = h->dtype == TAZZA_STRING                         ? (h->unicode ? 4 : 1)
                   : tz_dtype(h->dtype)->class_ == TZ_CLASS_COMPLEX ? h->size / 2
                                                                    : h->size;
-    if (h->swapped) swap_bytes(to, size, unit);
+    if (h->swapped) tz_swap_bytes(to, size, unit);
 }
 
 /* Each cell is padded with zeros. UTF-8 is never longer than UTF-32, so it replaces it in place. */
@@ -165,7 +160,7 @@ tazza_status tz_read_npy(tz_arena *arena, const void *bytes, size_t size, tz_dat
                          tazza_error *err) {
     header h = {0};
     size_t start = 0;
-    TZ_TRY(read_header(arena, (tazza_string){bytes, size}, &h, &start, err));
+    TZ_TRY(tz_read_npy_header(arena, (tazza_string){bytes, size}, size, &h, &start, err));
     *out = *tz_tensor_create(arena, h.dtype, h.rank, h.dims);
     char *elements =
         h.dtype == TAZZA_STRING ? tz_arena_take(arena, (size_t)h.count, h.size) : out->data;

@@ -2,6 +2,12 @@
 #ifndef TZ_FORMATS_CAFFE2_OPS_LIST_H
 #define TZ_FORMATS_CAFFE2_OPS_LIST_H
 
+#ifdef TZ_SMALL
+#define TZ_C2_CLUSTER_FAMILY(X)
+#else
+#define TZ_C2_CLUSTER_FAMILY(X) X(cluster)
+#endif
+
 // clang-format off
 #define TZ_C2_FAMILIES(X) \
     X(fillers) \
@@ -27,6 +33,7 @@
     X(int8_products) \
     X(counting) \
     X(databases) \
+    TZ_C2_CLUSTER_FAMILY(X) \
     /* the end */
 // clang-format on
 
