@@ -29,7 +29,11 @@ LOOPBACK = "--mca oob_tcp_if_include lo --mca btl_tcp_if_include lo".split()
 TRANSPORTS = {"shared memory": "self,vader", "TCP": "self,tcp"}
 BUCKET_BYTES = 4 << 20
 # Bytes a second, and seconds for one message: what such links are sold as, not measurements.
-LINKS = {"1 Gbit/s": (1e9 / 8, 50e-6), "10 Gbit/s": (1e10 / 8, 25e-6), "100 Gbit/s": (1e11 / 8, 2e-6)}
+LINKS = {
+    "1 Gbit/s": (1e9 / 8, 50e-6),
+    "10 Gbit/s": (1e10 / 8, 25e-6),
+    "100 Gbit/s": (1e11 / 8, 2e-6),
+}
 
 
 @dataclass
@@ -94,7 +98,9 @@ def time_step(name: str, folder: Path, transport: str | None) -> tuple[float, in
     words += f"--batch {work.batch} --epochs 1000 --threads 1 --training-mode".split()
     words += ["--checkpoint-every", "1000000"]
     words = [*launcher(transport), *words] if transport else words
-    with subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as run:
+    with subprocess.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as run:
         assert run.stdout
         parameters, ends = int(re.findall(r"\d+", run.stdout.readline())[0]), []
         for line in run.stdout:
@@ -133,7 +139,7 @@ def main() -> None:
         words = [*launcher(transport), sys.executable, __file__, "--as-rank"]
         least, bucket = map(float, subprocess.check_output(words).split())
         per_byte[transport] = bucket / BUCKET_BYTES
-        print(f"{transport}: all-reduce of 4 bytes {least * 1e6:.1f} us, of 4 MiB {bucket * 1e3:.2f} ms")
+        print(f"{transport}: sums 4 bytes in {least * 1e6:.1f} us, 4 MiB in {bucket * 1e3:.2f} ms")
 
     with tempfile.TemporaryDirectory() as temporary:
         folder = arguments.folder or Path(temporary)
@@ -149,7 +155,9 @@ def main() -> None:
                 expected = compute + size * per_byte[transport]
                 print(f"  two, {transport}: {found * 1e3:.1f} ms (predicted {expected * 1e3:.1f})")
             for link in LINKS:
-                shares = {n: efficiency(n, compute, size, link, per_byte["TCP"]) for n in (2, 8, 64, 512)}
+                shares = {
+                    n: efficiency(n, compute, size, link, per_byte["TCP"]) for n in (2, 8, 64, 512)
+                }
                 print(f"  {link}:", ", ".join(f"{n} ranks {e:.0%}" for n, e in shares.items()))
 
 

@@ -66,17 +66,20 @@ static tazza_status transpose(tz_arena *arena, const tz_npy_header *h, cli_array
     const int64_t most = tz_min(tz_max(TRANSPOSED_BLOCK / (width * size), 1), array->count);
     TZ_TRY(cli_extent_create(arena, &array->elements, err));
     tz_arena *scratch = tz_arena_child(arena);
-    char *from = tz_arena_take(scratch, (size_t)(most * width), h->size);
+    /* An odd number of cache lines, or all columns would compete for the same few. */
+    const int64_t pitch = most * size > TZ_ALIGNMENT
+                              ? (tz_ceil_div(most * size, TZ_ALIGNMENT) | 1) * TZ_ALIGNMENT
+                              : most * size;
+    char *from = tz_arena_take(scratch, (size_t)width, (size_t)pitch);
     char *to = tz_arena_take(scratch, (size_t)(most * width), h->size);
-    int64_t dims[TZ_MAX_RANK], strides[TZ_MAX_RANK] = {size};
+    int64_t dims[TZ_MAX_RANK], strides[TZ_MAX_RANK] = {size, pitch};
     memcpy(dims, h->dims, sizeof dims);
+    for (int axis = 2; axis < h->rank; axis++) strides[axis] = strides[axis - 1] * dims[axis - 1];
     for (int64_t first = 0; first < array->count; first += most) {
         const int64_t rows = dims[0] = tz_min(most, array->count - first);
         for (int64_t column = 0; column < width; column++)
             TZ_TRY(cli_extent_read(&columns, (column * array->count + first) * size, rows * size,
-                                   from + column * rows * size, err));
-        for (int axis = 1; axis < h->rank; axis++)
-            strides[axis] = strides[axis - 1] * dims[axis - 1];
+                                   from + column * pitch, err));
         tz_copy_strided(h->rank, dims, h->size, to, NULL, from, strides);
         TZ_TRY(cli_extent_append(&array->elements, to, rows * width * size, err));
     }

@@ -112,7 +112,8 @@ static tazza_status survey_targets(tz_arena *arena, const cli_array *array, surv
             sum += value;
             out->one_hot &= value == 0 || value == 1;
             if (value != floor(value) && out->fraction_at < 0) out->fraction_at = row;
-            if (value < out->least && value != TZ_IGNORED_CLASS) out->least = value, out->least_at = row;
+            if (value < out->least && value != TZ_IGNORED_CLASS)
+                out->least = value, out->least_at = row;
             if (value > out->most) out->most = value, out->most_at = row;
         }
         out->one_hot &= sum == 1;
@@ -205,8 +206,7 @@ static tazza_status bind_classes(tz_arena *arena, cli_task *task, cli_column *ta
     const cli_column *indices = s ? targets : &names;
     TZ_TRY(find_class_axis(arena, task, s ? &targets->array : NULL, err));
     const tazza_port port = index_port(arena, task->output, task->class_axis);
-    if (!cli_column_fits(indices, &port, &targets->sample))
-        return refuse_shape(task, targets, err);
+    if (!cli_column_fits(indices, &port, &targets->sample)) return refuse_shape(task, targets, err);
     const int64_t classes = class_count(task), named = (int64_t)task->classes.names.count;
     if (classes >= 0 && named > classes && task->classes.path)
         return tz_fail(err, TAZZA_BAD_SHAPE,

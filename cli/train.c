@@ -55,7 +55,8 @@ static tazza_status find_prediction(cli_training *t, const tazza_model *model) {
     if (status && t->plan.aim == CLI_OWN_LOSS)
         tz_explain(call->err, "; other losses are cross_entropy and mse");
     TZ_TRY(status);
-    if (!graph->outputs.count) return tz_fail(call->err, TAZZA_BAD_MODEL, "the model has no output");
+    if (!graph->outputs.count)
+        return tz_fail(call->err, TAZZA_BAD_MODEL, "the model has no output");
     size_t index = 0;
     while (name && strcmp(graph->outputs.items[index].name, name) != 0) index++;
     t->data.task = (cli_task){

@@ -26,15 +26,21 @@ def build() -> Graph:
 
     def block(x: Edge, number: int, channels: int, filters: int) -> Edge:
         conv, norm = f"conv{number}", f"norm{number}"
-        x = g.add("Conv", [x, random_weight(conv, filters, channels, 3, 3)], conv, pads=[1] * 4)
+        x = g.add(
+            "Conv", [x, random_weight(conv, filters, channels, 3, 3)], name=conv, pads=[1] * 4
+        )
         parts = {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}
         state = [weight(f"{norm}.{part}", np.full(filters, first)) for part, first in parts.items()]
-        x = g.add("Relu", [g.add("BatchNormalization", [x, *state], norm)])
+        x = g.add("Relu", [g.add("BatchNormalization", [x, *state], name=norm)])
         return g.add("MaxPool", [x], kernel_shape=[2, 2], strides=[2, 2])
 
     def dense(x: Edge, name: str, inputs: int, outputs: int) -> Edge:
-        operands = [x, random_weight(name, outputs, inputs), weight(f"{name}.bias", np.zeros(outputs))]
-        return g.add("Gemm", operands, name, transB=1)
+        operands = [
+            x,
+            random_weight(name, outputs, inputs),
+            weight(f"{name}.bias", np.zeros(outputs)),
+        ]
+        return g.add("Gemm", operands, name=name, transB=1)
 
     x = g.input("pixel_values", "float32", ["batch", 1, SIDE, SIDE])
     x = block(block(x, 1, 1, FILTERS[0]), 2, *FILTERS)

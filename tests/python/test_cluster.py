@@ -42,7 +42,9 @@ MPIRUN = (
 
 def mpirun(ranks, *words, status=0, program=COMMAND):
     words = [*MPIRUN, "-n", str(ranks), program, *map(str, words)]
-    done = subprocess.run(words, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL)
+    done = subprocess.run(
+        words, capture_output=True, text=True, timeout=120, stdin=subprocess.DEVNULL
+    )
     assert done.returncode == status, done.stderr
     return done
 
@@ -104,7 +106,15 @@ def test_a_rank_that_fails_is_named_once(tmp_path):
     """Only the second rank meets sample 13."""
     model = save_linear(tmp_path)
     x = np.where((np.arange(24) == 13)[:, None], np.nan, X)
-    words = ("train", model, *save_arrays(tmp_path, x), *PLAIN, "--batch", 4, "--checkpoint-every=1")
+    words = (
+        "train",
+        model,
+        *save_arrays(tmp_path, x),
+        *PLAIN,
+        "--batch",
+        4,
+        "--checkpoint-every=1",
+    )
     message = mpirun(2, *words, "-o", tmp_path / "out.onnx", status=1).stderr
     assert len(re.findall("tazza: .*(NaN|finite)", message)) == 1 and "after step 1 of 6" in message
     message = mpirun(2, *words, "-o", tmp_path / "absent/out.onnx", status=1).stderr

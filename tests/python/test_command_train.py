@@ -71,7 +71,9 @@ def adam(decay=0.0, first=0.9, second=0.999, epsilon=1e-8):
         means[name] = first * means.get(name, 0) + (1 - first) * gradient
         squares[name] = second * squares.get(name, 0) + (1 - second) * gradient**2
         mean, square = means[name] / (1 - first ** (step + 1)), squares[name]
-        return (decay * weight + mean / (np.sqrt(square / (1 - second ** (step + 1))) + epsilon)) / 2
+        return (
+            decay * weight + mean / (np.sqrt(square / (1 - second ** (step + 1))) + epsilon)
+        ) / 2
 
     return update
 
@@ -126,7 +128,9 @@ def test_each_epoch_has_every_sample_once_in_an_order_from_the_seed(tmp_path):
         ages = -np.log2(train(tmp_path / "m.onnx", *words, "--batch", 1)[0]["b"])
         return np.ceil(ages - 0.01).astype(int).tolist()
 
-    orders = [order("--epochs", epochs, "--seed", seed) for epochs, seed in [(1, 0), (2, 0), (1, 1)]]
+    orders = [
+        order("--epochs", epochs, "--seed", seed) for epochs, seed in [(1, 0), (2, 0), (1, 1)]
+    ]
     assert all(sorted(found) == list(range(1, count + 1)) for found in orders)
     assert len(set(map(tuple, orders))) == 3
     assert order("--epochs", 1, "--seed", 1) == orders[2]
