@@ -4,6 +4,12 @@
 
 #include "graph/builder.h"
 
+typedef struct tz_part {
+    int axis;
+    int64_t begin, end;
+    tz_value *gradient;
+} tz_part;
+
 /* One node on the way back. At least one of its outputs has a gradient, and at least one of its
  * inputs wants one. Unless the operator is elementwise, a view or dynamic, all ranks are known. */
 struct tz_grad {
@@ -15,6 +21,9 @@ struct tz_grad {
     /* Adds `d`, of the same shape, to the gradient of `x`. That is an input of the node, or a value
      * that was just computed from them, from which the pass then goes on back. */
     void (*add)(tz_grad *g, tz_value *x, tz_value *d);
+    /* The same for a range along an axis of constant size. Ranges are later joined side by side,
+     * so that the many slices of an unrolled loop cost no more than the whole. */
+    void (*add_part)(tz_grad *g, tz_value *x, tz_part part);
     /* Takes away what has been added for `x` so far, which may be NULL. */
     tz_value *(*take)(tz_grad *g, tz_value *x);
     /* The size of an axis, as one int64. It is read from the first tensor that has that size, since

@@ -1,5 +1,7 @@
 #include "ops/derivatives.h"
 
+#include <stdlib.h>
+
 /* ---- Arithmetic ---- */
 
 tz_value *tz_scalar_like(tz_grad *g, const tz_value *x, double number) {
@@ -75,6 +77,10 @@ tz_value *tz_shape_of(tz_grad *g, tz_value *x) {
     return has_rank(x->fact) ? tz_sizes_of(g, x, ~0U) : tz_unary(g, "Shape", x);
 }
 
+tz_value *tz_size_between(tz_grad *g, tz_value *x, int begin, int end) {
+    return tz_unary(g, "ReduceProd", tz_sizes_of(g, x, tz_axes_between(begin, end)));
+}
+
 tz_value *tz_entry_of(tz_grad *g, tz_value *list, int index) {
     if (list->fact->rank != 1) list = tz_binary(g, "Reshape", list, TZ_INTS(g->b, -1));
     return tz_binary(g, "Gather", list, TZ_INTS(g->b, index));
@@ -117,6 +123,48 @@ tz_value *tz_summed(tz_grad *g, tz_value *x, const tz_fact *shape, tz_value *lik
 
 tz_value *tz_zeros_like(tz_grad *g, tz_value *like) {
     return tz_spread(g, tz_scalar_like(g, like, 0), like);
+}
+
+static int by_place(const void *first, const void *second) {
+    const tz_part *a = first, *b = second;
+    if (a->axis != b->axis) return a->axis - b->axis;
+    if (a->begin != b->begin) return a->begin < b->begin ? -1 : 1;
+    return a->gradient->id - b->gradient->id;
+}
+
+static tz_value *emit_gap(tz_grad *g, tz_value *like, int axis, int64_t size) {
+    tz_value *shape =
+        tz_emit(g->b,
+                TZ_IN(tz_sizes_of(g, like, tz_axes_between(0, axis)), TZ_INTS(g->b, size),
+                      tz_sizes_of(g, like, ~tz_axes_between(0, axis + 1))),
+                "Concat axis=0");
+    return tz_binary(g, "Expand", tz_scalar_like(g, like, 0), shape);
+}
+
+/* Joins the first part with as many later ones as fit beside it. */
+static tz_value *join_layer(tz_grad *g, tz_part *parts, size_t count, tz_value *like) {
+    TZ_LIST(tz_value *) row = {0};
+    const int axis = parts->axis;
+    int64_t end = 0;
+    for (tz_part *p = parts; p < parts + count && p->axis == axis; p++) {
+        if (!p->gradient || p->begin < end) continue;
+        if (p->begin > end) TZ_PUSH(g->b->arena, row, emit_gap(g, like, axis, p->begin - end));
+        TZ_PUSH(g->b->arena, row, p->gradient);
+        p->gradient = NULL;
+        end = p->end;
+    }
+    const int64_t rest = like->fact->dims[axis].value - end;
+    if (rest) TZ_PUSH(g->b->arena, row, emit_gap(g, like, axis, rest));
+    return tz_emit(g->b, (tz_inputs){row.items, (int)row.count}, "Concat axis=%d", axis);
+}
+
+tz_value *tz_joined(tz_grad *g, tz_part *parts, size_t count, tz_value *like) {
+    tz_value *sum = NULL;
+    qsort(parts, count, sizeof *parts, by_place);
+    for (size_t i = 0; i < count; i++)
+        if (parts[i].gradient)
+            sum = tz_emit_sum(g->b, sum, join_layer(g, parts + i, count - i, like));
+    return sum;
 }
 
 /* ---- The node ---- */

@@ -39,10 +39,11 @@ tz_value *tz_reduce(tz_grad *g, const char *op, tz_value *x, uint32_t axes);
 /* The sizes of some of the axes of `x`, or of all, whose number then need not be known. */
 tz_value *tz_sizes_of(tz_grad *g, tz_value *x, uint32_t axes);
 tz_value *tz_shape_of(tz_grad *g, tz_value *x);
-/* One entry of a list, as a list of one. */
-tz_value *tz_entry_of(tz_grad *g, tz_value *list, int index);
 /* The product of those sizes, as a scalar of the given type. */
 tz_value *tz_count_of(tz_grad *g, tz_value *x, uint32_t axes, tazza_dtype dtype);
+/* The product of the sizes of a range of axes; and one entry of a list. Each is a list of one. */
+tz_value *tz_size_between(tz_grad *g, tz_value *x, int begin, int end);
+tz_value *tz_entry_of(tz_grad *g, tz_value *list, int index);
 
 /* Each gives `x` the shape of `like`. */
 tz_value *tz_reshaped(tz_grad *g, tz_value *x, tz_value *like);
@@ -50,6 +51,8 @@ tz_value *tz_spread(tz_grad *g, tz_value *x, tz_value *like);
 /* Undoes a broadcast. `shape` is that of `x`, as the forward graph knows it. */
 tz_value *tz_summed(tz_grad *g, tz_value *x, const tz_fact *shape, tz_value *like);
 tz_value *tz_zeros_like(tz_grad *g, tz_value *like);
+/* The sum of the parts, each in its place among zeros. It reorders and empties them. */
+tz_value *tz_joined(tz_grad *g, tz_part *parts, size_t count, tz_value *like);
 
 /* ---- The node ---- */
 

@@ -14,8 +14,10 @@ typedef struct obstacle {
 typedef TZ_LIST(obstacle) obstacles;
 
 typedef struct entry {
-    bool varies; /* with what the gradients are taken with respect to */
+    bool varies;  /* with what the gradients are taken with respect to */
+    bool follows; /* is computed from those floats, if only in steps */
     tz_value *gradient;
+    TZ_LIST(tz_part) parts; /* of the gradient, which are yet to be added to it */
 } entry;
 
 typedef struct visit {
@@ -54,25 +56,30 @@ static bool may_hold_floats(const tz_fact *fact) {
     return fact->kind != TZ_FACT_NEVER && (!fact->dtype || tz_is_float(fact->dtype));
 }
 
-/* Indices and truths are constants to a gradient. Quantised numbers are not: cutting the way at
- * them would silently leave all before them untrained. */
-static bool passes_variation(const tz_node *node, const tz_fact *output, bool from_codes) {
-    if (may_hold_floats(output)) return true;
-    if (!tz_is_integer(output->dtype) || output->dtype == TAZZA_INT64) return false;
-    return from_codes || (!node->op->gradient && tz_dtype(output->dtype)->bits <= 16);
+static bool holds_codes(const tz_fact *fact) {
+    return tz_is_integer(fact->dtype) && fact->dtype != TAZZA_INT64;
 }
 
+/* Indices and truths are constants to a gradient. Quantised numbers vary, so that the operators
+ * which compute on them are named: a silent cut there would leave all before it untrained. */
 static void await(tape *t, tz_node *node, bool is_forward) {
-    bool any = false, from_codes = false;
+    bool any = false, follows = false, from_codes = false;
     for (int i = 0; i < node->input_count; i++) {
-        node->inputs[i] = tz_value_resolve(node->inputs[i]);
-        if (!varies(t, node->inputs[i])) continue;
-        any = true;
-        from_codes |= !may_hold_floats(node->inputs[i]->fact);
+        tz_value *input = node->inputs[i] = tz_value_resolve(node->inputs[i]);
+        any |= varies(t, input);
+        follows |= input && entry_of(t, input)->follows;
+        from_codes |= varies(t, input) && holds_codes(input->fact);
     }
-    for (int i = 0; any && !is_stopper(node->op) && i < node->output_count; i++)
-        if (node->outputs[i] && passes_variation(node, node->outputs[i]->fact, from_codes))
-            entry_of(t, node->outputs[i])->varies = true;
+    follows = (follows || any) && node->op != &tz_op_stop_gradient;
+    for (int i = 0; follows && i < node->output_count; i++) {
+        if (!node->outputs[i]) continue;
+        const tz_fact *fact = node->outputs[i]->fact;
+        entry *e = entry_of(t, node->outputs[i]);
+        e->follows = may_hold_floats(fact);
+        e->varies |= e->follows
+                         ? any && !is_stopper(node->op)
+                         : holds_codes(fact) && (from_codes || tz_dtype(fact->dtype)->bits <= 16);
+    }
     TZ_PUSH(t->b->arena, t->waiting, (visit){node, is_forward});
 }
 
@@ -91,6 +98,19 @@ static void add(tz_grad *g, tz_value *x, tz_value *d) {
         d->fact = tz_fact_broaden(g->b->arena, x->fact);
     d = tz_emit_sum(g->b, entry_of(t, x)->gradient, d);
     entry_of(t, x)->gradient = d;
+}
+
+static void add_part(tz_grad *g, tz_value *x, tz_part part) {
+    entry *e = entry_of(g->tape, x);
+    TZ_PUSH(g->b->arena, e->parts, part);
+}
+
+static tz_value *gradient_of(tz_grad *g, tz_value *x) {
+    entry *e = entry_of(g->tape, x);
+    const size_t count = e->parts.count;
+    e->parts.count = 0;
+    if (count) add(g, x, tz_joined(g, e->parts.items, count, x));
+    return entry_of(g->tape, x)->gradient;
 }
 
 static tz_value *take(tz_grad *g, tz_value *x) {
@@ -122,10 +142,12 @@ static tz_value *size(tz_grad *g, tz_value *x, int axis) {
     return source->size;
 }
 
-/* The inputs stand in for their own gradients, so that the walk goes on to the other obstacles. */
+/* The inputs stand in for their own gradients, so that the walk goes on to any other obstacles.
+ * Until there is one, only integers may: then it ends where floats were cast to them. */
 static void pass_over(tz_grad *g) {
     for (int i = 0; i < g->node->input_count; i++)
-        if (g->wanted[i]) entry_of(g->tape, g->in[i])->gradient = g->in[i];
+        if (g->wanted[i] && (g->tape->obstacles->count || holds_codes(g->in[i]->fact)))
+            entry_of(g->tape, g->in[i])->gradient = g->in[i];
 }
 
 static void refuse(tz_grad *g, const char *how) {
@@ -154,6 +176,7 @@ static tz_grad start_grad(tape *t) {
     t->goes_through_new = false;
     return (tz_grad){.b = t->b,
                      .add = add,
+                     .add_part = add_part,
                      .take = take,
                      .size = size,
                      .refuse = refuse,
@@ -195,15 +218,15 @@ static void apply_gradient(tz_grad *g) {
     tape *t = g->tape;
     const tz_op *op = g->node->op;
     tz_gradient *gradient = op->gradient || !op->expand ? op->gradient : tz_gradient_of_expansion;
-    bool continuous = true;
-    for (int i = 0; i < g->node->output_count; i++)
+    bool continuous = true, coded = false;
+    for (int i = 0; i < g->node->output_count; i++) {
         continuous &= !g->dout[i] || tz_is_continuous(g->out[i]);
+        coded |= g->dout[i] && holds_codes(g->out[i]->fact);
+    }
     const size_t mark = g->b->graph->nodes.count;
-    g->b->origin = g->node->origin;
-    g->b->origin.op = tz_format(g->b->arena, "%sGradient", g->node->origin.op);
     if (!gradient)
         refuse(g, "");
-    else if (!continuous && t->obstacles->count)
+    else if (!continuous && (coded || t->obstacles->count))
         pass_over(g);
     else if (!continuous)
         refuse(g, "of what is not known to be a tensor of floats");
@@ -215,10 +238,13 @@ static void apply_gradient(tz_grad *g) {
         await(t, g->b->graph->nodes.items[n], false);
 }
 
+static bool is_reached(tape *t, const tz_value *x) {
+    return x && (entry_of(t, x)->gradient || entry_of(t, x)->parts.count);
+}
+
 static bool is_on_the_way(tape *t, const tz_node *node) {
     bool reached = false, wanted = false;
-    for (int i = 0; i < node->output_count; i++)
-        reached |= node->outputs[i] && entry_of(t, node->outputs[i])->gradient;
+    for (int i = 0; i < node->output_count; i++) reached |= is_reached(t, node->outputs[i]);
     for (int i = 0; i < node->input_count; i++) wanted |= varies(t, node->inputs[i]);
     return reached && wanted && !is_stopper(node->op);
 }
@@ -238,6 +264,8 @@ static void step_back(tape *t, visit v) {
 
     tz_grad g = start_grad(t);
     bool *wanted = TZ_NEW(arena, bool, node->input_count + TZ_MIN_SLOTS);
+    t->b->origin = node->origin;
+    if (v.is_forward) t->b->origin.op = tz_format(arena, "%sGradient", node->origin.op);
     g.node = node;
     g.wanted = wanted;
     g.in = TZ_NEW(arena, tz_value *, node->input_count + TZ_MIN_SLOTS);
@@ -245,7 +273,7 @@ static void step_back(tape *t, visit v) {
     g.dout = TZ_NEW(arena, tz_value *, node->output_count + TZ_MIN_SLOTS);
     for (int i = 0; i < node->input_count; i++) wanted[i] = varies(t, g.in[i] = node->inputs[i]);
     for (int i = 0; i < node->output_count; i++)
-        if ((g.out[i] = node->outputs[i])) g.dout[i] = entry_of(t, g.out[i])->gradient;
+        if ((g.out[i] = node->outputs[i])) g.dout[i] = gradient_of(&g, g.out[i]);
     apply_gradient(&g);
 }
 
@@ -305,10 +333,10 @@ static void differentiate(obstacles *found, tz_builder *b, tz_value *const *outp
     for (int i = 0; i < output_count; i++)
         sow(&t, tz_value_resolve(outputs[i]), seeds ? tz_value_resolve(seeds[i]) : NULL);
     while (t.waiting.count) step_back(&t, t.waiting.items[--t.waiting.count]);
+    tz_grad g = start_grad(&t);
+    for (int i = 0; i < count; i++) gradients[i] = gradient_of(&g, tz_value_resolve(wrt[i]));
     b->differentiating = false;
     b->origin = origin;
-
-    for (int i = 0; i < count; i++) gradients[i] = entry_of(&t, tz_value_resolve(wrt[i]))->gradient;
     drop_unneeded(&t, gradients, count);
     join_halves(&t);
 }

@@ -123,6 +123,10 @@ node("ReduceProd", np.array([[0.0, 2, 3], [0, 0, 4], [1, 2, 3]]), [1])
 node("tazza.SumTo", x(2, 3, 2), [3, 1])
 for exclusive, reverse in itertools.product([0, 1], repeat=2):
     node("CumSum", x(2, 3), -1, exclusive=exclusive, reverse=reverse)
+    lines = np.array([[2, -3, 0.5, 4], [2, 0, 3, 4], [3, 0, 2, 0]])
+    node("CumProd", lines, 1, exclusive=exclusive, reverse=reverse)
+node("LogCumSumExp", x(4, 2, low=-9, high=9))
+node("LogCumSumExp", x(2, 3), axis=-1)
 node("TopK", x(4, 3), [2], outputs=2, axis=0)
 for how in "sum", "mean", "max":
     node("tazza.ReduceSegments", x(5, 2), int32(2, 0, 3), reduction=how, dtype="float32")
@@ -187,6 +191,13 @@ node("tazza.AppendToCache", x(2, 1, 3, 2), x(2, 1, 1, 2), [1, 3], [4])
 def tied_embeddings(g, table):
     rows = g.add("Gather", [table, [1, 3, 1]])
     return g.add("Gemm", [rows, table], transB=1), g.add("Gather", [table, [0, 0]], axis=1)
+
+
+@graph_of("Slice", x(2, 7))
+def overlapping_parts(g, a):
+    ranges = [(0, 2, 1), (2, 4, 1), (1, 3, 1), (-2, END, 1), (2, 4, 1), (1, 2, 0), (0, 7, 1)]
+    parts = [g.add("Slice", [a, [begin], [end], [axis]]) for begin, end, axis in ranges]
+    return *parts, g.add("Gather", [a, -3], axis=1), g.add("Gather", [a, [0, 0]])
 
 
 @graph_of("SplitToSequence", x(2, 5))
@@ -299,6 +310,20 @@ node("GridSample", x(1, 1, 2, 3, 2), x(1, 1, 2, 2, 3, low=-1, high=1))
 node("AffineGrid", x(2, 2, 3), [2, 1, 3, 2])
 node("AffineGrid", x(1, 3, 4), [1, 1, 2, 2, 3], align_corners=1)
 
+node("DeformConv", x(1, 2, 3, 3), x(2, 2, 2, 2), x(1, 8, 2, 2), x(2))
+node("DeformConv", x(2, 4, 5), x(2, 2, 2), x(2, 4, 3), None, x(2, 4, 3),
+     group=2, offset_group=2, strides=[2], pads=[2, 0], dilations=[2])  # fmt: skip
+
+# ---- Signals ----
+
+for inverse, parts, length in itertools.product([0, 1], [1, 2], [None, 3, 6]):
+    node("DFT", x(2, 4, parts), length, inverse=inverse)
+for length in None, 3, 8:
+    node("DFT", x(5, 2, 1), length, 0, onesided=1)
+    node("DFT", x(4, 2, 2), length, 0, onesided=1, inverse=1)
+node("STFT", x(2, 9), 2, x(4))
+node("STFT", x(1, 7, 2), 3, None, 3, onesided=0)
+
 # ---- Normalisations and losses ----
 
 for op, axis in itertools.product(["Softmax", "LogSoftmax", "LpNormalization"], [-1, 0]):
@@ -378,6 +403,11 @@ node("ai.onnx.preview.FlexAttention", x(1, 2, 2, 2), x(1, 2, 3, 2), x(1, 2, 3, 2
 node("tazza.Attend", x(2, 2, 3), x(2, 4, 3), x(2, 4, 2), x(4), x(2, 4) > -1, scale=0.5, fill=-3.0,
      k_perm=[0, 2, 1], y_perm=[1, 0, 2])  # fmt: skip
 node("tazza.Attend", x(1, 2, 2), x(1, 2, 3), x(1, 3, 2), None, BLIND, fill=-np.inf, nan_to_zero=1)
+node("LinearAttention", x(1, 3, 4), x(1, 3, 2), x(1, 3, 3), outputs=2,
+     q_num_heads=2, kv_num_heads=1, update_rule="linear", scale=0.5)  # fmt: skip
+for decays, betas in (2, 1), (4, 2):
+    node("LinearAttention", x(2, 2, 2), x(2, 2, 2), x(2, 2, 6), x(2, 2, 2, 3), x(2, 2, decays, high=0),
+         x(2, 2, betas), outputs=3, q_num_heads=1, kv_num_heads=1, v_num_heads=2)  # fmt: skip
 for interleaved in 0, 1:
     node("RotaryEmbedding", x(1, 2, 2, 4), x(3, 2), x(3, 2), [[2, 0]], interleaved=interleaved)
     node(

@@ -174,7 +174,7 @@ def test_dropout_keeps_its_mask_for_the_way_back(build):
 def test_every_operator_without_a_gradient_is_named():
     g = tazza.Graph()
     x = g.input("x", "float32", [2, 2, 2])
-    y = g.add("CumProd", [g.add("CumProd", [x, 0], name="first"), 1], name="second")
+    y = g.add("Reshape", [g.add("Unique", [g.add("Unique", [x], name="first")]), [2, 2, 2]])
     y = g.add(
         "DequantizeLinear",
         [g.add("Transpose", [g.add("QuantizeLinear", [y, np.float32(1)])]), np.float32(1)],
@@ -183,11 +183,13 @@ def test_every_operator_without_a_gradient_is_named():
     y = g.add(
         "If", [g.input("c", "bool", [])], then_branch=branch, else_branch=branch, captures=[y]
     )
-    g.add("DFT", [g.add("Unsqueeze", [x, [3]])])  # not on the way
+    g.add(
+        "MaxRoiPool", [g.add("Unsqueeze", [x, [3]]), np.float32([[0] * 5])], pooled_shape=[1, 1]
+    )  # not on the way
     with pytest.raises(tazza.Error) as refusal:
         g.differentiate(y, x)
     assert re.fullmatch(
-        r'4 operators have no gradient: CumProd \(at CumProd "first" and 1 more\), '
+        r'4 operators have no gradient: Unique \(at Unique "first" and 1 more\), '
         r'QuantizeLinear \(.*\), DequantizeLinear \(.*\), Det \(at Det "inner" and 1 more\)',
         str(refusal.value),
     )
@@ -196,9 +198,27 @@ def test_every_operator_without_a_gradient_is_named():
 def test_indices_and_masks_are_constants():
     feeds = {"x": np.array([3.0, -1, 5])}
     g = graph_over(feeds)
-    best = g.add("Gather", ["x", g.add("ArgMax", [g.add("CumProd", ["x", 0])])])
+    best = g.add("Gather", ["x", g.add("ArgMax", [g.add("Unique", ["x"], sorted=0)])])
     y = g.add("Mul", [g.add("Cast", [g.add("Greater", ["x", np.float64(0)])], to="float64"), best])
-    assert gradient(g, y, feeds).tolist() == [2, 0, 0]
+    assert gradient(g, y, feeds).tolist() == [0, 0, 2]
+
+
+def test_rounded_codes_do_not_cut_the_way_silently():
+    feeds = {"x": values(2, 2)}
+    g = graph_over(feeds)
+    codes = g.add("Cast", [g.add("Round", ["x"])], to="int8")
+    assert gradient(g, g.add("Add", [g.add("Cast", [codes], to="float64"), "x"]), feeds).sum() == 4
+    sums = g.add("MatMulInteger", [codes, np.ones((2, 2), np.int8)])
+    with pytest.raises(tazza.Error, match="1 operator has no gradient: MatMulInteger"):
+        g.differentiate(g.add("Cast", [sums], to="float64"), "x")
+
+
+def test_the_slices_of_an_unrolled_loop_are_joined_once():
+    g = tazza.Graph()
+    x = g.input("x", "float32", ["N", 20, 3])
+    steps = [g.add("Slice", [x, [t], [t + 1], [1]]) for t in range(20)]
+    backward = g.differentiate(g.add("Concat", steps[::-1], axis=0), x)
+    assert not {"Add", "Pad"} & {*operators(backward)}
 
 
 @pytest.mark.parametrize(

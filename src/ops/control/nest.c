@@ -8,6 +8,7 @@ tz_nest tz_nest_start(tz_grad *outer) {
     g->b = tz_arena_copy(arena, outer->b, 1, sizeof *g->b);
     g->b->graph = tz_graph_create(arena, "gradient");
     g->add = NULL;
+    g->add_part = NULL;
     g->take = NULL;
     g->size = own_size;
     return (tz_nest){outer, g, .states = {0}};

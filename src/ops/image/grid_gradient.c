@@ -37,15 +37,13 @@ static tap emit_padded(tz_grad *g, tz_value *index, tz_value *weight, tz_value *
         index = tz_binary(g, "Min", phase, tz_sub(g, tz_with(g, "Sub", period, !corners), phase));
     }
     tz_value *inside = tz_binary(g, "Min", tz_with(g, "Max", index, 0), last);
-    if (tz_attr_is(g->node, "padding_mode", "zeros"))
+    if (!tz_attr_is(g->node, "padding_mode", "border"))
         weight = tz_where(g, tz_binary(g, "Equal", inside, index), weight, NULL);
     return (tap){inside, weight};
 }
 
 /* Multiplies the `count` taps of the outer axes by those of one more. */
-static void add_axis(tz_grad *g, tap *taps, int count, int width, tz_value *coordinate, int axis) {
-    tz_value *length = g->size(g, g->in[0], axis);
-    tz_value *x = emit_position(g, coordinate, tz_emit_as(g->b, length, coordinate->fact->dtype));
+static void add_axis(tz_grad *g, tap *taps, int count, int width, tz_value *x, tz_value *length) {
     tz_value *below = tz_unary(g, width == 1 ? "Round" : "Floor", x),
              *fraction = tz_sub(g, x, below);
     tz_value *near = tz_with(g, "Min", tz_with(g, "Max", below, -0x1p50), 0x1p50);
@@ -60,35 +58,45 @@ static void add_axis(tz_grad *g, tap *taps, int count, int width, tz_value *coor
     }
 }
 
-void tz_grid_sample_gradient(tz_grad *g) {
+tz_value *tz_emit_interpolated(tz_grad *g, tz_value *x, tz_value *const *positions, int width) {
     tz_builder *b = g->b;
-    tz_value *x = g->in[0], *grid = g->in[1];
-    const int axes = x->fact->rank - 2, width = tz_grid_width(g->node);
-    const uint32_t places = tz_axes_between(2, axes + 2);
-    tz_value *points = tz_unary(g, "ReduceProd", tz_sizes_of(g, g->out[0], places));
-    tz_value *leading = tz_sizes_of(g, x, tz_axes_between(0, 2));
-    grid = tz_emit_reshape(b, tz_emit_widened(b, grid),
-                           TZ_IN(g->size(g, x, 0), TZ_INTS(b, 1), points, TZ_INTS(b, axes)));
+    const int axes = x->fact->rank - 2;
     tap taps[MOST_TAPS] = {0};
     int count = 1;
+    if (b->status) return NULL;
     for (int axis = 0; axis < axes; axis++, count *= width) {
         if (count * width > MOST_TAPS) {
             g->refuse(g, "with over 64 pixels for a point");
-            return;
+            return NULL;
         }
-        tz_value *coordinate =
-            tz_binary(g, "Gather axis=3", grid, tz_emit_scalar(b, TAZZA_INT64, axes - 1 - axis));
-        add_axis(g, taps, count, width, coordinate, 2 + axis);
+        add_axis(g, taps, count, width, positions[axis], g->size(g, x, 2 + axis));
     }
-    tz_value *planes =
-        tz_emit_reshape(b, x, TZ_IN(leading, tz_unary(g, "ReduceProd", tz_sizes_of(g, x, places))));
-    tz_value *shape = tz_binary(g, "Concat axis=0", leading, points), *sum = NULL;
+    tz_value *leading = tz_sizes_of(g, x, tz_axes_between(0, 2)), *sum = NULL;
+    tz_value *planes = tz_emit_reshape(b, x, TZ_IN(leading, tz_size_between(g, x, 2, axes + 2)));
+    tz_value *shape = tz_binary(g, "Concat axis=0", leading, g->size(g, positions[0], 2));
     for (int t = 0; t < count; t++) {
         tz_value *pixels = tz_binary(g, "GatherElements axis=2", planes,
                                      tz_binary(g, "Expand", taps[t].offset, shape));
         sum = tz_emit_sum(b, sum, tz_mul(g, pixels, tz_emit_as(b, taps[t].weight, x->fact->dtype)));
     }
-    g->add(g, sum, tz_reshaped(g, g->dout[0], sum));
+    return sum;
+}
+
+void tz_grid_sample_gradient(tz_grad *g) {
+    tz_builder *b = g->b;
+    tz_value *x = g->in[0], *grid = tz_emit_widened(b, g->in[1]), *positions[TZ_MAX_RANK] = {0};
+    const int axes = x->fact->rank - 2;
+    tz_value *points = tz_size_between(g, g->out[0], 2, axes + 2);
+    grid =
+        tz_emit_reshape(b, grid, TZ_IN(g->size(g, x, 0), TZ_INTS(b, 1), points, TZ_INTS(b, axes)));
+    for (int axis = 0; axis < axes; axis++) {
+        tz_value *coordinate =
+            tz_binary(g, "Gather axis=3", grid, tz_emit_scalar(b, TAZZA_INT64, axes - 1 - axis));
+        positions[axis] =
+            emit_position(g, coordinate, tz_emit_as(b, g->size(g, x, 2 + axis), grid->fact->dtype));
+    }
+    tz_value *samples = tz_emit_interpolated(g, x, positions, tz_grid_width(g->node));
+    if (samples) g->add(g, samples, tz_reshaped(g, g->dout[0], samples));
 }
 
 /* The grid of the identity holds the coordinates that theta multiplies. */

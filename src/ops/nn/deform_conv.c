@@ -1,6 +1,7 @@
 #include "ops/nn/conv.h"
 #include "ops/nn/dot.h"
 #include "ops/nn/expect.h"
+#include "ops/nn/gradients.h"
 
 #include <math.h>
 
@@ -135,4 +136,5 @@ const tz_op tz_op_deform_conv = {
     .infer = deform_conv_infer,
     .reference = deform_conv_reference,
     .multiply_adds = tz_conv_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_deform_conv_gradient),
 };

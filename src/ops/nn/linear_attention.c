@@ -1,4 +1,5 @@
 #include "ops/nn/expect.h"
+#include "ops/nn/gradients.h"
 
 #include <math.h>
 #include <string.h>
@@ -182,4 +183,5 @@ const tz_op tz_op_linear_attention = {
     .infer = linear_attention_infer,
     .reference = linear_attention_reference,
     .multiply_adds = linear_attention_multiply_adds,
+    .gradient = TZ_GRADIENT(tz_linear_attention_gradient),
 };

@@ -68,8 +68,13 @@ static tazza_status cum_prod_reference(const tz_call *call) {
 static const char schema[] = "(x: T, axis: index) -> (y: T); T: number";
 static const char attributes[] = "exclusive: int = 0, reverse: int = 0";
 
-TZ_SLOPE(cum_sum, tz_emit(g->b, TZ_IN(dy, g->in[1]), "CumSum exclusive=%d reverse=%d",
-                          tz_attr_int(g->node, "exclusive") != 0, !tz_attr_int(g->node, "reverse")))
+/* For each element, the sum of `d` over the totals that it is part of. */
+static tz_value *sum_back(tz_grad *g, tz_value *d) {
+    return tz_emit(g->b, TZ_IN(d, g->in[1]), "CumSum exclusive=%d reverse=%d",
+                   tz_attr_int(g->node, "exclusive") != 0, !tz_attr_int(g->node, "reverse"));
+}
+
+TZ_SLOPE(cum_sum, sum_back(g, dy))
 
 const tz_op tz_op_cum_sum = {
     .name = "CumSum",
@@ -83,6 +88,18 @@ const tz_op tz_op_cum_sum = {
     .gradient = TZ_GRADIENT(cum_sum_gradient),
 };
 
+/* The first zero of a line cannot be divided out, so the products are taken again without it. */
+static void cum_prod_gradient(tz_grad *g) {
+    tz_value *x = g->in[0], *dy = g->dout[0];
+    tz_value *zeros = tz_emit_as(g->b, tz_with(g, "Equal", x, 0), x->fact->dtype);
+    tz_value *seen = tz_emit_with(g->b, &tz_op_cum_sum, TZ_IN(zeros, g->in[1]), g->node, "reverse");
+    tz_value *first = tz_where(g, tz_with(g, "Equal", seen, 1), zeros, NULL);
+    tz_value *without = tz_grad_again(g, TZ_IN(tz_add(g, x, first), g->in[1]));
+    tz_grad_add(g, 0,
+                tz_add(g, tz_div_or_zero(g, sum_back(g, tz_mul(g, dy, g->out[0])), x),
+                       tz_mul(g, first, sum_back(g, tz_mul(g, dy, without)))));
+}
+
 const tz_op tz_op_cum_prod = {
     .name = "CumProd",
     .schema = schema,
@@ -91,6 +108,7 @@ const tz_op tz_op_cum_prod = {
     .flags = TZ_OP_ANY_RANK,
     .infer = cumulative_infer,
     .reference = cum_prod_reference,
+    .gradient = TZ_GRADIENT(cum_prod_gradient),
 };
 
 static double log_add_exp(double a, double b) {
@@ -110,6 +128,20 @@ static tazza_status log_cum_sum_exp_reference(const tz_call *call) {
     return TAZZA_OK;
 }
 
+static tz_value *emit_flipped(tz_grad *g, tz_value *x) {
+    tz_value *back = TZ_INTS(g->b, -1), *axis = TZ_INTS(g->b, tz_attr_int(g->node, "axis"));
+    return tz_emit(g->b, TZ_IN(x, back, TZ_INTS(g->b, INT64_MIN), axis, back), "Slice");
+}
+
+/* The sum of d * exp(x - y) over this and later places, for positive d, without overflow. */
+static tz_value *sum_shares(tz_grad *g, tz_value *d) {
+    tz_value *logs = tz_sub(g, tz_unary(g, "Log", tz_unary(g, "Relu", d)), g->out[0]);
+    tz_value *totals = emit_flipped(g, tz_grad_again(g, TZ_IN(emit_flipped(g, logs))));
+    return tz_unary(g, "Exp", tz_add(g, g->in[0], totals));
+}
+
+TZ_SLOPE(log_cum_sum_exp, tz_sub(g, sum_shares(g, dy), sum_shares(g, tz_unary(g, "Neg", dy))))
+
 const tz_op tz_op_log_cum_sum_exp = {
     .name = "LogCumSumExp",
     .schema = "(X: T) -> (Y: T); T: float",
@@ -117,4 +149,5 @@ const tz_op tz_op_log_cum_sum_exp = {
     .doc = "The logarithm of the running sums of exp(x) along an axis, computed without overflow.",
     .infer = log_cum_sum_exp_infer,
     .reference = log_cum_sum_exp_reference,
+    .gradient = TZ_GRADIENT(log_cum_sum_exp_gradient),
 };

@@ -31,7 +31,17 @@ static tazza_status gather_reference(const tz_call *call) {
 
 static void gather_gradient(tz_grad *g) {
     const int axis = tz_axis(tz_attr_int(g->node, "axis"), g->in[0]->fact->rank);
-    tz_grad_scatter(g, g->in[0], axis, g->in[1], g->dout[0]);
+    const tz_fact *indices = g->in[1]->fact;
+    const tz_dim size = g->in[0]->fact->dims[axis];
+    const tz_dim index = indices->rank ? tz_dim_unknown() : tz_fact_element(indices, 0);
+    if (tz_dim_is_const(index) && tz_dim_is_const(size) && index.value >= -size.value &&
+        index.value < size.value) {
+        const int64_t begin = index.value < 0 ? index.value + size.value : index.value;
+        tz_value *d = tz_binary(g, "Unsqueeze", g->dout[0], TZ_INTS(g->b, axis));
+        g->add_part(g, g->in[0], (tz_part){axis, begin, begin + 1, d});
+    } else {
+        tz_grad_scatter(g, g->in[0], axis, g->in[1], g->dout[0]);
+    }
 }
 
 const tz_op tz_op_gather = {

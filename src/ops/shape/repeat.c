@@ -75,10 +75,9 @@ static void tile_gradient(tz_grad *g) {
     tz_value *x = g->in[0], *d = g->dout[0];
     for (int axis = 0; axis < x->fact->rank; axis++) {
         if (tz_dim_is(tz_fact_element(g->in[1]->fact, axis), 1)) continue;
-        tz_value *before = tz_unary(g, "ReduceProd", tz_sizes_of(g, x, tz_axes_between(0, axis)));
-        tz_value *after =
-            tz_unary(g, "ReduceProd", tz_sizes_of(g, g->out[0], ~tz_axes_between(0, axis + 1)));
-        tz_value *copies = tz_binary(g, "Gather", g->in[1], TZ_INTS(b, axis));
+        tz_value *before = tz_size_between(g, x, 0, axis);
+        tz_value *after = tz_size_between(g, g->out[0], axis + 1, x->fact->rank);
+        tz_value *copies = tz_entry_of(g, g->in[1], axis);
         d = tz_emit_reshape(b, d, TZ_IN(before, copies, g->size(g, x, axis), after));
         d = tz_reduce(g, "ReduceSum", d, 1U << 1);
     }

@@ -129,6 +129,23 @@ static tz_value *emit_first_index(tz_grad *g, tz_value *start, tz_value *size) {
     return tz_binary(g, "Min", tz_with(g, "Max", start, 0), size);
 }
 
+/* True if the slice is one range, at a known place along an axis of known size. */
+static bool is_part(tz_grad *g, const tz_axes *axes, int64_t count, tz_part *part) {
+    const tz_fact *x = g->in[DATA]->fact, *y = g->out[0]->fact;
+    for (int i = 0; i < count; i++) {
+        const int axis = axes->at[i];
+        const tz_dim start = tz_fact_element(g->in[STARTS]->fact, i);
+        if (g->in[STEPS] && !tz_dim_is(tz_fact_element(g->in[STEPS]->fact, i), 1)) return false;
+        if (tz_dim_equal(x->dims[axis], y->dims[axis])) continue;
+        if (part->gradient || !tz_dim_is_const(start) || !tz_dim_is_const(x->dims[axis]) ||
+            !tz_dim_is_const(y->dims[axis]) || !y->dims[axis].value)
+            return false;
+        const int64_t begin = first_index(g->b->arena, start, x->dims[axis], 1).value;
+        *part = (tz_part){axis, begin, begin + y->dims[axis].value, g->dout[0]};
+    }
+    return part->gradient;
+}
+
 /* Pads with zeros along the axes that are taken in steps of one, and scatters along the others. */
 static void slice_gradient(tz_grad *g) {
     tz_builder *b = g->b;
@@ -140,6 +157,11 @@ static void slice_gradient(tz_grad *g) {
     }
     const tz_axes axes =
         tz_axes_of_input(g->in[AXES] ? g->in[AXES]->fact->value : NULL, x->fact->rank);
+    tz_part part = {0};
+    if (is_part(g, &axes, count, &part)) {
+        g->add_part(g, x, part);
+        return;
+    }
     tz_value *picked = x, *pads[2 * TZ_MAX_RANK];
     for (int i = 0; i < 2 * x->fact->rank; i++) pads[i] = TZ_INTS(b, 0);
     bool padded = false;

@@ -1,6 +1,7 @@
 /* DFT and STFT. The last axis of a signal holds a real number, or a real and an imaginary part. */
 #include "ops/shape/common.h"
 #include "ops/signal/fft.h"
+#include "ops/signal/gradient.h"
 
 static tazza_status check_parts(tz_infer *cx) {
     const tz_dim parts = tz_dim_at(cx->in[0], -1);
@@ -124,6 +125,7 @@ const tz_op tz_op_dft = {
     .shape_inputs = TZ_INPUT(1) | TZ_INPUT(2),
     .infer = dft_infer,
     .reference = dft_reference,
+    .gradient = TZ_GRADIENT(tz_dft_gradient),
 };
 
 /* ---- STFT ---- */
@@ -188,4 +190,5 @@ const tz_op tz_op_stft = {
     .shape_inputs = TZ_INPUT(FRAME_STEP) | TZ_INPUT(FRAME_LENGTH),
     .infer = stft_infer,
     .reference = stft_reference,
+    .gradient = TZ_GRADIENT(tz_stft_gradient),
 };
