@@ -6,7 +6,6 @@
 #include "api/graph.h"
 #include "api/model.h"
 #include "api/options.h"
-#include "train/batch.h"
 #include "train/checkpoint.h"
 
 enum {
@@ -16,52 +15,10 @@ enum {
 
 /* ---- Making ---- */
 
-static tazza_port with_open_rows(tz_arena *arena, tazza_port port) {
-    int64_t *dims = tz_arena_copy(arena, port.dims, (size_t)port.rank, sizeof *dims);
-    dims[0] = -1;
-    port.dims = dims;
-    return port;
-}
-
-static void describe_ports(tazza_trainer *trainer, const tz_graph *graph) {
-    tz_arena *arena = &trainer->base.arena;
-    const tz_training *t = &trainer->training;
-    tz_graph own = *graph;
-    own.inputs.count = t->input_count;
-    tazza_port *inputs = (tazza_port *)tz_ports_describe(arena, &own, false);
-    tazza_port *output = (tazza_port *)tz_ports_describe(arena, &own, true);
-    for (size_t i = 0; trainer->survey.batch == 1 && i < t->input_count; i++)
-        if (tz_fixed_rows(t->declared[i]) == 1) inputs[i] = with_open_rows(arena, inputs[i]);
-    if (output->rank > 0 && (trainer->survey.widens || trainer->survey.batch == 1))
-        *output = with_open_rows(arena, *output);
-    trainer->inputs = inputs;
-    trainer->output = output;
-}
-
-tazza_status tz_trainer_survey(tazza_trainer *trainer, tazza_error *err) {
-    tz_arena *scratch = tz_arena_child(trainer->scratch);
-    tz_graph *graph = NULL;
-    TZ_TRY(tz_survey_model(scratch, &trainer->training, &trainer->survey, &graph, err));
-    describe_ports(trainer, graph);
-    tz_arena_release(scratch);
-    trainer->is_surveyed = true;
-    return TAZZA_OK;
-}
-
-void tz_routine_free(tz_routine *routine) {
-    if (!routine) return;
-    const tazza_allocator allocator = routine->session.arena.allocator;
-    tz_arena_release(&routine->session.arena);
-    tz_release(&allocator, routine, sizeof *routine);
-}
-
 static void release_parts(void *argument) {
     tazza_trainer *trainer = argument;
     const tazza_allocator *allocator = &trainer->base.arena.allocator;
-    for (tz_routine *routine = trainer->routines, *next; routine; routine = next) {
-        next = routine->next;
-        tz_routine_free(routine);
-    }
+    tz_fittings_free(trainer->fittings);
     tz_buffer_release(&trainer->work, allocator);
     for (size_t i = 0; i < TZ_COUNT(trainer->results); i++) tazza_value_free(trainer->results[i]);
 }
@@ -74,12 +31,6 @@ typedef struct creation {
     tazza_error *err;
 } creation;
 
-static bool leaves_inputs_open(const tz_training *t) {
-    for (size_t i = 0; i < t->input_count; i++)
-        if (tz_is_vague(t->declared[i])) return true;
-    return false;
-}
-
 static tazza_status take_model(const creation *c) {
     tazza_trainer *trainer = c->trainer;
     tz_training *t = &trainer->training;
@@ -88,9 +39,7 @@ static tazza_status take_model(const creation *c) {
     TZ_TRY(tz_model_copy_graph(trainer->scratch, c->model, &c->options, &graph, c->err));
     t->document = tz_document_around(t->arena, &c->model->document, graph);
     TZ_TRY(tz_training_open(t, &c->how, c->err));
-    if (!leaves_inputs_open(t)) return tz_trainer_survey(trainer, c->err);
-    describe_ports(trainer, c->model->document.graph);
-    return TAZZA_OK;
+    return tz_fit_model(trainer, c->model->document.graph, c->err);
 }
 
 static tazza_status create(void *argument) {

@@ -2,7 +2,6 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/model.h"
 #include "api/train.h"
 #include "api/value.h"
 #include "train/batch.h"
@@ -20,6 +19,7 @@ struct batch {
     size_t result_count;
     bool *created; /* for each of them */
 
+    tz_survey *survey;
     tz_graph_kind kind;
     tazza_value **feed; /* for each input of the graph */
     size_t feed_count;
@@ -28,54 +28,7 @@ struct batch {
     double loss;
 };
 
-/* ---- Graphs ---- */
-
-typedef struct compilation {
-    const batch *b;
-    tz_routine *routine;
-} compilation;
-
-static tazza_status compile(void *argument) {
-    compilation *c = argument;
-    tazza_trainer *trainer = c->b->trainer;
-    const tazza_session *base = &trainer->base;
-    c->routine = tz_allocate(&base->arena.allocator, sizeof *c->routine);
-    *c->routine = (tz_routine){{.arena = tz_arena_make(&base->arena.allocator),
-                                .host = base->host,
-                                .backends = base->backends,
-                                .plan_cache_size = base->plan_cache_size,
-                                .work = &trainer->work},
-                               c->b->kind,
-                               trainer->routines};
-    tazza_session *session = &c->routine->session;
-    tz_arena *scratch = tz_arena_child(&session->arena);
-    tz_graph *graph = NULL;
-    TZ_TRY(tz_step_graph(scratch, &trainer->training, &trainer->survey, c->b->kind, &graph,
-                         c->b->err));
-    session->inputs = tz_ports_describe(&session->arena, graph, false);
-    session->outputs = tz_ports_describe(&session->arena, graph, true);
-    TZ_TRY(tz_session_compile(session, graph, c->b->err));
-    tz_arena_release(scratch);
-    return TAZZA_OK;
-}
-
-static bool same_kind(tz_graph_kind a, tz_graph_kind b) {
-    return a.purpose == b.purpose && a.is_wide == b.is_wide &&
-           a.form.has_indices == b.form.has_indices && a.form.axis == b.form.axis;
-}
-
-static tazza_status find_session(batch *b) {
-    compilation c = {b, b->trainer->routines};
-    while (c.routine && !same_kind(c.routine->kind, b->kind)) c.routine = c.routine->next;
-    if (!c.routine) {
-        const tazza_status status = tz_guard(compile, &c, b->err);
-        if (status) tz_routine_free(c.routine);
-        TZ_TRY(status);
-        b->trainer->routines = c.routine;
-    }
-    b->session = &c.routine->session;
-    return TAZZA_OK;
-}
+/* ---- Random numbers ---- */
 
 /* So that what is drawn depends on the step, and not on what has run before. */
 static void set_run_counts(const tz_program *program, uint64_t count) {
@@ -147,30 +100,17 @@ static tazza_status gather_feed(batch *b) {
     return TAZZA_OK;
 }
 
-static tazza_status survey_on_batch(const batch *b) {
-    tz_training *t = &b->trainer->training;
-    for (size_t i = 0; i < t->input_count; i++) {
-        const tz_fact *declared = t->document.graph->inputs.items[i].declared;
-        const tazza_value *given = b->feed[i];
-        if (tz_is_vague(declared) && given && given->kind == TAZZA_TENSOR)
-            t->declared[i] = tz_fact_tensor(
-                t->arena, declared && declared->dtype ? declared->dtype : given->dtype, given->rank,
-                NULL);
-    }
-    return tz_trainer_survey(b->trainer, b->err);
-}
-
 static bool has_rows(const tazza_value *value, int64_t rows) {
     return value && value->kind == TAZZA_TENSOR && value->rank > 0 && value->dims[0] == rows;
 }
 
 static bool is_batched(const batch *b, size_t input) {
-    return tz_fixed_rows(b->trainer->training.declared[input]) == b->trainer->survey.batch;
+    return tz_fixed_rows(b->trainer->training.declared[input]) == b->survey->batch;
 }
 
 static tazza_status divide_rows(batch *b) {
     const tz_training *t = &b->trainer->training;
-    const tz_survey *survey = &b->trainer->survey;
+    const tz_survey *survey = b->survey;
     const tazza_value *first = b->feed[0];
     b->parts = 1;
     if (!survey->batch || !first || first->rank != t->declared[0]->rank ||
@@ -318,13 +258,14 @@ static tazza_status perform(void *argument) {
     tazza_trainer *trainer = b->trainer;
     b->created = TZ_NEW(trainer->scratch, bool, b->result_count);
     TZ_TRY(gather_feed(b));
-    if (!trainer->is_surveyed) TZ_TRY(survey_on_batch(b));
+    if (trainer->needs_sizes) TZ_TRY(tz_fit_batch(trainer, b->feed, b->err));
+    b->survey = &trainer->fittings->survey;
     TZ_TRY(divide_rows(b));
     b->kind.form = (tz_target_form){false, -1};
     if (b->target && trainer->training.settings.loss == TZ_CROSS_ENTROPY)
-        b->kind.form = tz_target_form_of(&trainer->survey.scores,
+        b->kind.form = tz_target_form_of(&b->survey->scores,
                                          b->parts > 1 ? part_of(b, b->target, 0) : b->target);
-    TZ_TRY(find_session(b));
+    TZ_TRY(tz_find_routine(trainer, b->kind, &b->session, b->err));
     set_run_counts(b->session->program, first_run_count(&trainer->training));
     return b->work(b);
 }

@@ -75,13 +75,14 @@ static const tz_node *final_softmax(const tz_value *output) {
     return node && (node->op == &tz_op_softmax || node->op == &tz_op_log_softmax) ? node : NULL;
 }
 
-tazza_status tz_describe_scores(const tz_settings *settings, const tz_value *output, tz_scores *s,
+tazza_status tz_describe_scores(const tz_settings *settings, const tz_port *port, tz_scores *s,
                                 tazza_error *err) {
+    const tz_value *output = port->value;
     const tz_fact *fact = output->fact;
     if (fact->kind != TZ_FACT_TENSOR || !tz_is_float(fact->dtype))
         return tz_fail(err, TAZZA_BAD_TYPE,
                        "\"%s\" is %s, and a loss needs floats; name another tensor as the %s",
-                       s->name, tz_show(fact).text,
+                       port->name, tz_show(fact).text,
                        settings->loss == TZ_LOSS_IN_GRAPH ? "loss" : "output");
     s->rank = fact->rank;
     s->class_axis = -1;
@@ -93,14 +94,14 @@ tazza_status tz_describe_scores(const tz_settings *settings, const tz_value *out
     const tz_node *softmax = final_softmax(output);
     if (given && (given >= s->rank || given < -s->rank))
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "class_axis is %d, but \"%s\" is %s", given,
-                       s->name, tz_show(fact).text);
+                       port->name, tz_show(fact).text);
     if (given || (softmax && softmax == output->producer))
         s->class_axis = tz_axis(given ? given : tz_attr_int(softmax, "axis"), s->rank);
     if (!s->rank || s->dims[tz_target_form_of(s, NULL).axis] == 1)
         return tz_fail(err, TAZZA_BAD_SHAPE,
                        "\"%s\" is %s, and cross-entropy needs scores for two classes or more; "
                        "for one number, the loss is \"mse\"",
-                       s->name, tz_show(fact).text);
+                       port->name, tz_show(fact).text);
     return TAZZA_OK;
 }
 

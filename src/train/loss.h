@@ -9,7 +9,6 @@ enum { TZ_IGNORED_CLASS = -100 };
 
 /* What is known of the output before a run. */
 typedef struct tz_scores {
-    const char *name;
     int rank;                  /* or TZ_UNKNOWN */
     int64_t dims[TZ_MAX_RANK]; /* -1 where open */
     int class_axis;            /* where the options or a Softmax settle it; else -1 */
@@ -21,9 +20,9 @@ typedef struct tz_target_form {
     int axis; /* of classes; -1 for the last, at any rank */
 } tz_target_form;
 
-/* `output` is in a simplified graph. */
-tazza_status tz_describe_scores(const tz_settings *settings, const tz_value *output,
-                                tz_scores *scores, tazza_error *err);
+/* Of the output of a simplified graph. */
+tazza_status tz_describe_scores(const tz_settings *settings, const tz_port *port, tz_scores *scores,
+                                tazza_error *err);
 /* Of a cross-entropy's target, or the usual one for NULL. It may settle scores->class_axis. One
  * that fits in no way is left for the run to refuse, when the output's sizes are known. */
 tz_target_form tz_target_form_of(tz_scores *scores, const tz_data *target);

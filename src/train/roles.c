@@ -154,12 +154,23 @@ static bool is_mask(const tz_data *data) {
     return hides;
 }
 
+/* As a variable is saved: an input with a default, and an output with its next value. */
+static bool is_carried(const tz_graph *graph, const tz_value *value) {
+    for (size_t i = 0; !value->constant && value->name && i < graph->outputs.count; i++) {
+        const char *name = graph->outputs.items[i].name;
+        if (starts_with(name, value->name) && !strcmp(name + strlen(value->name), ".next"))
+            return true;
+    }
+    return false;
+}
+
 static tz_role role_of(const tz_document *document, const tz_stored *stored, unsigned use) {
     const tz_data *data = *stored->data;
     const char *name = stored->value->name;
     if (use & AS_STATISTIC) return TZ_ROLE_STATISTIC;
     if (!(use & REACHES_OUTPUT) || use & AS_SETTING || (use & AS_BOUND && data->count == 1) ||
-        (use & AS_STATE && tz_is_uniform(data)) || is_mask(data))
+        (use & AS_STATE && tz_is_uniform(data)) || is_mask(data) ||
+        is_carried(document->graph, stored->value))
         return TZ_ROLE_SETTING;
     /* A reader's own constants have no names, and those of a built graph need none. */
     if (!name && *tz_document_property(document, "format")) return TZ_ROLE_LITERAL;

@@ -44,9 +44,11 @@ static tazza_status keep_one_output(const tz_settings *settings, tz_graph *graph
 }
 
 /* It is simplified first, so that gradients are taken of what has been recognised. */
-static tazza_status forward(tz_arena *arena, const tz_training *t, bool learns, tz_builder *b,
-                            tazza_error *err) {
+static tazza_status forward(tz_arena *arena, const tz_training *t, const tz_survey *survey,
+                            bool learns, tz_builder *b, tazza_error *err) {
     tz_graph *graph = tz_graph_on_weights(arena, t);
+    for (size_t i = 0; survey->inputs && i < t->input_count; i++)
+        graph->inputs.items[i].declared = survey->inputs[i];
     TZ_TRY(keep_one_output(&t->settings, graph, err));
     if (learns)
         tz_set_step_mode(arena, t, graph);
@@ -102,7 +104,7 @@ static void excuse_unused_inputs(tz_builder *b, size_t count) {
 tazza_status tz_step_graph(tz_arena *arena, const tz_training *t, const tz_survey *survey,
                            tz_graph_kind kind, tz_graph **out, tazza_error *err) {
     tz_builder b;
-    TZ_TRY(forward(arena, t, kind.purpose == TZ_TO_LEARN, &b, err));
+    TZ_TRY(forward(arena, t, survey, kind.purpose == TZ_TO_LEARN, &b, err));
     if (kind.is_wide && !tz_widen_batch(b.interpreter, b.graph, t->input_count, survey->batch))
         return TAZZA_UNSUPPORTED;
     tz_value *loss = kind.purpose == TZ_TO_PREDICT ? NULL : emit_loss(&b, t, kind.form);
@@ -125,30 +127,45 @@ static int64_t batch_of(const tz_training *t, const tz_scores *scores) {
     return rows == 1 || agrees || t->settings.loss == TZ_LOSS_IN_GRAPH ? rows : 0;
 }
 
-static bool widens(tz_arena *arena, const tz_training *t, int64_t batch, bool learns,
+static bool widens(tz_arena *arena, const tz_training *t, const tz_survey *survey, bool learns,
                    tz_graph **out) {
     tz_builder b;
-    if (forward(arena, t, learns, &b, TZ_NEW(arena, tazza_error, 1)) ||
-        !tz_widen_batch(b.interpreter, b.graph, t->input_count, batch))
+    if (forward(arena, t, survey, learns, &b, TZ_NEW(arena, tazza_error, 1)) ||
+        !tz_widen_batch(b.interpreter, b.graph, t->input_count, survey->batch))
         return false;
     *out = b.graph;
     return true;
 }
 
-tazza_status tz_survey_model(tz_arena *arena, const tz_training *t, tz_survey *out,
+static bool has_open_ranks(const tz_graph *graph) {
+    for (size_t n = 0; !graph->failure && n < graph->nodes.count; n++) {
+        const tz_node *node = graph->nodes.items[n];
+        for (int i = 0; i < node->input_count + node->output_count; i++) {
+            const tz_value *x =
+                i < node->input_count ? node->inputs[i] : node->outputs[i - node->input_count];
+            if (x && (x->fact->kind == TZ_FACT_ANY ||
+                      (x->fact->kind == TZ_FACT_TENSOR && x->fact->rank == TZ_UNKNOWN)))
+                return true;
+        }
+        const tz_graph *inner;
+        for (int g = 0; (inner = tz_node_subgraph(node, g)); g++)
+            if (has_open_ranks(inner)) return true;
+    }
+    return false;
+}
+
+tazza_status tz_survey_model(tz_arena *arena, const tz_training *t, tz_survey *survey,
                              tz_graph **graph, tazza_error *err) {
     tz_builder b;
-    TZ_TRY(forward(arena, t, false, &b, err));
-    const tz_port *output = &b.graph->outputs.items[0];
-    *out = (tz_survey){.scores.name = tz_strdup(t->arena, output->name)};
-    TZ_TRY(tz_describe_scores(&t->settings, output->value, &out->scores, err));
-    out->batch = batch_of(t, &out->scores);
+    TZ_TRY(forward(arena, t, survey, false, &b, err));
+    survey->has_open_ranks = has_open_ranks(*graph = b.graph);
+    TZ_TRY(tz_describe_scores(&t->settings, b.graph->outputs.items, &survey->scores, err));
+    survey->batch = batch_of(t, &survey->scores);
     tz_graph *unused;
-    *graph = b.graph;
-    out->widens = out->batch && widens(arena, t, out->batch, true, &unused) &&
-                  widens(arena, t, out->batch, false, graph);
-    if (out->widens) out->scores.dims[0] = -1;
+    survey->widens = survey->batch && !survey->inputs && widens(arena, t, survey, true, &unused) &&
+                     widens(arena, t, survey, false, graph);
+    if (survey->widens) survey->scores.dims[0] = -1;
     tz_graph_kind usual = {TZ_TO_LEARN, {false, -1}, false};
-    if (t->settings.loss == TZ_CROSS_ENTROPY) usual.form = tz_target_form_of(&out->scores, NULL);
-    return tz_step_graph(arena, t, out, usual, &unused, err);
+    if (t->settings.loss == TZ_CROSS_ENTROPY) usual.form = tz_target_form_of(&survey->scores, NULL);
+    return tz_step_graph(arena, t, survey, usual, &unused, err);
 }

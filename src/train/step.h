@@ -19,14 +19,17 @@ typedef struct tz_graph_kind {
 
 /* What the model takes and gives. */
 typedef struct tz_survey {
+    const tz_fact *const *inputs; /* what they are taken to be; or NULL for what they declare */
     tz_scores scores;
     int64_t batch; /* the rows that the model was made for; 0 if that is open, or it has none */
     bool widens;
+    bool has_open_ranks;
 } tz_survey;
 
-/* Fails if the model cannot be differentiated. `*graph` is inferred, has the output of the scores,
- * and is as wide as it can be. */
-tazza_status tz_survey_model(tz_arena *arena, const tz_training *t, tz_survey *out,
+/* Fills the rest of a survey whose `inputs` are set, and fails if the model cannot be
+ * differentiated. `*graph` is inferred, has the output of the scores, and is as wide as it can be;
+ * it and `has_open_ranks` may be set even then. */
+tazza_status tz_survey_model(tz_arena *arena, const tz_training *t, tz_survey *survey,
                              tz_graph **graph, tazza_error *err);
 /* The graph is inferred. */
 tazza_status tz_step_graph(tz_arena *arena, const tz_training *t, const tz_survey *survey,

@@ -169,7 +169,8 @@ tazza_status tz_training_open(tz_training *t, const tazza_train_options *how, ta
     if (!t->trained_count)
         return has_weights
                    ? tz_fail(err, TAZZA_BAD_ARGUMENT, "no weight is left to train")
-                   : tz_fail(err, TAZZA_BAD_MODEL, "the model has no float weights to train");
+                   : tz_fail(err, TAZZA_BAD_MODEL,
+                             "the model has no float weights to train; quantised ones cannot be");
 
     const tz_graph *graph = t->document.graph;
     t->declared = TZ_NEW(t->arena, const tz_fact *, graph->inputs.count);
@@ -212,7 +213,6 @@ tz_graph *tz_graph_on_weights(tz_arena *arena, const tz_training *t) {
     const tz_table by_name = index_stored(arena, graph);
     for (size_t i = 0; i < graph->inputs.count; i++) {
         tz_port *port = &graph->inputs.items[i];
-        if (i < t->input_count) port->declared = t->declared[i];
         if (i >= t->input_count && (port->value->constant = port->fallback))
             port->value->fact = tz_fact_of(arena, port->fallback, true);
     }

@@ -40,7 +40,7 @@ typedef struct tz_training {
     /* As it was read, without facts. Its weights are those below, and so may be of another type. */
     tz_document document;
     size_t input_count;       /* of those without a default */
-    const tz_fact **declared; /* for each; a rank that the model leaves open is the first batch's */
+    const tz_fact **declared; /* for each, or NULL */
     TZ_LIST(const char *) literals;
 
     tz_weight *weights; /* those that are trained, then running statistics, then the frozen */

@@ -24,6 +24,9 @@ static const char widened[] =
 static const char in_parts[] = "x = float32[1,3]; w = float32[3,4]:; h = MatMul(x,w);"
                                "m = ReduceMean(h); y = Mul(h,m); > y";
 
+static const char squeezed[] =
+    "x = float32[N,3]; w = float32[3,4]:; s = Squeeze(x); y = MatMul(s,w); > y";
+
 static tazza_status try_trainer(const char *text, tazza_train_options how, const ledger *book,
                                 tazza_trainer **out, tazza_error *err) {
     tz_arena arena = tz_arena_make(NULL);
@@ -73,14 +76,14 @@ static void expect_same_weights(const tazza_trainer *a, const tazza_trainer *b, 
 
 static void test_a_warm_step_allocates_nothing(void **state) {
     (void)state;
-    const char *const models[] = {plain, widened, in_parts};
+    const char *const models[] = {plain, widened, in_parts, squeezed};
     for (size_t m = 0; m < TZ_COUNT(models); m++) {
         ledger book;
         ledger_open(&book);
         tazza_trainer *trainer =
             trainer_of(models[m], (tazza_train_options){.training_mode = 1}, &book);
         assert_int_equal(tazza_trainer_input(trainer, 0)->dims[0], -1);
-        assert_int_equal(tazza_trainer_output(trainer)->dims[1], 4);
+        assert_string_equal(tazza_trainer_output(trainer)->name, "y");
         tazza_value *output = NULL;
         tazza_error err;
         int64_t calls = 0;
@@ -116,42 +119,40 @@ static void test_each_weight_is_held_once(void **state) {
     tazza_trainer_free(trainer);
 }
 
-/* One stage of a trainer's life; false past the last. */
-static bool live(int stage, const char *model, const ledger *book, tazza_trainer **trainer,
-                 tazza_status *status, tazza_error *err) {
+typedef enum stage { CREATE, GRADIENTS, STEP, EVALUATE, CHECKPOINT, RESUME, SAVE, END } stage;
+
+static tazza_status go_through(stage now, const char *model, const ledger *book,
+                               tazza_trainer **trainer, tazza_error *err) {
+    static const char *const metadata[] = {"key", "text", NULL};
     rows batch = rows_of(0, 4);
     tazza_value *x = &batch.x, *results[3] = {0};
-    switch (stage) {
-    case 0:
-        *status = try_trainer(model, (tazza_train_options){.training_mode = 1}, book, trainer, err);
-        break;
-    case 1:
-        *status = tazza_trainer_gradients(*trainer, &x, 1, &batch.target, NULL, results, err);
-        break;
-    case 2:
-    case 4: *status = step_on(*trainer, batch, NULL, err); break;
-    case 3:
-        *status = tazza_trainer_checkpoint(*trainer, "c", (const char *[]){"k", "v", NULL}, err);
-        break;
-    case 5: *status = tazza_trainer_resume(*trainer, "c", err); break;
-    case 6:
-        *status = tazza_trainer_evaluate(*trainer, &x, 1, &batch.target, NULL, results, err);
-        break;
-    case 7: *status = tazza_trainer_save(*trainer, "m", err); break;
-    default: return false;
-    }
-    assert_true(!*status || !results[0]);
+    const tazza_status status =
+        now == CREATE
+            ? try_trainer(model, (tazza_train_options){.training_mode = 1}, book, trainer, err)
+        : now == GRADIENTS
+            ? tazza_trainer_gradients(*trainer, &x, 1, &batch.target, NULL, results, err)
+        : now == STEP ? step_on(*trainer, batch, NULL, err)
+        : now == EVALUATE
+            ? tazza_trainer_evaluate(*trainer, &x, 1, &batch.target, NULL, results, err)
+        : now == CHECKPOINT ? tazza_trainer_checkpoint(*trainer, "c", metadata, err)
+        : now == RESUME     ? tazza_trainer_resume(*trainer, "c", err)
+                            : tazza_trainer_save(*trainer, "m", err);
+    assert_true(!status || !results[0]);
     for (size_t i = 0; i < TZ_COUNT(results); i++) tazza_value_free(results[i]);
-    return true;
+    return status;
 }
 
-/* What fails is done again, and the result must be as if it had not failed. */
-static tazza_trainer *live_through(const char *model, const ledger *book) {
+/* What fails is done again, and the result must be as if it had not failed. Allocations are counted
+ * from the stage at `first`. */
+static tazza_trainer *live(const char *model, const stage *stages, int first, int64_t fault,
+                           ledger *book) {
     tazza_trainer *trainer = NULL;
-    tazza_status status;
     tazza_error err;
-    for (int stage = 0; live(stage, model, book, &trainer, &status, &err); stage++) {
-        if (status == TAZZA_NO_MEMORY) live(stage, model, book, &trainer, &status, &err);
+    ledger_open(book);
+    for (int i = 0; stages[i] != END; i++) {
+        if (i == first && fault) book->fail_from = book->fail_to = book->calls + fault;
+        tazza_status status = go_through(stages[i], model, book, &trainer, &err);
+        if (status == TAZZA_NO_MEMORY) status = go_through(stages[i], model, book, &trainer, &err);
         expect_ok(status, &err);
     }
     return trainer;
@@ -159,16 +160,25 @@ static tazza_trainer *live_through(const char *model, const ledger *book) {
 
 static void test_each_allocation_may_fail(void **state) {
     (void)state;
-    const char *const models[] = {widened, in_parts};
-    for (size_t m = 0; m < TZ_COUNT(models); m++) {
-        tazza_trainer *expected = live_through(models[m], NULL);
-        ledger book = {0};
+    static const struct {
+        const char *model;
+        int first;
+        stage stages[7];
+    } lives[] = {
+        {widened, 0, {CREATE, GRADIENTS, STEP, EVALUATE, STEP, END}},
+        {in_parts, 0, {CREATE, STEP, GRADIENTS, EVALUATE, END}},
+        {squeezed, 0, {CREATE, STEP, END}},
+        {widened, 2, {CREATE, STEP, CHECKPOINT, END}},
+        {widened, 1, {CREATE, RESUME, STEP, END}},
+        {widened, 1, {CREATE, SAVE, END}},
+    };
+    for (size_t i = 0; i < TZ_COUNT(lives); i++) {
+        ledger sound, book = {0};
+        tazza_trainer *expected = live(lives[i].model, lives[i].stages, 0, 0, &sound);
         for (int64_t fault = 1; book.fail_to <= book.calls; fault++) {
-            ledger_open(&book);
-            book.fail_from = book.fail_to = fault;
-            tazza_trainer *trainer = live_through(models[m], &book);
+            tazza_trainer *trainer =
+                live(lives[i].model, lives[i].stages, lives[i].first, fault, &book);
             expect_same_weights(trainer, expected, 0);
-            assert_string_equal(tazza_trainer_metadata(trainer, 0, NULL), "k");
             tazza_trainer_free(trainer);
             assert_int_equal(book.blocks, 0);
         }

@@ -306,6 +306,16 @@ def test_only_a_model_that_keeps_rows_apart_takes_any_number(name):
             trainer.predict(x[:3])
 
 
+def test_ranks_that_depend_on_sizes():
+    body = "s = Squeeze(x) p = MatMul(s, w) y = Add(p, b)"
+    model = model_of("(float[N,1,3] x) => (y)", body, w=(3, 4), b=(4,))
+    trainer, usual = tazza.Trainer(model), tazza.Trainer(linear())
+    for rows in [*range(1, 20), 1, 19]:
+        x, classes = randoms(rows, 3), np.arange(rows) % 4
+        assert trainer.step(x[:, None], classes) == pytest.approx(usual.step(x, classes))
+    assert_close(trainer.weights()["w"], usual.weights()["w"])
+
+
 # ---- Refusals ----
 
 
