@@ -5,6 +5,7 @@ turns in short rounds, and the one that waits is suspended.
 
 ratio = Caffe2's median / Tazza's median, so above 1 Tazza is faster.
 error = max|got - expected| / max|expected|, expected from Caffe2; for pictures, in steps of a byte.
+The result of a training net, from caffe2_training.py, is its loss in the second step.
 A result past the limit gets no ratio. The exit status is 1 then, or if a ratio is below its floor.
 
 Real Caffe2 is part of PyTorch 1.10:
@@ -40,7 +41,8 @@ INPUTS = {
     "style_crayon": (1, 192, 288, 4),
 }
 ONE_OPERATOR = "RunOperatorOnce"
-FLOORS = {"resnet50": 1.5, "relu": 1.0}
+TRAINING, TRAINED = "training", ("lenet", "resnet20", "perceptron", "ranker")
+FLOORS = {"resnet50": 1.5, "relu": 1.0} | dict.fromkeys(TRAINED, 1.0)
 FLOAT_LIMIT, BYTE_LIMIT = 1e-4, 1
 ROUNDS = 5
 
@@ -52,6 +54,10 @@ def prepare(package, folder, way):
     """A function that does one run, and one that gives its result."""
     core, workspace = (importlib.import_module(f"{package}.{m}") for m in ("core", "workspace"))
     workspace.ResetWorkspace()
+    if way == TRAINING:
+        workspace.RunNetOnce((folder / "init_net.pb").read_bytes())
+        workspace.CreateNet((folder / "train_net.pb").read_bytes())
+        return lambda: workspace.RunNet(folder.name), lambda: workspace.FetchBlob("loss")
     x = np.load(folder / "input.npy")
     if way == ONE_OPERATOR:
         workspace.FeedBlob("x", x)
@@ -205,6 +211,14 @@ def write_case(name, data, folder):
     if name == "relu":
         np.save(folder / "input.npy", random.standard_normal((2, 3), np.float32))
         return
+    if name in TRAINED:
+        from caffe2_training import training_nets
+
+        init, net = training_nets(name, random)
+        net.name = name
+        (folder / "init_net.pb").write_bytes(init.SerializeToString())
+        (folder / "train_net.pb").write_bytes(net.SerializeToString())
+        return
     trained = name == "style_crayon"
     source = data / ("models" if trained else "graphs") / name
     net = caffe2_pb2.NetDef.FromString((source / "predict_net.pb").read_bytes())
@@ -257,7 +271,7 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    names = [*INPUTS, "relu"]
+    names = [*INPUTS, "relu", *TRAINED]
     parser.add_argument("--caffe2", required=True, metavar="PYTHON", help="real Caffe2's Python")
     parser.add_argument("--data", required=True, type=Path, help="holds models/ and graphs/")
     parser.add_argument("--nets", nargs="+", choices=names, default=names)
@@ -279,7 +293,8 @@ def main():
                     print(f"Caffe2: {theirs.ask()}")
                     print(f"{'net':14}{'run by':17}threads  Caffe2 ms   Tazza ms    error ratio")
                 for name in options.nets:
-                    for way in [ONE_OPERATOR] if name == "relu" else ["Predictor", "RunNet"]:
+                    other_way = TRAINING if name in TRAINED else ONE_OPERATOR
+                    for way in ["Predictor", "RunNet"] if name in INPUTS else [other_way]:
                         case = name, way, Path(scratch, name), threads, options.seconds
                         passed &= compare([theirs, ours], *case)
     return 0 if passed else 1

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "cli.h"
+#include "formats/caffe2/gradient/gradient.h"
 #include "graph/gradient.h"
 #include "graph/schema.h"
 #include "manual.h"
@@ -119,7 +120,8 @@ static tazza_status print_named(cli_call *call, const op_list *ops, const char *
         cli_print_wrapped(manual_entry(call->arena, ops->items[i]));
     }
     const tz_c2_schema *schema;
-    for (size_t i = 0; (schema = cli_caffe2_op(i)); i++) {
+    for (size_t i = 0, j = 0; (schema = cli_caffe2_op(i)) || (schema = tz_c2_gradient_at(j++));
+         i++) {
         if (!is_named(&s, tz_format(call->arena, "caffe2.%s", schema->name), schema->name))
             continue;
         printf("%s%s (Caffe2)\n\n", found ? "\n" : "", schema->name);

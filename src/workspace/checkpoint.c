@@ -1,4 +1,6 @@
-/* Save and Load. A blob is a record, or a record for each chunk of a tensor: "name#%0" and on. */
+/* Save, Checkpoint and Load. A blob is a record, or a record for each chunk of a tensor: "name#%0"
+ * and on. */
+#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -15,6 +17,7 @@ typedef struct checkpoint {
     tz_c2_names paths;
     tz_c2_names keys; /* of Save's inputs, or of Load's outputs */
     int64_t chunk_size, load_all, allow_incomplete;
+    int64_t every; /* of a Checkpoint, whose path holds a place for the iteration; else 0 */
 } checkpoint;
 
 static const char *stripped(const checkpoint *c, const char *name) {
@@ -118,17 +121,53 @@ static tazza_status save_blob(const transfer *t, tz_arena *room, tz_file *file, 
     return TAZZA_OK;
 }
 
+/* The "%d" or "%05d" of a pattern, or NULL. */
+static const char *find_number(const char *pattern) {
+    const char *mark = strrchr(pattern, '%');
+    const size_t digits = mark ? strspn(mark + 1, "0123456789") : 0;
+    return mark && digits < 4 && mark[1 + digits] == 'd' ? mark : NULL;
+}
+
+static const char *path_to_write(const transfer *t) {
+    const char *path = t->checkpoint->paths.items[0], *mark = find_number(path);
+    if (!t->checkpoint->every || !mark) return path;
+    char *end = NULL;
+    const int width = (int)strtol(mark + 1, &end, 10);
+    return tz_format(t->checkpoint->scratch, mark[1] == '0' ? "%.*s%0*lld%s" : "%.*s%*lld%s",
+                     (int)(mark - path), path, width,
+                     (long long)tz_get_i64(&t->op->info.inputs[0]->tensor, 0), end + 1);
+}
+
 static tazza_status save(void *argument) {
     const transfer *t = argument;
     tz_arena *scratch = t->checkpoint->scratch, *room = tz_arena_child(scratch);
     tz_file *file = NULL;
-    TZ_TRY(tz_file_create(scratch, t->checkpoint->paths.items[0], &file, t->err));
+    TZ_TRY(tz_file_create(scratch, path_to_write(t), &file, t->err));
     for (size_t i = 0; i < t->op->info.input_count; i++) TZ_TRY(save_blob(t, room, file, i));
     return tz_file_commit(file, t->err);
 }
 
 static tazza_status run_save(tazza_operator *op, void *state, tazza_error *err) {
     return perform(save, (transfer){op, state, err});
+}
+
+static tazza_status create_checkpoint(tazza_operator *op, void **state, tazza_error *err) {
+    TZ_TRY(create_save(op, state, err));
+    checkpoint *c = *state;
+    c->every = 1;
+    TZ_TRY(tazza_argument_int(op, "every", &c->every, err));
+    if (c->every > 0) return TAZZA_OK;
+    return tz_fail(err, TAZZA_BAD_MODEL, "every is %lld; expected 1 or more", (long long)c->every);
+}
+
+static tazza_status run_checkpoint(tazza_operator *op, void *state, tazza_error *err) {
+    const tz_data *iteration;
+    TZ_TRY(tz_input_tensor(op, 0, &iteration, err));
+    if (iteration->dtype != TAZZA_INT64 || iteration->count != 1)
+        return tz_fail(err, TAZZA_BAD_TYPE, "the iteration is %s; expected one int64",
+                       tz_show_data(iteration).text);
+    return tz_get_i64(iteration, 0) % ((checkpoint *)state)->every ? TAZZA_OK
+                                                                   : run_save(op, state, err);
 }
 
 /* ---- Load ---- */
@@ -230,4 +269,6 @@ static tazza_status run_load(tazza_operator *op, void *state, tazza_error *err) 
 }
 
 const tazza_operator_type tz_save_kernel = {.name = "Save", .create = create_save, .run = run_save};
+const tazza_operator_type tz_checkpoint_kernel = {
+    .name = "Checkpoint", .create = create_checkpoint, .run = run_checkpoint};
 const tazza_operator_type tz_load_kernel = {.name = "Load", .create = create_load, .run = run_load};

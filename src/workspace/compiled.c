@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ops/ops.h"
+#include "workspace/overwrite.h"
 
 /* ---- Compiling ---- */
 
@@ -66,6 +67,9 @@ static tazza_status compile(void *argument) {
         compiled->has_weights |= takes_weights(graph->nodes.items[n]->op);
     if (recipe->describe) recipe->describe(&compiled->session, graph);
     TZ_TRY(tz_session_compile(&compiled->session, graph, c->err));
+    compiled->overwrites = TZ_NEW(arena, bool, recipe->output_count);
+    for (size_t i = 0; recipe->updates && i < recipe->output_count; i++)
+        compiled->overwrites[i] = tz_may_overwrite(compiled->session.program, i);
     tz_arena_release(scratch);
     return TAZZA_OK;
 }

@@ -24,6 +24,7 @@ typedef struct tz_recipe {
     const char *const *outputs;
     size_t output_count;
     bool any_size; /* of the inputs, whose types and ranks are fixed in any case */
+    bool updates;  /* see tz_c2_schema */
     tazza_string key;
     /* Sees the graph before it is compiled; or NULL. */
     void (*describe)(tazza_session *session, const tz_graph *graph);
@@ -36,6 +37,7 @@ typedef struct tz_compiled {
     bool any_size;
     bool has_weights; /* with which it would be much faster if they were constant */
     tz_c2_int8 *int8; /* of each output */
+    bool *overwrites; /* for each output: it may be computed over the input that it replaces */
     tazza_session session;
 } tz_compiled;
 

@@ -5,10 +5,10 @@
 #include "workspace/specialize.h"
 
 /* A result goes straight to its blob, unless the run still needs what that holds. It is then staged
- * in spare memory, which the blob takes in exchange for its own. */
+ * in spare memory, which the blob takes in exchange for its own; or an optimiser overwrites it. */
 typedef struct delivery {
     bool is_input, is_repeated;
-    bool is_staged, is_reserved;
+    bool is_staged, is_reserved, is_overwritten;
     tz_memory *stage;
 } delivery;
 
@@ -28,9 +28,15 @@ static void *reserve(tz_sink *sink, int output, const tz_data *shape) {
     const computation *c = (const computation *)sink;
     delivery *d = &c->deliveries[output];
     if (shape->dtype == TAZZA_STRING) return NULL;
+    tazza_blob *blob = c->op->info.outputs[output];
     if (!d->is_staged) {
         d->is_reserved = true;
-        return tz_blob_reshape(c->op->info.outputs[output], shape);
+        return tz_blob_reshape(blob, shape);
+    }
+    if (d->is_overwritten && shape->dtype == blob->tensor.dtype &&
+        shape->count == blob->tensor.count) {
+        tz_blob_touch(blob);
+        return blob->tensor.data;
     }
     d->stage = tz_lane_take(c->op->workspace->engine, c->lane, tz_bytes(shape));
     return tz_memory_data(d->stage);
@@ -115,7 +121,10 @@ static tazza_status compute(void *argument) {
     c->lane = tz_lane_borrow(op->workspace->engine);
     for (size_t i = 0; i < op->info.output_count; i++) {
         delivery *d = &c->deliveries[i];
-        d->is_staged = d->is_input || d->is_repeated || tz_blob_is_shared(op->info.outputs[i]);
+        const tazza_blob *blob = op->info.outputs[i];
+        const bool has_others = d->is_repeated || tz_blob_is_shared(blob);
+        d->is_staged = d->is_input || has_others;
+        d->is_overwritten = c->specializer->compiled->overwrites[i] && blob->memory && !has_others;
     }
     const tz_run_options options = {.stop = op->stop,
                                     .run_count = &c->run_count,

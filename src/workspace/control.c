@@ -74,15 +74,32 @@ const tazza_operator_type tz_while_kernel = {
 
 /* ---- Scopes ---- */
 
-/* Only a token: each Do keeps its inner workspace itself. */
-static const tazza_object_type scope_type = {.name = "scope"};
+static void release_scope(void *workspace) { tazza_workspace_free(workspace); }
+
+/* Each Do has an inner workspace of its own. Once it has run, its scope holds that too, for the Do
+ * that computes its gradient. */
+static const tazza_object_type new_scope_type = {.name = "scope"};
+static const tazza_object_type scope_type = {"scope", release_scope};
+
+static void enter_scope(tazza_blob *scope, tazza_workspace *inner) {
+    if (tazza_blob_object(scope, &scope_type) == inner) return;
+    inner->holders++;
+    tazza_blob_set_object(scope, &scope_type, inner);
+}
 
 static tazza_status create_scope(tazza_operator *op, void *state, tazza_error *err) {
     (void)state, (void)err;
-    tazza_blob_set_object(op->info.outputs[op->info.output_count - 1], &scope_type,
-                          (void *)&scope_type);
+    tazza_blob_set_object(op->info.outputs[0], &new_scope_type, (void *)&new_scope_type);
     return TAZZA_OK;
 }
+
+typedef struct enclosure {
+    tazza_workspace *inner;
+    tazza_net *body;
+    bool is_gradient;
+    TZ_LIST(tazza_blob *) saved; /* which stand for those of these names in the forward Do */
+    tz_table saved_by_name;
+} enclosure;
 
 /* The blobs that can be bound are the inputs and then the outputs, without the scope. */
 static tazza_blob *outer_blob(const tazza_operator_info *info, size_t index) {
@@ -127,22 +144,49 @@ static tazza_status create_do(tazza_operator *op, void **state, tazza_error *err
     if (!info->input_count || !info->output_count ||
         info->inputs[info->input_count - 1] != info->outputs[info->output_count - 1])
         return tz_fail(err, TAZZA_BAD_MODEL, "its last input and last output must be one scope");
-    int64_t is_gradient = 0;
-    TZ_TRY(tazza_argument_int(op, "is_gradient_op", &is_gradient, err));
-    if (is_gradient) return tz_fail(err, TAZZA_UNSUPPORTED, "is_gradient_op is not supported");
-    tazza_workspace *inner = NULL;
-    tazza_net *body = NULL;
-    TZ_TRY(tz_workspace_nest(op->arena, op->workspace->engine, NULL, &inner, err));
-    TZ_TRY(bind_blobs(op, inner, err));
-    TZ_TRY(open_body(op, inner, "net", true, inherited_usage(op), &body, err));
+    enclosure *e = *state = TZ_NEW(op->arena, enclosure, 1);
+    e->saved_by_name.arena = op->arena;
+    e->is_gradient = tz_c2_find_arg(&op->def->args, "saved_fwd_blobs");
+    TZ_TRY(tz_workspace_nest(op->arena, op->workspace->engine, NULL, &e->inner, err));
+    TZ_TRY(bind_blobs(op, e->inner, err));
+    const tazza_string *names = NULL;
+    size_t count = 0;
+    TZ_TRY(tazza_argument_strings(op, "saved_fwd_blobs", &names, &count, err));
+    for (size_t i = 0; i < count; i++) {
+        if (tazza_workspace_find(e->inner, names[i].data)) continue;
+        tazza_blob *blob = NULL;
+        TZ_TRY(tazza_workspace_add(e->inner, names[i].data, &blob, err));
+        TZ_PUSH(op->arena, e->saved, blob);
+        tz_table_put(&e->saved_by_name, blob->name, strlen(blob->name), blob);
+    }
     op->writes_inputs = true;
-    *state = body;
+    return open_body(op, e->inner, "net", true, inherited_usage(op), &e->body, err);
+}
+
+/* A blob that is still empty belongs to a branch that was not taken. */
+static tazza_status borrow_saved(const enclosure *e, const tazza_blob *scope, tazza_error *err) {
+    tazza_workspace *forward = tazza_blob_object(scope, &scope_type);
+    if (!forward)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "no Do has run in the scope \"%s\"", scope->name);
+    for (size_t i = 0; i < forward->own.count; i++) {
+        const tazza_blob *source = forward->own.items[i];
+        tazza_blob *blob = tz_table_get(&e->saved_by_name, source->name, strlen(source->name));
+        if (blob && tz_blob_is_tensor(source)) tz_blob_alias(blob, source);
+        if (blob && source->type == &scope_type) enter_scope(blob, source->object);
+    }
     return TAZZA_OK;
 }
 
-static tazza_status run_do(tazza_operator *op, void *body, tazza_error *err) {
-    TZ_TRY(create_scope(op, NULL, err));
-    return tz_net_run(body, op->stop, err);
+static tazza_status run_do(tazza_operator *op, void *state, tazza_error *err) {
+    const enclosure *e = state;
+    tazza_blob *scope = op->info.outputs[op->info.output_count - 1];
+    if (e->is_gradient)
+        TZ_TRY(borrow_saved(e, scope, err));
+    else
+        enter_scope(scope, e->inner);
+    tazza_status status = tz_net_run(e->body, op->stop, err);
+    for (size_t i = 0; i < e->saved.count; i++) tz_blob_clear(e->saved.items[i]);
+    return status;
 }
 
 const tazza_operator_type tz_create_scope_kernel = {.name = "CreateScope", .run = create_scope};

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "formats/caffe2/gradient/gradient.h"
 #include "ops/ops.h"
 
 static const tazza_operator_type *const special[] = {
@@ -14,7 +15,7 @@ static const tazza_operator_type *const special[] = {
     &tz_create_scope_kernel,   &tz_create_db_kernel,
     &tz_db_input_kernel,       &tz_mpi_world_kernel,
     &tz_mpi_broadcast_kernel,  &tz_mpi_all_reduce_kernel,
-    &tz_mpi_all_gather_kernel,
+    &tz_mpi_all_gather_kernel, &tz_checkpoint_kernel,
 };
 
 /* The list only grows, so readers take no lock. */
@@ -60,6 +61,9 @@ const char *tazza_operator_name(size_t index) {
         if (index < family->count) return family->schemas[index].name;
         index -= family->count;
     }
+    const tz_c2_schema *gradient;
+    for (size_t i = 0; (gradient = tz_c2_gradient_at(i)); i++)
+        if (!index--) return gradient->name;
     for (const tz_registered *r = registry.first; r; r = r->next)
         if (r->introduces && !index--) return r->type.name;
     return NULL;

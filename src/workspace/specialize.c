@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "formats/caffe2/fields.h"
+#include "formats/caffe2/gradient/gradient.h"
 #include "formats/protobuf.h"
 
 enum {
@@ -53,6 +54,7 @@ tz_specializer *tz_specializer_create(const tazza_operator *op) {
     const size_t inputs = op->info.input_count, bytes = op->def->encoded.size;
     tz_specializer *s = TZ_NEW(op->arena, tz_specializer, 1);
     s->op = op;
+    s->schema = tz_c2_schema_find(op->def->type);
     s->cacheable = bytes <= MOST_KEYED_BYTES;
     s->constant = TZ_NEW(op->arena, bool, inputs);
     s->stamps = TZ_NEW(op->arena, uint64_t, inputs);
@@ -146,6 +148,7 @@ static tazza_status compile_guarded(void *argument) {
         .outputs = def.outputs.items,
         .output_count = def.outputs.count,
         .any_size = a->any_size,
+        .updates = a->s->schema->updates,
         .key = key_of(a->s, a->any_size),
     };
     TZ_TRY(tz_compile_recipe(&recipe, a->out, a->err));
@@ -225,7 +228,7 @@ tazza_status tz_specialize(tz_specializer *s, bool exactly, tazza_error *err) {
         tz_specializer_forget(s);
     if (!s->compiled) TZ_TRY(find_shared(s, exactly, err));
     if (s->frozen || !s->compiled->has_weights || op->info.input_count < 2 ||
-        op->usage == TZ_USED_ONCE || exactly)
+        op->usage == TZ_USED_ONCE || exactly || s->schema->translate == tz_c2_translate_gradient)
         return TAZZA_OK;
     if (!is_unchanged(s, 1))
         s->steady_runs = 0;

@@ -6,6 +6,7 @@
 
 typedef struct tz_specializer {
     const tazza_operator *op;
+    const tz_c2_schema *schema;
     tz_compiled *compiled; /* or NULL */
     bool *constant;        /* for each input: `compiled` has it built in */
 

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from google.protobuf import text_format
 
-import tazza
 from tazza.caffe2 import brew, caffe2_pb2, cnn, core, model_helper, scope, utils
 from tazza.caffe2.modeling.parameter_sharing import ParameterSharing
 
@@ -91,7 +90,7 @@ def test_a_net_names_its_outputs_and_declares_its_inputs():
         (lambda net: net.AddExternalInput("x", "x"), AssertionError, "already"),
         (lambda net: net.AddExternalOutput(core.BlobReference("z")), AssertionError, "z"),
         (lambda net: core.BlobReference("x") + 1, RuntimeError, "int"),
-        (lambda net: net.AddGradientOperators(["y"]), tazza.Unsupported, "gradients"),
+        (lambda net: net.AddGradientOperators(["y"]), KeyError, "no operator"),
         (lambda net: brew.relu(net, "x", "y"), RuntimeError, "ModelHelper"),
         (lambda net: brew.nonesuch, AttributeError, "nonesuch"),
     ],

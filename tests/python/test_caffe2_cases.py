@@ -1,16 +1,19 @@
-"""Runs the Caffe2 cases in tests/outside_cases.txt, and a user's script, through tazza.caffe2."""
+"""Runs the Caffe2 cases in tests/outside_cases.txt, and a user's scripts, through tazza.caffe2."""
 
 import os
+import re
 import subprocess
 import sys
 import tarfile
+from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from caffe2_gradients import dense
 from support import ROOT
 
-from tazza.caffe2 import workspace
+from tazza.caffe2 import caffe2_pb2, core, workspace
 
 ARCHIVE = "caffe2/cases.tar.xz"
 CASES = [
@@ -38,7 +41,14 @@ def run(case):
         workspace.RunNetOnce((case / "init_net.pb").read_bytes())
     for name, value in arrays(case / "in").items():
         workspace.FeedBlob(name, value)
-    workspace.RunNetOnce((case / "net.pb").read_bytes())
+    net, gradients = (case / "net.pb").read_bytes(), {}
+    if case.name.startswith("grad_"):
+        net = core.Net(caffe2_pb2.NetDef.FromString(net))
+        gradients = net.AddGradientOperators(["loss"])
+    workspace.RunNetOnce(net)
+    found = {x: dense(workspace, g, workspace.FetchBlob(x)) for x, g in gradients.items()}
+    for x, gradient in found.items():
+        workspace.FeedBlob(f"{x}_grad", gradient)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -64,16 +74,20 @@ def test_case(cases, name, monkeypatch):
             np.testing.assert_array_equal(got, want, err_msg=blob, strict=True)
 
 
-def test_a_users_first_script(shared):
-    """It asks for `caffe2.python`. Its check of gradients is left out, since there are none yet."""
-    code = f"""
-import runpy, tazza.caffe2
-tazza.caffe2.install()
-script = runpy.run_path({str(shared / "caffe2/user_basics.py")!r})
-for check in script["CHECKS"]:
-    if check.__name__ != "gradients":
-        script["workspace"].ResetWorkspace()
-        check()
-"""
+def run_script(path):
+    """It asks for `caffe2.python`."""
     environment = os.environ | {"C2PKG": "caffe2.python"}
-    subprocess.run([sys.executable, "-c", code], env=environment, check=True)
+    command = [sys.executable, "-m", "tazza.caffe2", path]
+    return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
+
+
+def test_a_users_first_script(shared):
+    assert b"ok gradients" in run_script(shared / "caffe2/user_basics.py")
+
+
+def test_a_users_training_script(shared):
+    """Real Caffe2 reaches 85.0%."""
+    if not Path("/usr/share/datasets/fashion-mnist").is_dir():
+        pytest.skip("Debian's dataset-fashion-mnist is not installed")
+    printed = run_script(shared / "caffe2/user_train.py")
+    assert float(re.search(rb"test accuracy (\S+)", printed)[1]) > 0.83

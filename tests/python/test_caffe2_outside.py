@@ -27,7 +27,7 @@ def run_case(case, **keywords):
     return run(session, arrays(case / "in"))
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith(IN_A_WORKSPACE)])
+@pytest.mark.parametrize("name", [n for n in CASES if not n.startswith((*IN_A_WORKSPACE, "grad_"))])
 def test_case(cases, name):
     case = cases / name
     if (case / "error").exists():
@@ -39,6 +39,21 @@ def test_case(cases, name):
         results = run_case(case, backends=backends)
         for blob, want in arrays(case / "out").items():
             assert_matches(results[blob], want, blob, atol)
+
+
+@pytest.mark.parametrize("name", [name for name in CASES if name.startswith("grad_net")])
+def test_gradients_in_one_session(cases, name):
+    from tazza.caffe2 import caffe2_pb2, core
+
+    case = cases / name
+    net = core.Net(caffe2_pb2.NetDef.FromString((case / "net.pb").read_bytes()))
+    gradients, expected = net.AddGradientOperators(["loss"]), arrays(case / "out")
+    dense = [g for g in gradients.values() if not isinstance(g, tuple) and g in expected]
+    net.AddExternalOutput(*dense)
+    results = run(tazza.InferenceSession(net.Proto().SerializeToString()), arrays(case / "in"))
+    assert dense
+    for blob in dense:
+        assert_matches(results[blob], expected[blob], blob)
 
 
 def open_model(folder, **keywords):

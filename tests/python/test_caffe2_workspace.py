@@ -299,8 +299,9 @@ sys.exit(3)
     assert (result.returncode, result.stdout, result.stderr) == (3, "__main__ --help a b\n", "")
 
 
-def test_the_manuals_examples():
-    text = (ROOT / "docs/caffe2-python.md").read_text()
+@pytest.mark.parametrize("page", ["caffe2-python", "caffe2-training"])
+def test_the_manuals_examples(page):
+    text = (ROOT / f"docs/{page}.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

@@ -39,13 +39,22 @@ def test_reduce_segments(tmp_path, reduction, row, dtype, sparse):
 def test_sparse_adagrad_steps_once_for_each_mention():
     w, squares, gradient = noise(4, 3), noise(4, 3) ** 2, noise(3, 3)
     indices = np.int32([2, 0, 2])
-    inputs = [w, squares, indices, gradient, np.float32([-0.5])]
-    got = run_own("SparseAdagrad", inputs, 2, epsilon=0.1, weight_decay=0.25)
+    inputs = [w, squares, None, indices, gradient, np.float32([-0.5])]
+    got = run_own("UpdateRows", inputs, 2, rule="adagrad", epsilon=0.1, weight_decay=0.25)
     for row, given in zip(indices, gradient, strict=True):
         g = given + 0.25 * w[row]
         squares[row] += g * g
         w[row] -= 0.5 * g / (np.sqrt(squares[row]) + 0.1)
     assert_close(got, [w, squares])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_blend_rows(tmp_path, dtype):
+    w, rows, indices = dtype(noise(4, 11)), dtype(noise(3, 11)), np.int32([2, 0, 2])
+    got = check_spelling(tmp_path, "BlendRows", [w, dtype([0.5]), indices, rows, dtype([-2])])
+    np.multiply.at(w, indices, 0.5)
+    np.add.at(w, indices, -2 * rows)
+    assert_close(got, [w])
 
 
 TABLE = noise(3, 2)
@@ -68,10 +77,10 @@ def test_check_range_passes_its_bounds():
         ("ReduceSegments", [TABLE, np.int32([1]), np.int32([3])], "index 3 is not a row"),
         ("ReduceSegments", [TABLE, np.int32([1]), np.int32([-1])], "index -1 is not a row"),
         ("ReduceSegments", [TABLE, np.int32([3]), None, noise(2)], r"weights is float32\[2\]"),
-        ("SparseAdagrad", [TABLE, TABLE, np.int32([3]), noise(1, 2), noise(1)], "index 3"),
-        ("SparseAdagrad", [TABLE, TABLE, np.int32([0]), noise(1, 3), noise(1)], "the gradient"),
+        ("UpdateRows", [TABLE, TABLE, None, np.int32([3]), noise(1, 2), noise(1)], "index 3"),
+        ("UpdateRows", [TABLE, TABLE, None, np.int32([0]), noise(1, 3), noise(1)], "the gradient"),
     ],
 )
 def test_refusals(name, inputs, message):
     with pytest.raises(tazza.Error, match=message):
-        run_own(name, inputs, 2 if name == "SparseAdagrad" else 1)
+        run_own(name, inputs, **{"rule": "adagrad"} if name == "UpdateRows" else {})

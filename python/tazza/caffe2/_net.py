@@ -9,15 +9,16 @@ import re
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NoReturn
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..errors import Unsupported
 from . import caffe2_pb2, workspace
+from ._backward import BackwardPass
 from ._blob_reference import BlobReference, ScopedBlobReference, ScopedName, references
 from ._checks import expect
+from ._gradients import GradientSlice
 from ._operator_def import CreateOperator, DataType, rename_in_net
 from ._python_operator import register_function
 from ._registry import check_operator, operator_names
@@ -223,6 +224,7 @@ class Net:
         Both are lists of tensors with `data` and `shape`; an output is set by `feed(array)`, or by
         `reshape(shape)` and writing to `data`. `pass_workspace` adds the workspace as a third
         argument. `f` may be a tuple `(builder, args, kwargs)`, whose result is the function.
+        `grad_f` gets the inputs, the outputs and their gradients, and sets the inputs' gradients.
         """
         return functools.partial(
             self._add,
@@ -232,8 +234,33 @@ class Net:
             token=register_function(f, grad_f, python_func_type, pass_workspace),
         )
 
-    def AddGradientOperators(self, ys: object, skip: int = 0) -> NoReturn:
-        raise Unsupported(f"cannot differentiate net {self}: Tazza computes no gradients yet")
+    def AddGradientOperators(self, ys: Any, skip: int = 0) -> dict[Any, Any]:
+        """Appends the backward pass of the operators from position `skip` on.
+
+        `ys` lists the losses, or maps blobs to the blobs that hold their gradients. The result maps
+        each blob that has a gradient to that: a BlobReference, or a GradientSlice of two.
+        """
+        positions = range(len(self._net.op))[skip:]
+        backward = BackwardPass(self._net.op[skip:])
+        gradients = backward.run(ys)
+        for position, op in backward.copies:
+            self.Proto().op.insert(positions[position], op)
+        if self._net.external_input:  # a net that declares inputs must declare them all
+            seeds = get_undefined_blobs(get_ssa(caffe2_pb2.NetDef(op=backward.ops))[0])
+            self._net.external_input.extend(sorted(seeds - self.UsedBlobNames()))
+            self._defined = None
+        self.extend_ops(backward.ops)
+        for op in backward.ops if workspace.IsImmediate() else ():
+            workspace.RunOperatorImmediate(op)
+        return gradients
+
+    def DeduplicateGradientSlices(self, g: GradientSlice, aggregator: str = "sum") -> GradientSlice:
+        """One row for each distinct index: the sum or the mean of its rows."""
+        if aggregator.lower() not in ("sum", "mean"):
+            raise ValueError(f'found aggregator={aggregator!r}; expected "sum" or "mean"')
+        indices, ids = self.Unique([g.indices], 2)
+        reduction = f"UnsortedSegment{aggregator.capitalize()}"
+        return GradientSlice(indices, self._add(reduction, [g.values, ids], 1))
 
     def AddArgument(self, arg_name: str, arg_value: object) -> None:
         self._net.arg.append(MakeArgument(arg_name, arg_value))

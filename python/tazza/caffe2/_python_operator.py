@@ -1,4 +1,4 @@
-"""The operator "Python", which calls a function that Net.Python registered under a token."""
+""" "Python" and "PythonGradient", which call the functions that Net.Python keeps under a token."""
 
 from __future__ import annotations
 
@@ -40,7 +40,9 @@ class _Call:
         token = op.argument("token", "")
         if token not in _functions:
             raise InvalidArgument(f"this process has registered no function as {token!r}")
-        f, _, pass_workspace = _functions[token]
+        forward, backward, pass_workspace = _functions[token]
+        if not (f := forward if op.type == "Python" else backward):
+            raise InvalidArgument("Net.Python was given no grad_f")
         self.op = op
         self.function = f[0](*f[1], **f[2]) if isinstance(f, tuple) else f
         if pass_workspace:
@@ -68,4 +70,7 @@ class _Call:
 
 operators._Type(_Call).register(
     "Python", (0, None), (0, None), "Calls a Python function; see Net.Python.", in_place=True
+)
+operators._Type(_Call).register(
+    "PythonGradient", (0, None), (0, None), "Calls the grad_f of Net.Python.", in_place=True
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .. import _core
@@ -70,10 +71,13 @@ class OpSchema(NamedTuple):
         """The number of outputs, or -1 if that is open."""
         return self.min_output if self.min_output == self.max_output else -1
 
+    def _lines(self, title: str) -> Iterator[str]:
+        found = re.search(rf"^{title}\n((?: .*\n)*)", self.doc, re.MULTILINE)
+        return map(str.strip, (found[1] if found else "").splitlines())
+
     def _section(self, title: str) -> dict[str, str]:
         """Its lines, as in "a, b: text", by each of their names."""
-        found = re.search(rf"^{title}\n((?: .*\n)*)", self.doc, re.MULTILINE)
-        lines = (line.strip().partition(": ") for line in (found[1] if found else "").splitlines())
+        lines = (line.partition(": ") for line in self._lines(title))
         return {name: text for names, _, text in lines for name in names.split(", ")}
 
     def _operands(self, title: str) -> list[tuple[str, str]]:
@@ -87,6 +91,10 @@ class OpSchema(NamedTuple):
     @property
     def output_desc(self) -> list[tuple[str, str]]:
         return self._operands("Outputs")
+
+    @property
+    def gradient_forms(self) -> list[str]:
+        return list(self._lines("Gradient"))
 
     @property
     def args(self) -> list[Argument]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from . import caffe2_pb2, scope, utils, workspace
+from . import _control_gradients, _log_operators, caffe2_pb2, scope, utils, workspace
+from ._backward import GradientRegistry
 from ._blob_reference import BlobReference, ScopedBlobReference, ScopedName
+from ._gradients import GradientSlice
 from ._net import Net
 from ._operator_def import (
     CreateOperator,
@@ -31,6 +33,7 @@ __all__ = [
     "ExecutionStep",
     "GetGlobalInitArgs",
     "GlobalInit",
+    "GradientRegistry",
     "GradientSlice",
     "IsGPUDeviceType",
     "IsOperator",
@@ -57,15 +60,10 @@ __all__ = [
     "workspace",
 ]
 
+_control_gradients.register()
+_log_operators.register()
 _init_args: list[str] = []
 _REGISTERED_OPERATORS = set(workspace.RegisteredOperators())
-
-
-class GradientSlice(NamedTuple):
-    """A sparse gradient: the rows that it has, and their values."""
-
-    indices: Any
-    values: Any
 
 
 def GlobalInit(args: list[str]) -> None:

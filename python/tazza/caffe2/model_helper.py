@@ -11,9 +11,10 @@ from . import caffe2_pb2, scope
 from ._checks import expect
 from ._operator_def import rename_in_net
 from ._registry import check_operator, operator_names
-from .core import BlobReference, Net
+from .core import BlobReference, GradientSlice, Net
 from .modeling.parameter_info import ParameterInfo, ParameterTags
 from .modeling.parameter_sharing import parameter_sharing_context
+from .optimizer_context import OptimizerContext
 
 # Adding these straight to the net would leave their parameters unknown to the model.
 _WITH_PARAMETERS = frozenset(
@@ -28,6 +29,10 @@ def _within(blobs: Iterable[BlobReference], namescope: str | None) -> list[BlobR
     if prefix and not prefix.endswith("/"):
         prefix += "/"
     return [blob for blob in blobs if str(blob).startswith(prefix)]
+
+
+def _listed(tags: Any) -> list[Any]:
+    return list(tags) if isinstance(tags, (list, tuple, set)) else [tags]
 
 
 class ModelHelper:
@@ -95,6 +100,7 @@ class ModelHelper:
         info: ParameterInfo = initializer.create_param(
             param_name=blob, init_net=self.param_init_net, shape=shape
         )
+        info.optimizer = OptimizerContext.current().optimizer_for(_listed(tags))
         self._parameters_info[str(blob)] = info
         self.AddParameter(info.blob, tags)
         return info.blob
@@ -102,7 +108,7 @@ class ModelHelper:
     def AddParameter(self, param: BlobReference, tags: Any = None) -> None:
         """`tags` is one of ParameterTags, or a list of them."""
         expect(isinstance(param, BlobReference), f"found {param!r}; expected a BlobReference")
-        tags = tags if isinstance(tags, (list, tuple, set)) else [tags]
+        tags = _listed(tags)
         computed = ParameterTags.COMPUTED_PARAM in tags
         (self._computed_params if computed else self.params).append(param)
         if ParameterTags.WEIGHT in tags:
@@ -140,10 +146,22 @@ class ModelHelper:
         self.Validate()
         self.grad_map = self.net.AddGradientOperators(*args, **kwargs)
         self.gradient_ops_added = True
+        self._separate_gradients()
         self.param_to_grad = self.get_param_to_grad(self.params)
         for param, grad in self.param_to_grad.items():
             self._parameters_info.setdefault(str(param), ParameterInfo(None, param)).grad = grad
         return self.grad_map
+
+    def _separate_gradients(self) -> None:
+        """Sum hands one gradient to all its inputs, but optimisers overwrite theirs."""
+        taken = set()
+        for param, grad in self.get_param_to_grad(self.params).items():
+            sparse = isinstance(grad, GradientSlice)
+            values = grad.values if sparse else grad
+            if values in taken:
+                values = self.net.Copy(values, self.net.NextBlob(param + "_grad"))
+                self.grad_map[param] = grad._replace(values=values) if sparse else values
+            taken.add(values)
 
     def _need_gradients(self) -> None:
         if not self.gradient_ops_added:

@@ -58,6 +58,8 @@ bool tz_c2_is_nhwc(tz_c2_context *c);
 
 /* `tz_c2_expect(c, group > 0, "group is %d; expected 1 or more", group)` */
 bool tz_c2_expect(tz_c2_context *c, bool condition, const char *format, ...) TZ_PRINTF(3, 4);
+/* Against the schema's signature, as is done before each translation. */
+bool tz_c2_check_types(tz_c2_context *c);
 bool tz_c2_refuse_unknown_rank(tz_c2_context *c, int input);
 /* An absent input passes. */
 bool tz_c2_expect_rank(tz_c2_context *c, int input, int least, int most);

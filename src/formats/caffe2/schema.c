@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/selection.h"
+#include "formats/caffe2/gradient/gradient.h"
 #include "formats/caffe2/ops/list.h"
 #include "graph/schema.h"
 
@@ -24,7 +26,7 @@ const tz_c2_schema *tz_c2_schema_find(const char *name) {
     for (size_t f = 0; (family = tz_c2_family_at(f)); f++)
         for (const tz_c2_schema *s = family->schemas; s < family->schemas + family->count; s++)
             if (*s->name == *name && !strcmp(s->name, name)) return s;
-    return NULL;
+    return TZ_WITH(training) ? tz_c2_gradient_find(name) : NULL;
 }
 
 /* ---- Counts ---- */
@@ -190,6 +192,7 @@ void tz_c2_schema_describe(tz_text *text, const tz_c2_schema *schema) {
     describe_lines(text, "Operands", schema->operands);
     describe_lines(text, "Arguments", schema->arguments);
     describe_in_place(text, schema);
+    tz_c2_gradient_describe(text, schema->name);
     if (!schema->translate) tz_text_add(text, "\nOnly a workspace can run it.\n");
     describe_lines(text, "Example", schema->example);
 }

@@ -39,6 +39,9 @@ typedef struct tz_c2_schema {
     bool any_rank;
     /* Its arguments hold nets, so `translate` reads and writes blobs by name, and has no `in`. */
     bool runs_nets;
+    /* It changes weights or their state, which a workspace then writes where they lie. So it makes
+     * its checks before it computes any output. */
+    bool updates;
 } tz_c2_schema;
 
 /* One file of ops/ defines one, with TZ_C2_FAMILY, and is named in ops/list.h. */

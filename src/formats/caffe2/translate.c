@@ -3,7 +3,7 @@
 #include "formats/caffe2/scope.h"
 #include "graph/schema.h"
 
-static void check_types(tz_c2_context *c) {
+bool tz_c2_check_types(tz_c2_context *c) {
     tz_builder *b = c->b;
     const tz_fact **facts = TZ_NEW(b->arena, const tz_fact *, c->in_count);
     for (int i = 0; i < c->in_count; i++) {
@@ -14,6 +14,7 @@ static void check_types(tz_c2_context *c) {
     tz_op op = {.name = c->schema->name, .schema = c->schema->signature};
     tz_node node = {.op = &op, .origin = b->origin, .input_count = c->in_count};
     if (!b->status) b->status = tz_node_check_types(&node, facts, NULL, b->err);
+    return !b->status;
 }
 
 static void gather_inputs(tz_c2_context *c) {
@@ -33,7 +34,7 @@ static void gather_inputs(tz_c2_context *c) {
         c->in[i] = blob->value;
         int8[i] = blob->int8;
     }
-    check_types(c);
+    tz_c2_check_types(c);
 }
 
 tazza_status tz_c2_check_op(const tz_c2_op *op, int position, const tz_c2_schema **out,

@@ -356,7 +356,9 @@ static const tz_c2_schema schemas[] = {
         .arguments = "net: net: required\n"
                      "inner_blobs: strings: the net's names for the shared blobs\n"
                      "outer_blobs_idx: ints: for each, its position among the inputs and then the "
-                     "outputs, without the scope\n",
+                     "outputs, without the scope\n"
+                     "saved_fwd_blobs: strings: for a gradient, the inner blobs that it reads of "
+                     "the Do that last ran in the scope\n",
         .example = "X = float32([3])\nt = float32([1])\nscope = CreateScope()\n"
                    "Y, scope = Do(X, scope, net=Net('t = Sqr(a); b = Negative(t)'), "
                    "inner_blobs=['a', 'b'], outer_blobs_idx=[0, 1])\n"

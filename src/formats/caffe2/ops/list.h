@@ -4,8 +4,10 @@
 
 #ifdef TZ_SMALL
 #define TZ_C2_CLUSTER_FAMILY(X)
+#define TZ_C2_TRAINING_FAMILIES(X)
 #else
 #define TZ_C2_CLUSTER_FAMILY(X) X(cluster)
+#define TZ_C2_TRAINING_FAMILIES(X) X(row_optimizers)
 #endif
 
 // clang-format off
@@ -26,6 +28,7 @@
     X(segments) \
     X(losses) \
     X(optimizers) \
+    TZ_C2_TRAINING_FAMILIES(X) \
     X(learning_rate) \
     X(control) \
     X(detection) \

@@ -1,6 +1,5 @@
-#include <stdint.h>
+#include "formats/caffe2/ops/optimizers.h"
 
-#include "formats/caffe2/formula.h"
 #include "ops/segment/check.h"
 
 static tz_value *shape_of(tz_c2_context *c, int input) {
@@ -25,29 +24,28 @@ static bool expect_pairs(tz_c2_context *c, int first) {
     return tz_c2_expect(c, (c->in_count - first) % 2 == 0, "its last input has no weight");
 }
 
+static tz_value *add_pairs(tz_c2_context *c, int first) {
+    tz_value *shape = shape_of(c, first), *sum = weighted(c, first, shape);
+    for (int i = first + 2; i < c->in_count; i += 2)
+        sum = tz_c2_binary(c, "Add", sum, weighted(c, i, shape));
+    return sum;
+}
+
 static void weighted_sum(tz_c2_context *c) {
-    if (!expect_pairs(c, 0)) return;
-    tz_value *shape = shape_of(c, 0);
-    c->out[0] = weighted(c, 0, shape);
-    for (int i = 2; i < c->in_count; i += 2)
-        c->out[0] = tz_c2_binary(c, "Add", c->out[0], weighted(c, i, shape));
+    if (expect_pairs(c, 0)) c->out[0] = add_pairs(c, 0);
 }
 
 static void scatter_weighted_sum(tz_c2_context *c) {
     enum { TABLE, WEIGHT, INDICES, FIRST_PAIR };
-    tz_value *y = c->in[TABLE];
-    if (!expect_pairs(c, FIRST_PAIR) || !tz_c2_expect_rank(c, TABLE, 1, TZ_MAX_RANK)) return;
-    tz_value *count = tz_c2_count(c, c->in[INDICES], 0, tz_c2_rank(c->in[INDICES]));
-    tz_value *rows = tz_c2_join(c, TZ_IN(count, tz_c2_sizes(c, y, 1, tz_c2_rank(y))));
-    tz_value *places = tz_c2_input_as(c, INDICES, tz_c2_join(c, TZ_IN(count, TZ_INTS(c->b, 1))));
-    places = tz_c2_indices(c, places, tz_c2_size(c, y, 0), "an index");
-    tz_value *weight = tz_c2_cast(c, tz_c2_only_element(c, WEIGHT), tz_c2_type(y));
-    y = tz_emit(c->b, TZ_IN(y, places, tz_c2_binary(c, "Expand", weight, rows)),
-                "ScatterND reduction=mul");
-    tz_value *sum = weighted(c, FIRST_PAIR, rows);
-    for (int i = FIRST_PAIR + 2; i < c->in_count; i += 2)
-        sum = tz_c2_binary(c, "Add", sum, weighted(c, i, rows));
-    c->out[0] = tz_emit(c->b, TZ_IN(y, places, sum), "ScatterND reduction=add");
+    tz_value *table = c->in[TABLE], *rows = c->in[FIRST_PAIR], *weight = c->in[FIRST_PAIR + 1];
+    if (!expect_pairs(c, FIRST_PAIR)) return;
+    if (c->in_count > FIRST_PAIR + 2) {
+        rows = add_pairs(c, FIRST_PAIR);
+        weight = tz_c2_scalar(c, table, 1);
+    }
+    tz_value *kept = tz_c2_cast(c, c->in[WEIGHT], tz_c2_type(table));
+    weight = tz_c2_cast(c, weight, tz_c2_type(table));
+    c->out[0] = tz_emit(c->b, TZ_IN(table, kept, c->in[INDICES], rows, weight), "tazza.BlendRows");
 }
 
 static void momentum_sgd(tz_c2_context *c) {
@@ -56,8 +54,8 @@ static void momentum_sgd(tz_c2_context *c) {
     tz_value *shape = shape_of(c, GRADIENT), *old = tz_c2_input_as(c, VELOCITY, shape);
     tz_value *push = tz_c2_binary(c, "Mul", c->in[GRADIENT], tz_c2_only_element(c, RATE));
     tz_value *velocity = tz_c2_blend(c, old, momentum, push, 1), *step = velocity;
-    if (tz_c2_bool(c, "nesterov", false))
-        step = tz_c2_blend(c, velocity, 1 + momentum, old, -momentum);
+    /* Not from the old velocity, so that it can be overwritten. */
+    if (tz_c2_bool(c, "nesterov", false)) step = tz_c2_blend(c, velocity, momentum, push, 1);
     c->out[0] = step;
     c->out[1] = like(c, velocity, VELOCITY);
     if (c->in[PARAMETER])
@@ -71,6 +69,14 @@ static tz_value *warmth(tz_c2_context *c, float beta, tz_value *t) {
     return tz_c2_binary(c, "Sub", tz_emit_scalar(c->b, TAZZA_FLOAT64, 1), power);
 }
 
+tz_value *tz_c2_adam_correction(tz_c2_context *c, int iteration) {
+    tz_value *t =
+        tz_c2_with(c, "Add", tz_c2_cast(c, tz_c2_only_element(c, iteration), TAZZA_FLOAT64), 1);
+    tz_value *root = tz_c2_unary(c, "Sqrt", warmth(c, tz_c2_float(c, "beta2", 0.999F), t));
+    root = tz_c2_binary(c, "Div", root, warmth(c, tz_c2_float(c, "beta1", 0.9F), t));
+    return tz_c2_cast(c, root, TAZZA_FLOAT32);
+}
+
 static tz_value *root_plus_epsilon(tz_c2_context *c, tz_value *squares) {
     return tz_c2_with(c, "Add", tz_c2_unary(c, "Sqrt", squares), tz_c2_float(c, "epsilon", 1e-5F));
 }
@@ -82,11 +88,7 @@ static void adam(tz_c2_context *c) {
     tz_value *m = tz_c2_blend(c, tz_c2_input_as(c, MEANS, shape), beta1, g, 1 - beta1);
     tz_value *v = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape), beta2,
                               tz_c2_binary(c, "Mul", g, g), 1 - beta2);
-    tz_value *t =
-        tz_c2_with(c, "Add", tz_c2_cast(c, tz_c2_only_element(c, ITERATION), TAZZA_FLOAT64), 1);
-    tz_value *correction =
-        tz_c2_binary(c, "Div", tz_c2_unary(c, "Sqrt", warmth(c, beta2, t)), warmth(c, beta1, t));
-    tz_value *direction = tz_c2_binary(c, "Mul", m, tz_c2_cast(c, correction, TAZZA_FLOAT32));
+    tz_value *direction = tz_c2_binary(c, "Mul", m, tz_c2_adam_correction(c, ITERATION));
     direction = tz_c2_binary(c, "Div", direction, root_plus_epsilon(c, v));
     c->out[0] = tz_c2_binary(c, "Add", c->in[PARAMETER],
                              tz_c2_binary(c, "Mul", direction, tz_c2_only_element(c, RATE)));
@@ -111,15 +113,32 @@ static void adagrad(tz_c2_context *c) {
     c->out[3] = like(c, step, GRADIENT);
 }
 
-static void sparse_adagrad(tz_c2_context *c) {
-    tz_c2_expect(c, tz_c2_float(c, "decay", 1) == 1, "decay must be 1");
-    tz_value *squares = tz_c2_input_as(c, 1, shape_of(c, 0));
-    tz_value **results =
-        tz_emit_many(c->b, 2, TZ_IN(c->in[0], squares, c->in[2], c->in[3], c->in[4]),
-                     "tazza.SparseAdagrad epsilon=%a weight_decay=%a",
-                     tz_c2_float(c, "epsilon", 1e-5F), tz_c2_float(c, "weight_decay", 0));
-    c->out[0] = results[0];
-    c->out[1] = like(c, results[1], 1);
+static void rms_prop(tz_c2_context *c) {
+    enum { GRADIENT, SQUARES, VELOCITY, RATE };
+    const float decay = tz_c2_float(c, "decay", 0.9F);
+    tz_value *g = c->in[GRADIENT], *shape = shape_of(c, GRADIENT);
+    tz_value *squares = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape), decay,
+                                    tz_c2_binary(c, "Mul", g, g), 1 - decay);
+    tz_value *root =
+        tz_c2_unary(c, "Sqrt", tz_c2_with(c, "Add", squares, tz_c2_float(c, "epsilon", 1e-5F)));
+    tz_value *push = tz_c2_binary(c, "Mul", g, tz_c2_only_element(c, RATE));
+    c->out[0] = tz_c2_blend(c, tz_c2_input_as(c, VELOCITY, shape), tz_c2_float(c, "momentum", 0),
+                            tz_c2_binary(c, "Div", push, root), 1);
+    c->out[1] = like(c, squares, SQUARES);
+    c->out[2] = like(c, c->out[0], VELOCITY);
+}
+
+static void lars(tz_c2_context *c) {
+    enum { PARAMETER, GRADIENT, DECAY, TRUST, MOST };
+    tz_value *size = tz_c2_unary(c, "ReduceL2 keepdims=0", c->in[PARAMETER]);
+    tz_value *change = tz_c2_unary(c, "ReduceL2 keepdims=0", c->in[GRADIENT]);
+    change =
+        tz_c2_binary(c, "Add", tz_c2_binary(c, "Div", change, size), tz_c2_only_element(c, DECAY));
+    tz_value *factor = tz_c2_binary(c, "Div", tz_c2_only_element(c, TRUST),
+                                    tz_c2_with(c, "Add", change, tz_c2_float(c, "offset", 0.5F)));
+    factor = tz_c2_where(c, tz_c2_with(c, "Greater", size, 0), factor, tz_c2_scalar(c, size, 1));
+    factor = tz_c2_binary(c, "Min", factor, tz_c2_only_element(c, MOST));
+    c->out[0] = tz_c2_pad_rank(c, tz_c2_with(c, "Max", factor, tz_c2_float(c, "lr_min", 0.02F)), 1);
 }
 
 static void iter(tz_c2_context *c) {
@@ -128,12 +147,6 @@ static void iter(tz_c2_context *c) {
         like(c, tz_emit_checked(c->b, next, TZ_INTS(c->b, 1), NULL, "the next iteration"), 0);
 }
 
-#define RATE_TO_ADD "lr: the learning rate, one number; negative to descend\n"
-#define EPSILON "epsilon: float = 1e-5: added to the root\n"
-#define WEIGHT_DECAY "weight_decay: float = 0: g is grad + weight_decay * param\n"
-#define MOMENTUM_ARGUMENTS                                  \
-    "momentum: float = 0: the weight of the old velocity\n" \
-    "nesterov: bool = 0: the step is (1 + momentum) * the new velocity - momentum * the old\n"
 #define MOMENTUM_EXAMPLE "grad = float32([2])\nvelocity = float32([4])\nlr = float32([0.5])\n"
 
 static const tz_c2_schema schemas[] = {
@@ -151,6 +164,7 @@ static const tz_c2_schema schemas[] = {
                    "param = WeightedSum(param, one, grad, lr)\n"
                    "param == float32([0, 0])\n",
         .translate = weighted_sum,
+        .updates = true,
     },
     {
         .name = "ScatterWeightedSum",
@@ -168,6 +182,7 @@ static const tz_c2_schema schemas[] = {
                    "table = ScatterWeightedSum(table, one, indices, rows, one)\n"
                    "table == float32([21, 2, 13])\n",
         .translate = scatter_weighted_sum,
+        .updates = true,
     },
     {
         .name = "MomentumSGD",
@@ -180,6 +195,7 @@ static const tz_c2_schema schemas[] = {
             MOMENTUM_EXAMPLE "step, velocity = MomentumSGD(grad, velocity, lr, momentum=0.5)\n"
                              "step == float32([3])\n",
         .translate = momentum_sgd,
+        .updates = true,
     },
     {
         .name = "MomentumSGDUpdate",
@@ -194,6 +210,7 @@ static const tz_c2_schema schemas[] = {
         "grad, velocity, param = MomentumSGDUpdate(grad, velocity, lr, param, momentum=0.5)\n"
         "param == float32([7])\n",
         .translate = momentum_sgd,
+        .updates = true,
     },
     {
         .name = "Adam",
@@ -205,8 +222,7 @@ static const tz_c2_schema schemas[] = {
         .operands = RATE_TO_ADD
         "iter: how many steps came before; t is one more\n"
         "direction: sqrt(1 - beta2 ^ t) / (1 - beta1 ^ t) * m / (sqrt(v) + epsilon)\n",
-        .arguments = "beta1: float = 0.9: the weight of the old m\n"
-                     "beta2: float = 0.999: the weight of the old v\n" EPSILON,
+        .arguments = BETAS EPSILON,
         .example = "param = float32([10])\n"
                    "m = float32([0])\n"
                    "v = float32([0])\n"
@@ -216,6 +232,7 @@ static const tz_c2_schema schemas[] = {
                    "param, m, v = Adam(param, m, v, grad, lr, count)\n"
                    "param == float32([9])\n",
         .translate = adam,
+        .updates = true,
     },
     {
         .name = "Adagrad",
@@ -233,24 +250,38 @@ static const tz_c2_schema schemas[] = {
                    "param, squares = Adagrad(param, squares, grad, lr, epsilon=0.0)\n"
                    "param == float32([6])\n",
         .translate = adagrad,
+        .updates = true,
     },
     {
-        .name = "SparseAdagrad",
-        .signature = "(param: T, squares: T, indices: index, grad: T, lr: T) -> (new_param: T, "
-                     "new_squares: T); T: float32",
-        .in_place = "0=0 1=1",
-        .doc = "Adagrad on the rows that the indices name, one after the other.",
-        .operands = "grad: a row for each index\n" RATE_TO_ADD,
-        .arguments = EPSILON WEIGHT_DECAY,
-        .example =
-            "param = float32([10, 10])\n"
-            "squares = float32([9, 9])\n"
-            "indices = int32([1])\n"
-            "grad = float32([4])\n"
-            "lr = float32([-5])\n"
-            "param, squares = SparseAdagrad(param, squares, indices, grad, lr, epsilon=0.0)\n"
-            "param == float32([10, 6])\n",
-        .translate = sparse_adagrad,
+        .name = "RmsProp",
+        .signature = "(grad: T, squares: T, velocity: T, lr: T) -> (step: T, new_squares: T, "
+                     "new_velocity: T); T: float32",
+        .in_place = "0>0 1>1 2>2",
+        .doc = "Moves the squares towards grad * grad. The new velocity, and the step, is momentum "
+               "* velocity + lr * grad / sqrt(new_squares + epsilon).",
+        .operands = "lr: the learning rate, one number\n",
+        .arguments = "decay: float = 0.9: the weight of the old squares\n"
+                     "momentum: float = 0\nepsilon: float = 1e-5\n",
+        .example = MOMENTUM_EXAMPLE
+        "squares = float32([4])\n"
+        "step, squares, velocity = RmsProp(grad, squares, velocity, lr, momentum=0.5)\n"
+        "step == float32([2.5])\n",
+        .translate = rms_prop,
+        .updates = true,
+    },
+    {
+        .name = "Lars",
+        .signature = "(param: T, grad: T, decay: T, trust: T, most: T) -> (factor: T); T: float32",
+        .doc = "A layer's own factor for the learning rate: trust / (|grad| / |param| + decay + "
+               "offset), or 1 if the parameter is all zeros; kept from lr_min to most.",
+        .operands = "decay, trust, most: one number each\nfactor: a vector of one element\n",
+        .arguments = "offset: float = 0.5\nlr_min: float = 0.02\n",
+        .example = "param = float32([3, 4])\n"
+                   "grad = float32([0, 2.5])\n"
+                   "one = float32([1])\n"
+                   "factor = Lars(param, grad, one, one, one)\n"
+                   "factor == float32([0.5])\n",
+        .translate = lars,
     },
     {
         .name = "Iter",
