@@ -110,7 +110,12 @@ NETS = {
 
 def build(name: str) -> nn.Module:
     torch.manual_seed(0)
-    return NETS[name]()
+    net = NETS[name]()
+    # The exporter would merge equal tensors, such as biases of zeros, into one shared weight.
+    for tensor in net.state_dict().values():
+        if tensor.is_floating_point() and tensor.ndim == 1:
+            tensor += 0.01 * torch.rand_like(tensor)
+    return net
 
 
 def export(name: str, feeds: dict[str, np.ndarray], file: Path) -> None:

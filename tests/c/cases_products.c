@@ -168,13 +168,14 @@ const char *recurrent_case(dice *d) {
     const int size = roll(d, 0, 9) ? positive_up_to(d, 40) : 150;
     const char *state = layout ? TEXT("%d,%d,%d", batch, directions, size)
                                : TEXT("%d,%d,%d", directions, batch, size);
-    return TEXT("x = float32[%d,%d,%d]; k = float32[%d,%d,%d]:; w = float32[%d,%d,%d]:; b = "
-                "float32[%d,%d]:; "
+    return TEXT("x = float32[%d,%d,%d]; k = float32[%d,%d,%d]%s; w = float32[%d,%d,%d]%s; b = "
+                "float32[%d,%d]%s; "
                 "L = int32[%d]:%d,0,%d; h = float32[%s]; c = float32[%s]; y,g%s = "
                 "%s(x,k,w,%s,%s,%s%s) layout=%d direction=%s %s; > y,g%s",
                 layout ? batch : steps, layout ? steps : batch, width, directions, gates * size,
-                width, directions, gates * size, size, directions, 2 * gates * size, batch, steps,
-                steps / 2, state, state, kind == 2 ? ",e" : "",
+                width, PICK(d, ":", ""), directions, gates * size, size,
+                size > 16 ? ":" : PICK(d, ":", ""), directions, 2 * gates * size, PICK(d, ":", ""),
+                batch, steps, steps / 2, state, state, kind == 2 ? ",e" : "",
                 kind == 2 ? "LSTM"
                 : kind    ? "GRU"
                           : "RNN",

@@ -1,5 +1,6 @@
 /* Gradients, and layers whose weights change. */
 #include <math.h>
+#include <string.h>
 
 #include "cases.h"
 
@@ -147,4 +148,32 @@ const char *layer_norm_gradient_case(dice *d) {
                 "tazza.LayerNormGrad(g,x,s) centred=%d; > %s",
                 shape, PICK(d, "0.0", "5.0"), row, scaled(d, "g", shape, 10), roll(d, 0, 1),
                 PICK(d, "y,i,j", "y,i,j", "y", "i,j"));
+}
+
+/* The slope has the shape of the result, and depends on it. */
+const char *attention_gradient_case(dice *d) {
+    const char *forward = attention_case(d), *call = strstr(forward, "tazza.Attend(");
+    const char *operands = strchr(call, '('), *attributes = strchr(call, ')');
+    const int commas = (int)(attributes - operands) / 2 - 1;
+    return TEXT(
+        "%.*s n = IsNaN(y); g = Where(n,1.0,y); d0,d1,d2 = tazza.AttendGrad%.*s%s,g%.*s > %s",
+        (int)(strchr(call, '>') - forward), forward, (int)(attributes - operands), operands,
+        &",_,_"[2 * (commas - 2)], (int)(strchr(call, '>') - attributes), attributes,
+        PICK(d, "d0,d1,d2", "d0,d1,d2", "d1", "d0,d2"));
+}
+
+const char *dropout_mask_case(dice *d) {
+    return TEXT("x = float32[%d,%d]; T = bool[]:1; y,m = Dropout(x,%s,T) seed=%d; > %s",
+                roll(d, 1, 40), size_up_to(d, 200), PICK(d, "0.1", "0.0", "0.9", "_"),
+                roll(d, 0, 1000), PICK(d, "y", "y,m"));
+}
+
+const char *summing_scatter_case(dice *d) {
+    const int rows = roll(d, 4, 600), width = positive_up_to(d, 200), count = size_up_to(d, 50);
+    return TEXT("%s I = int64[%d,1]:%d,0,-1,%d,0; u = float32[%d,%d]; y = ScatterND(x,I,u) "
+                "reduction=add; > y",
+                PICK(d, TEXT("x = float32[%d,%d];", rows, width),
+                     TEXT("x = Expand(0.0,{%d,%d});", rows, width),
+                     TEXT("z = float32[1]; x = Expand(z,{%d,%d});", rows, width)),
+                count, rows / 2, rows / 3, count, width);
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "backends/cpu/pack.h"
+#include "backends/cpu/training/training.h"
 #include "ops/nn/recurrent.h"
 
 enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_HIDDEN, IN_CELL, IN_PEEPHOLES };
@@ -27,10 +28,17 @@ static bool has_usual_activations(const tz_node *node) {
     return true;
 }
 
+static bool is_constant(const tz_value *weights) {
+    return !TZ_KEEPS_TRAINING || !weights || weights->constant;
+}
+
+static bool is_usual_weight(const tz_value *w) {
+    return TZ_KEEPS_TRAINING ? tz_fact_count(w->fact) > 0 : w->constant && w->constant->count;
+}
+
 bool tz_is_usual_recurrence(const tz_node *node) {
     for (int i = IN_W; i <= IN_BIAS; i++)
-        if (tz_input(node, i) && !(node->inputs[i]->constant && node->inputs[i]->constant->count))
-            return false;
+        if (tz_input(node, i) && !is_usual_weight(node->inputs[i])) return false;
     const tz_data *peepholes =
         tz_input(node, IN_PEEPHOLES) ? node->inputs[IN_PEEPHOLES]->constant : NULL;
     for (int64_t i = 0; peepholes && i < peepholes->count; i++)
@@ -41,7 +49,19 @@ bool tz_is_usual_recurrence(const tz_node *node) {
 }
 
 /* Both biases, but for the one that a GRU's reset gate may scale. */
-static tz_value *input_bias(tz_builder *b, const tz_data *bias, tz_cell cell) {
+static tz_value *input_bias(tz_builder *b, tz_value *given, tz_cell cell) {
+    if (!is_constant(given)) {
+        tz_value **halves = tz_emit_many(b, 2, TZ_IN(given), "Split axis=1 num_outputs=2");
+        tz_value *second = halves[1];
+        if (cell == TZ_CELL_GRU) {
+            const int64_t size = given->fact->dims[1].value / 6;
+            second = tz_emit(b, TZ_IN(second, TZ_INTS(b, 0, 0, 0, -size)), "Pad");
+            second = tz_emit(b, TZ_IN(second, TZ_INTS(b, 0, 0, 0, size)), "Pad");
+        }
+        return tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(halves[0], second), "Add"), TZ_INTS(b, -1)),
+                       "Reshape");
+    }
+    const tz_data *bias = given->constant;
     const int64_t rows = bias->dims[1] / 2, count = bias->count / 2;
     tz_data *sum = tz_tensor_create(b->arena, TAZZA_FLOAT32, 1, &count);
     for (int64_t i = 0; i < count; i++) {
@@ -52,17 +72,23 @@ static tz_value *input_bias(tz_builder *b, const tz_data *bias, tz_cell cell) {
     return tz_emit_constant(b, sum);
 }
 
+static tz_value *as_matrix(tz_builder *b, tz_value *given) {
+    if (!is_constant(given)) return tz_emit(b, TZ_IN(given), "Flatten axis=2");
+    tz_data *w = tz_arena_copy(b->arena, given->constant, 1, sizeof *w);
+    w->rank = 2, w->dims[0] *= w->dims[1], w->dims[1] = w->dims[2];
+    return tz_emit_constant(b, w);
+}
+
 void tz_lower_recurrence(tz_lowering *l, const tz_node *node) {
     tz_builder *b = l->b;
     const tz_cell cell = cell_of(node->op);
-    tz_data *w = tz_arena_copy(b->arena, node->inputs[IN_W]->constant, 1, sizeof *w);
-    w->rank = 2, w->dims[0] *= w->dims[1], w->dims[1] = w->dims[2];
     const tz_attr transposed = {.name = "transB", .type = TZ_ATTR_INT, .i = 1};
-    tz_value *x = tz_emit_like(l, &tz_cpu_matmul, NULL,
-                               TZ_IN(node->inputs[IN_X], tz_emit_constant(b, w)), 1, &transposed)
-                      ->outputs[0];
+    tz_value *x =
+        tz_emit_like(l, &tz_cpu_matmul, NULL,
+                     TZ_IN(node->inputs[IN_X], as_matrix(b, node->inputs[IN_W])), 1, &transposed)
+            ->outputs[0];
     if (tz_input(node, IN_BIAS))
-        x = tz_emit(b, TZ_IN(x, input_bias(b, node->inputs[IN_BIAS]->constant, cell)), "Add");
+        x = tz_emit(b, TZ_IN(x, input_bias(b, node->inputs[IN_BIAS], cell)), "Add");
     tz_value *inputs[IN_PEEPHOLES] = {x};
     for (int i = IN_R; i < IN_PEEPHOLES; i++) inputs[i] = tz_input(node, i);
     const tz_attr kind = {.name = "cell", .type = TZ_ATTR_INT, .i = cell};
@@ -251,11 +277,52 @@ static tazza_status run(const tz_step *step) {
     return TAZZA_OK;
 }
 
+static int64_t packed_size(const layer *l, int part) {
+    return l->directions * l->size * tz_packed_width(l->kernels, l->columns[part]);
+}
+
+/* `room` is for both parts of the weights, and then the bias. */
+static void pack_layer(const tz_host *host, layer *l, const tz_data *r, const tz_data *bias,
+                       float *room) {
+    const int64_t size = l->size, rows = l->columns[0] + l->columns[1];
+    for (int part = 0; part < 2 && l->columns[part]; room += packed_size(l, part++)) {
+        const tz_matrix first = {(const float *)r->data + part * l->columns[0] * size, size,
+                                 l->columns[part], 1, size};
+        tz_pack(host, l->kernels, &first, 1, l->directions, rows * size, room);
+        l->weights[part] = room;
+    }
+    for (int64_t i = 0; i < l->directions * size; i++)
+        room[i] = bias ? (float)tz_get_f64(bias, (i / size + 1) * 2 * rows - size + i % size) : 0;
+    l->bias = room;
+}
+
+static int64_t layer_size(const layer *l) {
+    return packed_size(l, 0) + packed_size(l, 1) + l->directions * l->size;
+}
+
+/* Weights that change are packed for each run, at the start of the scratch. */
+static void plan_changing(tz_step *step, tz_arena *arena) {
+    tz_reserve_floats(step, layer_size(step->state), 1);
+    plan(step, arena);
+}
+
+static tazza_status run_changing(const tz_step *step) {
+    layer l = *(const layer *)step->state;
+    pack_layer(step->host, &l, step->call.in[IN_R], step->call.in[IN_BIAS], step->scratch);
+    tz_step own = *step;
+    own.state = &l;
+    own.scratch =
+        (float *)step->scratch + tz_round_up(layer_size(&l), TZ_ALIGNMENT / sizeof(float));
+    return run(&own);
+}
+
 tz_workload tz_prepare_recurrent(tz_arena *arena, const tz_host *host, const tz_node *node) {
-    static const tz_kernel kernel = {"recurrent", plan, run};
+    static const tz_kernel kernel = {"recurrent", plan, run},
+                           changing = {"recurrent", plan_changing, run_changing};
     const tz_cell cell = (tz_cell)tz_attr_int(node, "cell");
-    const tz_data *r = node->inputs[IN_R]->constant;
-    const int64_t size = r->dims[2], directions = r->dims[0], rows = gates_of(cell) * size;
+    const tz_value *r = node->inputs[IN_R];
+    const int64_t size = r->fact->dims[2].value, directions = r->fact->dims[0].value,
+                  rows = gates_of(cell) * size;
     layer *l = TZ_NEW(arena, layer, 1);
     *l = (layer){tz_kernels_for(host->isa),
                  cell == TZ_CELL_LSTM                       ? TZ_LSTM_STEP
@@ -268,18 +335,10 @@ tz_workload tz_prepare_recurrent(tz_arena *arena, const tz_host *host, const tz_
                  .reverses = tz_attr_is(node, "direction", "reverse")};
     l->columns[1] = l->stage == TZ_GRU_STEP ? size : 0;
     l->columns[0] = rows - l->columns[1];
-    for (int part = 0; part < 2 && l->columns[part]; part++) {
-        float *packed = tz_weights_create(arena, directions * size *
-                                                     tz_packed_width(l->kernels, l->columns[part]));
-        const tz_matrix first = {(const float *)r->data + part * l->columns[0] * size, size,
-                                 l->columns[part], 1, size};
-        tz_pack(host, l->kernels, &first, 1, directions, rows * size, packed);
-        l->weights[part] = packed;
-    }
-    float *bias = TZ_NEW(arena, float, directions *size);
-    for (int64_t i = 0; node->inputs[IN_BIAS] && i < directions * size; i++)
-        bias[i] = (float)tz_get_f64(node->inputs[IN_BIAS]->constant,
-                                    (i / size + 1) * 2 * rows - size + i % size);
-    l->bias = bias;
+    const tz_value *bias = node->inputs[IN_BIAS];
+    if (!is_constant(r) || !is_constant(bias))
+        return (tz_workload){.kernel = &changing, .state = l};
+    pack_layer(host, l, r->constant, bias ? bias->constant : NULL,
+               tz_weights_create(arena, layer_size(l)));
     return (tz_workload){.kernel = &kernel, .state = l, .packed_inputs = TZ_INPUT(IN_R)};
 }

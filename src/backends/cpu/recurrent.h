@@ -7,7 +7,7 @@
 /* The loop. Its inputs are those of the cell, with the product in the place of X, and no W. */
 extern const tz_op tz_cpu_recurrent;
 
-/* Float32 with constant weights, the default activations, and no peepholes or clipping. */
+/* Float32 with weights of a known size, the default activations, and no peepholes or clipping. */
 bool tz_is_usual_recurrence(const tz_node *node);
 /* Replaces the node's outputs. */
 void tz_lower_recurrence(tz_lowering *l, const tz_node *node);

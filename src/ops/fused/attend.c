@@ -4,8 +4,9 @@
 #include <math.h>
 
 #include "ops/derivatives.h"
+#include "ops/nn/expect.h"
 
-enum { Q, K, V, BIAS, KEEP };
+enum { Q, K, V, BIAS, KEEP, DY };
 
 static const char *const perm_names[] = {"q_perm", "k_perm", "v_perm"};
 
@@ -118,33 +119,54 @@ static void softmax(double *row, int64_t count, bool nan_to_zero) {
     for (int64_t i = 0; i < count; i++) row[i] = nan_to_zero && isnan(sum) ? 0 : row[i] / sum;
 }
 
-static tazza_status attend_reference(const tz_call *call) {
-    view in[5], y = view_of(call, call->out[0], "y_perm", true);
+typedef struct attention {
+    view in[DY];
+    tazza_dtype dtype;
+    double scale, fill;
+    bool nan_to_zero;
+    int64_t depth, keys;
+    double *weights; /* of one query */
+} attention;
+
+static attention attention_of(const tz_call *call) {
+    attention a = {.dtype = call->in[Q]->dtype,
+                   .scale = tz_attr_float(call->node, "scale"),
+                   .nan_to_zero = tz_attr_int(call->node, "nan_to_zero")};
     for (int i = Q; i <= KEEP; i++)
-        in[i] = view_of(call, call->in[i], i <= V ? perm_names[i] : NULL, false);
-    tazza_dtype dtype = call->out[0]->dtype;
-    double scale = tz_attr_float(call->node, "scale");
-    double fill = rounded(dtype, tz_attr_float(call->node, "fill"));
-    bool nan_to_zero = tz_attr_int(call->node, "nan_to_zero");
-    int64_t depth = in[Q].dims[3], keys = in[V].dims[2], index[3] = {0};
-    double *weights = TZ_NEW(call->scratch, double, keys);
+        a.in[i] = view_of(call, call->in[i], i <= V ? perm_names[i] : NULL, false);
+    a.fill = rounded(a.dtype, tz_attr_float(call->node, "fill"));
+    a.depth = a.in[Q].dims[3], a.keys = a.in[V].dims[2];
+    a.weights = TZ_NEW(call->scratch, double, a.keys);
+    return a;
+}
+
+static void weigh(const attention *a, const int64_t *index) {
+    const view *in = a->in;
+    const double *q = row_at(&in[Q], index, 3), *k = row_at(&in[K], index, 2);
+    const double *bias = row_at(&in[BIAS], index, 3), *keep = row_at(&in[KEEP], index, 3);
+    for (int64_t key = 0; key < a->keys; key++) {
+        double score = 0;
+        for (int64_t d = 0; d < a->depth; d++)
+            score += q[d * in[Q].strides[3]] * k[d * in[K].strides[2] + key * in[K].strides[3]];
+        score = !keep || keep[key * in[KEEP].strides[3]] ? rounded(a->dtype, score * a->scale)
+                                                         : a->fill;
+        a->weights[key] = bias ? rounded(a->dtype, score + bias[key * in[BIAS].strides[3]]) : score;
+    }
+    softmax(a->weights, a->keys, a->nan_to_zero);
+}
+
+static tazza_status attend_reference(const tz_call *call) {
+    const attention a = attention_of(call);
+    const view y = view_of(call, call->out[0], "y_perm", true), *values = &a.in[V];
+    int64_t index[3] = {0};
     do {
-        const double *q = row_at(&in[Q], index, 3), *k = row_at(&in[K], index, 2);
-        const double *bias = row_at(&in[BIAS], index, 3), *keep = row_at(&in[KEEP], index, 3);
-        for (int64_t key = 0; key < keys; key++) {
-            double score = 0;
-            for (int64_t d = 0; d < depth; d++)
-                score += q[d * in[Q].strides[3]] * k[d * in[K].strides[2] + key * in[K].strides[3]];
-            score = !keep || keep[key * in[KEEP].strides[3]] ? rounded(dtype, score * scale) : fill;
-            weights[key] = bias ? rounded(dtype, score + bias[key * in[BIAS].strides[3]]) : score;
-        }
-        softmax(weights, keys, nan_to_zero);
-        const double *v = row_at(&in[V], index, 2);
+        weigh(&a, index);
+        const double *v = row_at(values, index, 2);
         double *out = row_at(&y, index, 3);
-        for (int64_t key = 0; key < keys; key++)
+        for (int64_t key = 0; key < a.keys; key++)
             for (int64_t d = 0; d < y.dims[3]; d++)
                 out[d * y.strides[3]] +=
-                    weights[key] * v[key * in[V].strides[2] + d * in[V].strides[3]];
+                    a.weights[key] * v[key * values->strides[2] + d * values->strides[3]];
     } while (tz_next_index(3, y.dims, index));
     tz_narrow_f64(call->out[0], y.values);
     return TAZZA_OK;
@@ -168,6 +190,60 @@ static tz_dim attend_multiply_adds(tz_arena *arena, const tz_node *node) {
     return tz_dim_mul(arena, scores, depths);
 }
 
+/* ---- Gradients ---- */
+
+static tazza_status attend_grad_infer(tz_infer *cx) {
+    TZ_TRY(attend_infer(cx));
+    tz_dim dims[4];
+    for (int axis = 0; axis < cx->out[0]->rank; axis++) dims[axis] = cx->out[0]->dims[axis];
+    TZ_TRY(tz_expect_shape(cx, cx->in[DY], "dy", cx->out[0]->rank, dims));
+    for (int i = Q; i <= V; i++) TZ_TRY(tz_infer_like(cx, i, cx->in[i]));
+    return TAZZA_OK;
+}
+
+/* Adds one query's share to the gradients `of` Q, K and V. `slopes` has room for each key. */
+static void pass_query(const attention *a, const view *dy, const int64_t *index, const view *of,
+                       double *slopes) {
+    const view *in = a->in;
+    const double *given = row_at(dy, index, 3), *keep = row_at(&in[KEEP], index, 3);
+    double mean = 0;
+    for (int64_t key = 0; key < a->keys; key++) {
+        slopes[key] = 0;
+        for (int64_t d = 0; d < dy->dims[3]; d++) {
+            const int64_t at = key * in[V].strides[2] + d * in[V].strides[3];
+            slopes[key] += given[d * dy->strides[3]] * row_at(&in[V], index, 2)[at];
+            row_at(&of[V], index, 2)[at] += given[d * dy->strides[3]] * a->weights[key];
+        }
+        mean += slopes[key] * a->weights[key];
+    }
+    for (int64_t key = 0; key < a->keys; key++) {
+        if (isnan(a->weights[key]) || (keep && !keep[key * in[KEEP].strides[3]])) continue;
+        const double slope = a->weights[key] * (slopes[key] - mean) * a->scale;
+        for (int64_t d = 0; d < a->depth; d++) {
+            const int64_t in_q = d * in[Q].strides[3];
+            const int64_t in_k = d * in[K].strides[2] + key * in[K].strides[3];
+            row_at(&of[Q], index, 3)[in_q] += slope * row_at(&in[K], index, 2)[in_k];
+            row_at(&of[K], index, 2)[in_k] += slope * row_at(&in[Q], index, 3)[in_q];
+        }
+    }
+}
+
+static tazza_status attend_grad_reference(const tz_call *call) {
+    const attention a = attention_of(call);
+    view dy = view_of(call, call->in[DY], "y_perm", true), of[] = {a.in[Q], a.in[K], a.in[V]};
+    dy.values = tz_widen_f64(call->scratch, call->in[DY]);
+    for (int i = Q; i <= V; i++) of[i].values = TZ_NEW(call->scratch, double, call->in[i]->count);
+    double *slopes = TZ_NEW(call->scratch, double, a.keys);
+    int64_t index[3] = {0};
+    for (bool more = call->in[DY]->count; more; more = tz_next_index(3, dy.dims, index)) {
+        weigh(&a, index);
+        pass_query(&a, &dy, index, of, slopes);
+    }
+    for (int i = Q; i <= V; i++)
+        if (call->out[i]) tz_narrow_f64(call->out[i], of[i].values);
+    return TAZZA_OK;
+}
+
 static tz_value *emit_permuted(tz_grad *g, tz_value *x, const char *name) {
     int perm[4] = {0};
     tz_label order = {0};
@@ -178,7 +254,8 @@ static tz_value *emit_permuted(tz_grad *g, tz_value *x, const char *name) {
     return tz_emit(g->b, TZ_IN(x), "Transpose perm=[%s]", order.text);
 }
 
-static void attend_gradient(tz_grad *g) {
+/* A bias that is learnt needs the gradient of every score, and so the separate operators. */
+static void written_out_gradient(tz_grad *g) {
     tz_value *in[3];
     for (int i = Q; i <= V; i++) in[i] = emit_permuted(g, g->in[i], perm_names[i]);
     tz_value *x =
@@ -190,11 +267,27 @@ static void attend_gradient(tz_grad *g) {
     tz_grad_as(g, emit_permuted(g, tz_binary(g, "MatMul", x, in[V]), "y_perm"));
 }
 
+static void attend_gradient(tz_grad *g) {
+    if (g->wanted[BIAS]) {
+        written_out_gradient(g);
+        return;
+    }
+    tz_value *const in[] = {g->in[Q], g->in[K], g->in[V], g->in[BIAS], g->in[KEEP], g->dout[0]};
+    tz_node *node = tz_node_create(g->b->arena, g->b->graph, &tz_op_attend_grad, in, DY + 1, 3);
+    for (size_t i = 0; i < g->node->attrs.count; i++)
+        tz_attr_set(g->b->arena, node, g->node->attrs.items[i]);
+    tz_emit_node(g->b, node);
+    for (int i = Q; i <= V; i++) tz_grad_add(g, i, node->outputs[i]);
+}
+
+static const char attributes[] =
+    "scale: float = 1, fill: float = 0, nan_to_zero: int = 0, q_perm?: ints, k_perm?: ints, "
+    "v_perm?: ints, y_perm?: ints";
+
 const tz_op tz_op_attend = {
     .name = "tazza.Attend",
     .schema = "(q: T, k: T, v: T, bias?: T, keep?: bool) -> (y: T); T: float",
-    .attributes = "scale: float = 1, fill: float = 0, nan_to_zero: int = 0, q_perm?: ints, "
-                  "k_perm?: ints, v_perm?: ints, y_perm?: ints",
+    .attributes = attributes,
     .doc =
         "Softmax(Where(keep, Q @ K * scale, fill) + bias) @ V, transposed by y_perm. Q, K and V "
         "are the inputs, all of rank 3 or all of rank 4, transposed by their perms, so that K is "
@@ -205,4 +298,15 @@ const tz_op tz_op_attend = {
     .reference = attend_reference,
     .multiply_adds = attend_multiply_adds,
     .gradient = TZ_GRADIENT(attend_gradient),
+};
+
+const tz_op tz_op_attend_grad = {
+    .name = "tazza.AttendGrad",
+    .schema = "(q: T, k: T, v: T, bias?: T, keep?: bool, dy: T) -> (dq?: T, dk?: T, dv?: T); "
+              "T: float",
+    .attributes = attributes,
+    .doc = "The gradients of the first three inputs of tazza.Attend, given that of its result. "
+           "The weights are computed again.",
+    .infer = attend_grad_infer,
+    .reference = attend_grad_reference,
 };

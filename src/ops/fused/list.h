@@ -3,7 +3,7 @@
 
 // clang-format off
 #define TZ_FUSED_OPS(X) \
-    X(attend)
+    X(attend) X(attend_grad)
 // clang-format on
 
 #endif

@@ -33,7 +33,28 @@ static tz_value *per_channel(tz_grad *g, int input) {
     return tz_binary(g, "Unsqueeze", values, tz_emit_axes(g->b, tz_axes_between(1, rank - 1)));
 }
 
+/* Whether only Y has a gradient, and the parameters have the type of X. */
+static bool is_usual(const tz_grad *g) {
+    for (int i = SCALE; i < g->node->input_count; i++)
+        if (g->in[i] && g->in[i]->fact->dtype != g->in[X]->fact->dtype) return false;
+    return !g->dout[1] && !g->dout[2];
+}
+
+/* Through an operator that gives the gradients of X, the scale and the bias. */
+static void add_all(tz_grad *g, tz_inputs inputs, const char *op) {
+    tz_value **d =
+        tz_emit_many(g->b, 3, inputs, "%s epsilon=%a", op, tz_attr_float(g->node, "epsilon"));
+    for (int i = X; i <= BIAS; i++) tz_grad_add(g, i, d[i]);
+}
+
 /* ---- Over each item ---- */
+
+static bool has_shape_of_row(const tz_value *parameter, const tz_fact *x, int axis) {
+    bool has = !parameter || parameter->fact->rank == x->rank - axis;
+    for (int i = axis; parameter && has && i < x->rank; i++)
+        has = tz_dim_equal(parameter->fact->dims[i - axis], x->dims[i]);
+    return has;
+}
 
 typedef struct normalization {
     tz_value *x, *scale, *bias, *dy; /* widened; the scale and the bias broadcast to x */
@@ -50,10 +71,18 @@ static void propagate(tz_grad *g, const normalization *n, const statistics *s) {
 }
 
 void tz_layer_normalization_gradient(tz_grad *g) {
-    const int rank = g->in[X]->fact->rank;
+    const tz_fact *x = g->in[X]->fact;
+    const int rank = x->rank, axis = tz_axis(tz_attr_int(g->node, "axis"), rank);
+    if (is_usual(g) && has_shape_of_row(g->in[SCALE], x, axis) &&
+        has_shape_of_row(g->in[BIAS], x, axis)) {
+        add_all(g, TZ_IN(g->dout[0], g->in[X], g->in[SCALE]),
+                g->node->op == &tz_op_layer_normalization ? "tazza.LayerNormGrad"
+                                                          : "tazza.LayerNormGrad centred=0");
+        return;
+    }
     const normalization n = {widened(g, g->in[X]), widened(g, g->in[SCALE]),
                              widened(g, g->in[BIAS]), widened(g, g->dout[0]),
-                             tz_axes_between(tz_axis(tz_attr_int(g->node, "axis"), rank), rank)};
+                             tz_axes_between(axis, rank)};
     const statistics s = measure(g, n.x, n.axes, g->node->op == &tz_op_layer_normalization);
     if (n.dy) propagate(g, &n, &s);
     if (g->dout[1]) g->add(g, s.mean, g->dout[1]);
@@ -99,6 +128,12 @@ static void running_gradient(tz_grad *g, int input, tz_value *of_batch, tz_value
 
 void tz_batch_normalization_gradient(tz_grad *g) {
     const bool training = tz_attr_int(g->node, "training_mode");
+    if (is_usual(g) && g->in[X]->fact->rank > 1 &&
+        (training || !(g->wanted[MEAN] || g->wanted[VARIANCE]))) {
+        add_all(g, TZ_IN(g->dout[0], g->in[X], g->in[SCALE], g->in[MEAN], g->in[VARIANCE]),
+                training ? "tazza.BatchNormGrad training_mode=1" : "tazza.BatchNormGrad");
+        return;
+    }
     const uint32_t axes = tz_axes_between(0, g->in[X]->fact->rank) & ~(1U << 1);
     tz_value *x = widened(g, g->in[X]), *dy = widened(g, g->dout[0]);
     const statistics s =

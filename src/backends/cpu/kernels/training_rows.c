@@ -33,3 +33,15 @@ void TZ_ISA(tz_normalize_back)(int64_t count, const float *dy, const float *x, b
         tz_vstore_upto(sums + count + i, left, given + tz_vload_upto(sums + count + i, left));
     }
 }
+
+void TZ_ISA(tz_softmax_back)(int64_t count, const float *y, float scale, float *slopes) {
+    tz_vf products = tz_vsplat(0);
+    TZ_EACH_VECTOR(count) {
+        products = tz_vfma(tz_vload_upto(y + i, left), tz_vload_upto(slopes + i, left), products);
+    }
+    const float mean = total_of(products);
+    TZ_EACH_VECTOR(count) {
+        const tz_vf excess = tz_vload_upto(slopes + i, left) - mean;
+        tz_vstore_upto(slopes + i, left, tz_vload_upto(y + i, left) * scale * excess);
+    }
+}

@@ -9,7 +9,6 @@ enum {
     TZ_WINOGRAD_SIDE = 4,
     TZ_WINOGRAD_POINTS = 36,
     TZ_WINOGRAD_CHANNELS = 16, /* the least on either side */
-    TZ_SKEW = 16, /* floats between long rows, so that they fall into different cache sets */
 };
 
 /* The image is input 0 of the step, and the filters are input 1. */

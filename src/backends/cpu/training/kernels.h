@@ -55,6 +55,10 @@ typedef struct tz_training_kernels {
      * to `sums`. */
     void (*normalize_back)(int64_t count, const float *dy, const float *x, bool centres,
                            float epsilon, const float *scale, float *dx, float *sums);
+    /* Turns the slopes of y = softmax(x * scale) into those of x. */
+    void (*softmax_back)(int64_t count, const float *y, float scale, float *slopes);
+    /* Whether each draw from a fresh tz_generator, times 2 to the 53, is at least `least`. */
+    void (*draw_mask)(const uint32_t *state, uint64_t least, int64_t count, uint8_t *mask);
 } tz_training_kernels;
 
 static inline const tz_training_kernels *tz_training_kernels_for(tz_isa isa) {

@@ -97,20 +97,35 @@ static const turned *turned_for(const tz_node *node) {
     return NULL;
 }
 
-/* The operators that need no lowering. */
-static const struct {
+static bool takes_floats(const tz_node *node) {
+    return node->inputs[0]->fact->dtype == TAZZA_FLOAT32;
+}
+
+/* The operators that do not mind the layout. Each has a workload or is lowered. */
+typedef struct plain {
     const tz_op *op;
     bool (*supports)(const tz_node *node);
     tz_preparer *prepare;
-} plain[] = {
-    {&tz_cpu_moments, has_floats_of_known_rank, tz_prepare_moments},
-    {&tz_op_layer_norm_grad, has_floats_of_known_rank, tz_prepare_layer_norm_gradient},
+    void (*lower)(tz_lowering *l, const tz_node *node);
+} plain;
+
+static const plain others[] = {
+    {&tz_cpu_moments, takes_floats, tz_prepare_moments, NULL},
+    {&tz_op_layer_norm_grad, takes_floats, tz_prepare_layer_norm_gradient, NULL},
+    {&tz_op_attend_grad, takes_floats, tz_prepare_attention_gradient, NULL},
+    {&tz_op_scatter_nd, tz_is_summing_scatter, tz_prepare_summing_scatter, NULL},
+    {&tz_op_training_dropout, tz_is_fixed_dropout, NULL, tz_lower_dropout},
+    {&tz_cpu_dropout_mask, takes_floats, tz_prepare_dropout_mask, NULL},
 };
 
+static const plain *plain_for(const tz_node *node) {
+    for (const plain *p = others; p < others + TZ_COUNT(others); p++)
+        if (p->op == node->op && p->supports(node)) return p;
+    return NULL;
+}
+
 bool tz_training_supports(const tz_node *node) {
-    for (size_t i = 0; i < TZ_COUNT(plain); i++)
-        if (plain[i].op == node->op) return plain[i].supports(node);
-    return turned_of(node->op) || turned_for(node);
+    return plain_for(node) || turned_of(node->op) || turned_for(node);
 }
 
 bool tz_is_training_anchor(const tz_node *node) {
@@ -120,8 +135,7 @@ bool tz_is_training_anchor(const tz_node *node) {
 tz_preparer *tz_training_preparer(const tz_host *host, const tz_node *node) {
     const bool is_fused = node->op == &tz_op_fused;
     if (is_fused && tz_is_changing_conv(host, node)) return tz_prepare_changing_conv;
-    for (size_t i = 0; i < TZ_COUNT(plain); i++)
-        if (plain[i].op == node->op) return plain[i].prepare;
+    if (plain_for(node)) return plain_for(node)->prepare;
     const turned *t = turned_of((is_fused ? tz_anchor(node) : node)->op);
     return t ? t->prepare : NULL;
 }
@@ -176,6 +190,8 @@ static void lower_turned(tz_lowering *l, const tz_node *node, const turned *t) {
 
 bool tz_lower_training(tz_lowering *l, const tz_node *node) {
     const turned *t = turned_for(node);
+    const plain *p = plain_for(node);
     if (t) lower_turned(l, node, t);
-    return t != NULL;
+    if (p && p->lower) p->lower(l, node);
+    return t || (p && p->lower);
 }

@@ -20,6 +20,8 @@ tz_preparer *tz_training_preparer(const tz_host *host, const tz_node *node);
 
 /* ---- For the files of this folder ---- */
 
+enum { TZ_SKEW = 16 }; /* floats between long rows, so that they fall into different cache sets */
+
 /* The portable operator that one of this folder's stands for. */
 const tz_op *tz_portable_op(const tz_node *node);
 
@@ -29,7 +31,16 @@ bool tz_is_changing_conv(const tz_host *host, const tz_node *node);
 tz_preparer tz_prepare_batch_norm;
 
 tz_preparer tz_prepare_weight_gradient, tz_prepare_moments, tz_prepare_batch_norm_gradient;
-tz_preparer tz_prepare_layer_norm_gradient;
+tz_preparer tz_prepare_layer_norm_gradient, tz_prepare_attention_gradient;
+
+bool tz_is_summing_scatter(const tz_node *node);
+tz_preparer tz_prepare_summing_scatter;
+
+/* The mask of a tazza.TrainingDropout that is certainly on, and whose ratio is constant. */
+extern const tz_op tz_cpu_dropout_mask;
+bool tz_is_fixed_dropout(const tz_node *node);
+void tz_lower_dropout(tz_lowering *l, const tz_node *node);
+tz_preparer tz_prepare_dropout_mask;
 
 /* The mean and the variance of each element of the last axis. */
 extern const tz_op tz_cpu_moments;
