@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "history.h"
 
-enum { WIDTH = 720, LEFT = 64, RIGHT = 696, TOP = 44, GAP = 52, BOTTOM_MARGIN = 50 };
+enum { WIDTH = 720, LEFT = 64, RIGHT = 696, TOP = 44, GAP = 64, BOTTOM_MARGIN = 50 };
 enum { LOSS_HEIGHT = 270, ACCURACY_HEIGHT = 140, MOST_DOTS = 40, MOST_TICKS = 12 };
 
 static const char training_colour[] = "#2166ac", validation_colour[] = "#d95f02";
@@ -112,7 +112,7 @@ tazza_status cli_history_plot(tz_arena *arena, const cli_history *history, doubl
         "<rect width='100%%' height='100%%' fill='white'/>\n",
         WIDTH, height, WIDTH, height);
     panel p = {&svg,
-               {0, epochs, round_step(epochs, epochs < 2 ? 5 : (int)fmin(epochs, 10)), false},
+               {0, epochs, fmax(round_step(epochs, 10), epochs < 2 ? 0 : 1), false},
                fit_axis(&history->loss, &history->validation_loss, 6, true),
                TOP,
                LOSS_HEIGHT};

@@ -160,7 +160,7 @@ static tazza_port index_port(tz_arena *arena, const tazza_port *output, int axis
 static tazza_status find_class_axis(tz_arena *arena, cli_task *task, const cli_array *targets,
                                     tazza_error *err) {
     const tz_settings settings = {.how.class_axis = task->class_axis, .loss = TZ_CROSS_ENTROPY};
-    tz_scores scores = {.name = task->output->name};
+    tz_scores scores;
     TZ_TRY(tz_describe_scores(&settings, task->scores, &scores, err));
     const tz_data *batch = NULL;
     if (targets) {

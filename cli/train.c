@@ -62,7 +62,7 @@ static tazza_status find_prediction(cli_training *t, const tazza_model *model) {
     t->data.task = (cli_task){
         .aim = t->plan.aim,
         .output = &tz_ports_describe(call->arena, graph, true)[index],
-        .scores = graph->outputs.items[index].value,
+        .scores = &graph->outputs.items[index],
         .class_axis = t->plan.how.class_axis,
     };
     return TAZZA_OK;

@@ -9,7 +9,8 @@
 #include "train.h"
 
 enum { SECONDS_BETWEEN_CHECKPOINTS = 60 };
-static const double most_time_on_checkpoints = 0.02, seconds_between_bars = 0.1;
+static const double most_time_on_checkpoints = 0.02, seconds_between_bars = 0.1,
+                    seconds_of_echo = 0.2;
 
 typedef struct loop {
     cli_training *t;
@@ -27,13 +28,23 @@ typedef struct loop {
 
 static volatile sig_atomic_t caught_signal;
 
-static void note_signal(int number) { caught_signal = number; }
+static void die_of(int number) {
+    signal(number, SIG_DFL);
+    raise(number);
+}
 
-/* A second one ends the program at once. */
+/* Another ends the program at once, unless it is an echo: `timeout` sends each signal twice. */
+static void note_signal(int number) {
+    static volatile double first;
+    if (!caught_signal) first = tz_seconds();
+    if (tz_seconds() - first > seconds_of_echo) die_of(number);
+    caught_signal = number;
+}
+
 static void catch_signal(int number) {
     struct sigaction action = {0};
     if (sigaction(number, NULL, &action) || action.sa_handler == SIG_IGN) return;
-    action = (struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESETHAND | SA_RESTART};
+    action = (struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART};
     sigaction(number, &action, NULL);
 }
 
@@ -288,6 +299,6 @@ tazza_status cli_train(cli_training *t) {
     /* Dying of the signal also stops a shell's loop. No rank does before all have spoken. */
     cli_ranks_agree(t->call, 0, &(bool){0});
     l->err->message[0] = '\0';
-    if (caught_signal) raise(caught_signal);
+    if (caught_signal) die_of(caught_signal);
     return status;
 }
