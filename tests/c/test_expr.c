@@ -224,6 +224,26 @@ static void test_a_stream_assigns_in_order_and_outlives_a_failure(void **state) 
     tazza_event_free(last);
 }
 
+static void unknowable(void *context, int64_t count, const void *const *operands, void *results) {
+    (void)context;
+    for (int64_t i = 0; i < count; i++) ((float *)results)[i] = ((const float *)operands[0])[i];
+}
+
+static void test_a_gradient_reaches_every_view_of_its_tensor(void **state) {
+    (void)state;
+    float a[] = {1, 2, 3, 4};
+    tazza_expr *head = tazza_expr_slice(FLOATS(a, 4), 0, 0, 2, 1);
+    tazza_expr *odd = tazza_expr_slice(FLOATS(a, 4), 0, 1, TAZZA_END, 2);
+    tazza_expr *y = tazza_expr_binary(TAZZA_MULTIPLY, head, odd); /* a0 a1, a1 a3 */
+    assign(FLOATS(a, 4), TAZZA_SET, tazza_expr_grad(tazza_expr_keep(y), FLOATS(a, 4)));
+    EXPECT(a, 2, 5, 0, 2);
+
+    tazza_error err;
+    y = tazza_expr_grad(tazza_expr_map(unknowable, NULL, TAZZA_FLOAT32, 1, &y), FLOATS(a, 4));
+    assert_int_equal(tazza_expr_assign(FLOATS(a, 4), TAZZA_SET, y, &err), TAZZA_UNSUPPORTED);
+    expect_contains(err.message, "no gradient: tazza.Map");
+}
+
 static int free_the_cache(void **state) {
     (void)state;
     return tazza_expr_set_threads(0, NULL);
@@ -238,6 +258,7 @@ int main(void) {
         cmocka_unit_test(test_an_owner_is_released_once_by_its_last_user),
         cmocka_unit_test(test_a_kept_expression_runs_again_on_new_data),
         cmocka_unit_test(test_more_expressions_than_the_cache_holds),
+        cmocka_unit_test(test_a_gradient_reaches_every_view_of_its_tensor),
         cmocka_unit_test(test_a_stream_assigns_in_order_and_outlives_a_failure),
     };
     return cmocka_run_group_tests(tests, NULL, free_the_cache);

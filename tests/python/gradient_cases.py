@@ -26,12 +26,12 @@ def int32(*values):
     return np.array(values, np.int32)
 
 
-def node(op, *inputs, outputs=1, only=None, dtype="float64", closed=(), **attributes):
+def node(op, *inputs, outputs=1, only=None, dtype="float64", closed=(), flat=False, **attributes):
     def build(graph, *edges):
         results = graph.add(op, edges, outputs=outputs, **attributes)
         return results if only is None else results[only]
 
-    CASES.append(Case(op, build, inputs, dtype, closed))
+    CASES.append(Case(op, build, inputs, dtype, closed, flat))
 
 
 def graph_of(op, *inputs, closed=()):

@@ -1,6 +1,6 @@
 """Holds the gradients of a graph to finite differences."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class Case:
     build: object
     inputs: tuple
     dtype: str = "float64"
-    closed: tuple = field(default=())  # the inputs whose sizes are never symbols
+    closed: tuple = ()  # the inputs whose sizes are never symbols
+    is_flat: bool = False  # whether every slope may be zero
 
 
 def varies(item):
@@ -92,7 +93,10 @@ def differences(function, array, step):
 
 
 def check(case):
-    """On fixed sizes and on symbols; and in float32 too, which has other kernels."""
+    """On fixed sizes and on symbols; and in float32 too, which has other kernels.
+
+    Returns the largest slope.
+    """
     step, tolerance = PRECISION[case.dtype]
     graph, feeds = forward_graph(case, case.dtype, symbolic=False)
     session = tazza.InferenceSession(graph, threads=1, backends=["ref"])

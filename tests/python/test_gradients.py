@@ -11,6 +11,7 @@ from gradient_check import check, differences, run
 from support import assert_close, run_ort
 
 import tazza
+from tazza.caffe2 import core
 
 STEPS = "Ceil Floor Hardmax Round Sign tazza.FlatHardmax tazza.StopGradient".split()
 SHAPED_BY_INPUT = "Bernoulli EyeLike RandomNormalLike RandomUniformLike".split()
@@ -40,7 +41,7 @@ def operators(g):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.op)
 def test_agrees_with_finite_differences(case):
-    check(case)
+    assert check(case) > 0 or case.is_flat
 
 
 @pytest.mark.parametrize("op", STEPS + SHAPED_BY_INPUT)
@@ -122,6 +123,27 @@ def test_ties(op, attributes, expected, tmp_path):
     assert "ties" not in [
         a.name for a in onnx.load(tmp_path / "model.onnx").graph.node[0].attribute
     ]
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "arguments", "expected"),
+    [
+        ("MaxPool", ["x"], {"kernel": 2}, [0, 1, 1, 0]),
+        ("MaxPool", ["x"], {"global_pooling": 1}, [0, 1, 1, 0]),
+        ("ReduceMin", ["x"], {}, [1, 0, 0, 1]),
+        ("Max", ["x", "x"], {}, [2, 2, 2, 2]),
+        ("StopGradient", ["x"], {}, [0, 0, 0, 0]),
+    ],
+)
+def test_caffe2_models_keep_their_conventions(op, inputs, arguments, expected):
+    net = core.Net("net")
+    net.Proto().op.append(core.CreateOperator(op, inputs, ["y"], **arguments))
+    net.Proto().external_input.append("x")
+    net.Proto().external_output.append("y")
+    g = tazza.Graph.load(net.Proto().SerializeToString())
+    feeds = {"x": np.float32([[[[0, 2], [2, 0]]]])}
+    g.declare("x", "float32", feeds["x"].shape)
+    assert gradient(g, "y", feeds).ravel().tolist() == expected
 
 
 @pytest.mark.parametrize("op", ["ReduceL2", "LpNormalization", "GlobalLpPool"])

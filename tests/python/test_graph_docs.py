@@ -15,7 +15,7 @@ def examples(page, language):
     return "\n".join(found)
 
 
-@pytest.mark.parametrize("page", ["graphs.md", "backends.md"])
+@pytest.mark.parametrize("page", ["graphs.md", "gradients.md", "backends.md"])
 def test_python(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     exec(examples(page, "python"), {})

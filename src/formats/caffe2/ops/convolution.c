@@ -41,7 +41,8 @@ static tz_value *pool_all(tz_c2_context *c, const tz_c2_window *w, tz_value *x) 
         tz_c2_expect(c, w->strides[i] == 1 && !w->pads[i] && !w->pads[w->rank + i],
                      "global_pooling takes no stride and no padding");
     tz_c2_expect_rank(c, 0, 3, TZ_MAX_RANK);
-    return tz_emit(c->b, TZ_IN(x), "Global%s", c->schema->detail);
+    return tz_emit(c->b, TZ_IN(x), "Global%s%s", c->schema->detail,
+                   *c->schema->detail == 'M' ? TZ_ALL_TIES : "");
 }
 
 /* ONNX would give an empty output. */
@@ -76,7 +77,9 @@ static void pool(tz_c2_context *c) {
     bool counts_padding = *c->schema->detail == 'A' && tz_c2_bool(c, "count_include_pad", false);
     tz_value *y =
         tz_emit(c->b, TZ_IN(x), "%s %s%s", c->schema->detail, tz_c2_window_attributes(c, &w),
-                counts_padding ? " count_include_pad=1" : "");
+                counts_padding              ? " count_include_pad=1"
+                : *c->schema->detail == 'M' ? TZ_ALL_TIES
+                                            : "");
     c->out[0] = tz_c2_to_nhwc(c, y, nhwc);
 }
 

@@ -81,6 +81,10 @@ static void logit(tz_c2_context *c) {
         .translate = binary, .any_rank = true,                                                 \
     }
 
+static void extreme(tz_c2_context *c) {
+    c->out[0] = tz_emit(c->b, (tz_inputs){c->in, c->in_count}, "%s" TZ_ALL_TIES, c->schema->name);
+}
+
 #define VARIADIC(op, types, function, text, result)                                     \
     {                                                                                   \
         .name = (op), .signature = "(X...: T) -> (Y: T); T: " types, .in_place = "0>0", \
@@ -115,10 +119,9 @@ static const tz_c2_schema schemas[] = {
     },
     VARIADIC("Sum", NUMBERS, sum, "The sum of tensors of one shape.", "[4, 8]"),
     VARIADIC("Mean", "float32", mean, "The mean of tensors of one shape.", "[2, 4]"),
-    VARIADIC("Max", "float32", tz_c2_plain, "The greatest of the inputs, which are broadcast.",
+    VARIADIC("Max", "float32", extreme, "The greatest of the inputs, which are broadcast.",
              "[3, 6]"),
-    VARIADIC("Min", "float32", tz_c2_plain, "The least of the inputs, which are broadcast.",
-             "[1, 2]"),
+    VARIADIC("Min", "float32", extreme, "The least of the inputs, which are broadcast.", "[1, 2]"),
     {
         .name = "Scale",
         .signature = "(X: T) -> (Y: T); T: float32|float64",

@@ -19,7 +19,8 @@ static tz_value *average(tz_c2_context *c, tz_value *x, tz_value *axes, bool kee
 static tz_value *reduce(tz_c2_context *c, const char *op, tz_value *x, tz_value *axes, bool keep) {
     if (tz_c2_failed(c)) return x;
     if (!strcmp(op, "ReduceMean") && axes->constant->count) return average(c, x, axes, keep);
-    return tz_emit(c->b, TZ_IN(x, axes), "%s keepdims=%d", op, keep);
+    const bool picks = !strcmp(op, "ReduceMax") || !strcmp(op, "ReduceMin");
+    return tz_emit(c->b, TZ_IN(x, axes), "%s keepdims=%d%s", op, keep, picks ? TZ_ALL_TIES : "");
 }
 
 static void reduce_axes(tz_c2_context *c) {

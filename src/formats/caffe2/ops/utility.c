@@ -1,4 +1,6 @@
 /* Questions about a tensor, copies and conversions. */
+#include <string.h>
+
 #include "formats/caffe2/context.h"
 
 static tz_value *compare_size(tz_c2_context *c, tz_value *x, const char *how) {
@@ -23,7 +25,8 @@ static void shape(tz_c2_context *c) {
 }
 
 static void copy(tz_c2_context *c) {
-    c->out[0] = tz_emit(c->b, TZ_IN(c->in[0]), "Identity");
+    const bool stops = TZ_WITH(training) && !strcmp(c->schema->name, "StopGradient");
+    c->out[0] = tz_emit(c->b, TZ_IN(c->in[0]), stops ? "tazza.StopGradient" : "Identity");
     c->out_int8[0] = c->in_int8[0];
 }
 
