@@ -63,7 +63,7 @@ for op, (a, b) in itertools.product("Add Sub Mul Div Max Min Mod Pow PRelu".spli
     node(op, positive(*a) if op == "Pow" else x(*a), positive(*b))
 node("Mod", x(6, low=-5, high=5), positive(6), fmod=1)
 for exponent in 0, 1, 2, 3, -2:
-    node("Pow", x(2, 3), Fixed(exponent))
+    node("Pow", x(2, 3), Fixed(exponent), flat=exponent == 0)
 node("Pow", x(2, 3), [2, 3, 0])
 for op in "Sum", "Mean", "Max", "Min":
     node(op, x(2, 3), x(3), x(2, 1))
@@ -148,11 +148,13 @@ node("Tile", x(2, 3, 2), [2, 1, 3])
 node("Tile", x(2, 3), Fed([1, 2]))
 END = 2**63 - 1
 for bounds in [
-    ([1], [3]), ([-2, 1], [END, -1], [1, 0]), ([-9], [9], [-1]), ([3], [1]), ([7], [9]),
+    ([1], [3]), ([-2, 1], [END, -1], [1, 0]), ([-9], [9], [-1]),
     ([0, 1], [4, 5], [0, 1], [1, 2]), ([-1, 3], [-END, 0], [0, 1], [-1, -2]),
     (int32(1), int32(3), int32(1)), (Fed([-3]), Fed([4]), [1]), ([1], [4], Fed([1]), Fed([2])),
 ]:  # fmt: skip
     node("Slice", x(4, 5), *bounds)
+node("Slice", x(4, 5), [3], [1], flat=True)
+node("Slice", x(4, 5), [7], [9], flat=True)
 node("Gather", x(4, 3), Fed([[1, 1], [-1, 0]]))
 node("Gather", x(2, 4, 3), int32(3, 3, 0).reshape(3, 1), axis=1)
 node("Gather", x(2, 3, 4), 2, axis=-1)

@@ -130,7 +130,7 @@ def test_ties(op, attributes, expected, tmp_path):
     [
         ("MaxPool", ["x"], {"kernel": 2}, [0, 1, 1, 0]),
         ("MaxPool", ["x"], {"global_pooling": 1}, [0, 1, 1, 0]),
-        ("ReduceMin", ["x"], {}, [1, 0, 0, 1]),
+        ("ReduceMin", ["x"], {"axes": [2, 3]}, [1, 0, 0, 1]),
         ("Max", ["x", "x"], {}, [2, 2, 2, 2]),
         ("StopGradient", ["x"], {}, [0, 0, 0, 0]),
     ],
