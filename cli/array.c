@@ -190,8 +190,9 @@ tazza_status cli_array_open(tz_arena *arena, const char *text, const char *const
                             cli_array *out, tazza_error *err) {
     const size_t size = cli_array_path_size(arena, text);
     *out = (cli_array){.label = tz_strndup(arena, text, size)};
+    out->path = out->label;
     const tazza_status status =
-        open_array(arena, out->label, text[size] ? text + size + 1 : NULL, names, out, err);
+        open_array(arena, out->path, text[size] ? text + size + 1 : NULL, names, out, err);
     return tz_blame(err, status, "%s", out->label);
 }
 

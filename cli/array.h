@@ -5,11 +5,11 @@
 #include "extent.h"
 
 typedef struct cli_array {
-    const char *label;   /* for messages: the path, and the array's name in an archive */
-    const char *member;  /* that name, or NULL */
-    int64_t count;       /* of samples, at least 1 */
-    tz_data sample;      /* the type and shape of one, with no elements */
-    cli_extent elements; /* in C order */
+    const char *label;         /* for messages: the path, and the array's name in an archive */
+    const char *path, *member; /* those two; the second may be NULL */
+    int64_t count;             /* of samples, at least 1 */
+    tz_data sample;            /* the type and shape of one, with no elements */
+    cli_extent elements;       /* in C order */
     bool swapped;
     const tazza_string *strings; /* instead, for an array of text, which is held in memory */
 } cli_array;

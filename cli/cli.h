@@ -140,6 +140,8 @@ tz_label cli_show_port(const tazza_port *port);
 void cli_report(tazza_error *err);
 /* Tells the user, on standard error, of something that does not stop the command. */
 void cli_note(const char *format, ...) TZ_PRINTF(1, 2);
+/* For a rank that would only repeat another's notes. Errors are still reported. */
+void cli_mute_notes(bool mute);
 /* A bar on standard error, if that is a terminal. Hide it before printing to standard output. */
 void cli_show_progress(size_t done, size_t total);
 /* The same, with a few words after it. */

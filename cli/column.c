@@ -25,13 +25,23 @@ tazza_status cli_column_open(tz_arena *arena, const char *text, const char *cons
 
 static bool is_channel_count(int64_t size) { return size == 1 || size == 3; }
 
+static bool leaves_channels_open(const tazza_port *port) {
+    return port->rank == 4 && port->dims[1] < 0 && port->dims[3] < 0;
+}
+
 /* [H,W], [H,W,C] or [C,H,W], for an input of the last two forms. */
 static bool holds_pictures(const tz_data *sample, const tazza_port *port) {
-    if (port->rank >= 0 &&
-        (port->rank != 4 || !(is_channel_count(port->dims[1]) || is_channel_count(port->dims[3]))))
+    if (port->rank >= 0 && port->rank != 4) return false;
+    if (port->rank == 4 && !leaves_channels_open(port) && !is_channel_count(port->dims[1]) &&
+        !is_channel_count(port->dims[3]))
         return false;
     return sample->rank == 2 || (sample->rank == 3 && (is_channel_count(sample->dims[0]) ||
                                                        is_channel_count(sample->dims[2])));
+}
+
+static bool is_grey(const tz_data *sample) {
+    return sample->rank == 2 ||
+           (sample->rank == 3 && sample->dims[is_channel_count(sample->dims[0]) ? 0 : 2] == 1);
 }
 
 static tazza_status picture_in_array(const cli_array *array, tz_arena *scratch, int64_t index,
@@ -66,9 +76,12 @@ static tazza_status prepare_picture(const cli_column *column, tz_arena *scratch,
 
 static tazza_status bind_pictures(tz_arena *arena, cli_column *column, tazza_error *err) {
     tazza_port *port = &column->port;
-    if (port->rank > 0 && port->dims[0] > 1) { /* the recipe makes one picture at a time */
+    const tz_data *sample = &column->array.sample;
+    if (port->rank > 0) {
         int64_t *dims = tz_arena_copy(arena, port->dims, (size_t)port->rank, sizeof *dims);
-        dims[0] = 1;
+        if (dims[0] > 1) dims[0] = 1; /* the recipe makes one picture at a time */
+        if (leaves_channels_open(port) && is_grey(sample))
+            dims[column->recipe->layout == CLI_NHWC ? 3 : 1] = 1;
         port->dims = dims;
     }
     tz_arena *scratch = tz_arena_child(arena);
@@ -125,7 +138,8 @@ bool cli_column_fits(const cli_column *column, const tazza_port *port, tz_data *
     if (fit_axes(sample, out->rank, wanted, out->dims)) return true;
     /* Only a flat row is reshaped, since [H,W,C] read as [C,H,W] would train on noise. */
     memcpy(out->dims, wanted, (size_t)out->rank * sizeof *wanted);
-    return tz_count_elements(out->rank, wanted, &count) && count == sample->count &&
+    if (column->recipe && out->rank == 1 && wanted[0] < 0) out->dims[0] = sample->count;
+    return tz_count_elements(out->rank, out->dims, &count) && count == sample->count &&
            (long_axes(wanted, out->rank) == 1 || long_axes(sample->dims, sample->rank) == 1);
 }
 

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "api/model.h"
 #include "base/table.h"
 
 /* The flags of one part of the data, and the names that its arrays usually have in a .npz. */
@@ -19,7 +20,7 @@ static const char *const target_words[] = {"y", "labels", "label", "targets", "t
 
 typedef struct opening {
     cli_call *call;
-    const tazza_model *model;
+    const tazza_port *inputs;
     cli_configs configs;
     cli_data *data;
     size_t input_count; /* of those without a default, which come first */
@@ -27,23 +28,21 @@ typedef struct opening {
 
 /* ---- Finding the files ---- */
 
+/* Those of this part come first: x_train before x. `words` may be NULL. */
 static const char *const *usual_names(tz_arena *arena, const part *p, const char *port,
-                                      const char *const *words, const char *by_position) {
-    cli_names names = {0};
-    for (const char *const *word = words; *word; word++)
+                                      const char *const *words, size_t position) {
+    cli_names stems = {0}, names = {0};
+    TZ_PUSH(arena, stems, port);
+    for (; words && *words; words++) TZ_PUSH(arena, stems, *words);
+    for (size_t i = 0; i < stems.count; i++)
         for (const char *const *ending = p->endings; *ending; ending++) {
-            TZ_PUSH(arena, names, tz_format(arena, "%s_%s", *word, *ending));
-            TZ_PUSH(arena, names, tz_format(arena, "%s_%s", *ending, *word));
+            TZ_PUSH(arena, names, tz_format(arena, "%s_%s", stems.items[i], *ending));
+            TZ_PUSH(arena, names, tz_format(arena, "%s_%s", *ending, stems.items[i]));
         }
-    TZ_PUSH(arena, names, port);
-    for (; *words; words++) TZ_PUSH(arena, names, *words);
-    TZ_PUSH(arena, names, by_position);
+    for (size_t i = 0; i < stems.count; i++) TZ_PUSH(arena, names, stems.items[i]);
+    TZ_PUSH(arena, names, tz_format(arena, "arr_%zu", position));
     TZ_PUSH(arena, names, NULL);
     return names.items;
-}
-
-static const tazza_port *input_at(const opening *o, size_t index) {
-    return tazza_model_input(o->model, index);
 }
 
 /* The input that NAME=FILE names; the count of inputs if the text is only a file. */
@@ -51,8 +50,8 @@ static tazza_status named_input(const opening *o, const char *text, size_t *out)
     size_t longest = 0;
     *out = o->input_count;
     for (size_t i = 0; i < o->input_count; i++) {
-        const size_t size = strlen(input_at(o, i)->name);
-        if (size > longest && !strncmp(text, input_at(o, i)->name, size) && text[size] == '=')
+        const size_t size = strlen(o->inputs[i].name);
+        if (size > longest && !strncmp(text, o->inputs[i].name, size) && text[size] == '=')
             longest = size, *out = i;
     }
     tz_arena *arena = o->call->arena;
@@ -62,18 +61,16 @@ static tazza_status named_input(const opening *o, const char *text, size_t *out)
     tz_fail(o->call->err, TAZZA_BAD_ARGUMENT, "the model has no input \"%.*s\"; expected",
             (int)strcspn(text, "="), text);
     for (size_t i = 0; i < o->input_count; i++)
-        tz_explain(o->call->err, "%s \"%s\"", i ? " or" : "", input_at(o, i)->name);
+        tz_explain(o->call->err, "%s \"%s\"", i ? " or" : "", o->inputs[i].name);
     return TAZZA_BAD_ARGUMENT;
 }
 
 static size_t next_missing(const opening *o, const char *const *texts, size_t from) {
-    while (from < o->input_count && (texts[from] || input_at(o, from)->optional)) from++;
+    while (from < o->input_count && (texts[from] || o->inputs[from].optional)) from++;
     return from;
 }
 
-/* Gives each input its file. `*last` gets the last file that came without a name, or NULL. */
-static tazza_status assign_files(const opening *o, const part *p, const char **texts,
-                                 const char **last) {
+static tazza_status assign_files(const opening *o, const part *p, const char **texts) {
     cli_call *call = o->call;
     const cli_names given = cli_values(call, p->data_flag);
     cli_names unnamed = {0};
@@ -82,9 +79,9 @@ static tazza_status assign_files(const opening *o, const part *p, const char **t
         if (index == o->input_count)
             TZ_PUSH(call->arena, unnamed, given.items[i]);
         else if (texts[index])
-            return cli_wrong_usage(call, "input \"%s\" is given twice", input_at(o, index)->name);
+            return cli_wrong_usage(call, "input \"%s\" is given twice", o->inputs[index].name);
         else
-            texts[index] = given.items[i] + strlen(input_at(o, index)->name) + 1;
+            texts[index] = given.items[i] + strlen(o->inputs[index].name) + 1;
     }
     for (size_t i = 0; i < unnamed.count; i++) {
         const size_t index = next_missing(o, texts, 0);
@@ -92,35 +89,32 @@ static tazza_status assign_files(const opening *o, const part *p, const char **t
             return tz_fail(call->err, TAZZA_BAD_ARGUMENT,
                            "%s is one file too many: the model has %zu input%s", unnamed.items[i],
                            o->input_count, cli_plural(o->input_count));
-        *last = texts[index] = unnamed.items[i];
+        texts[index] = unnamed.items[i];
     }
     return TAZZA_OK;
 }
 
-/* Whether `text` names a .npz that has one of the names, in an array that no input reads. */
-static bool open_from_archive(const opening *o, const char *text, const char *const *names,
-                              const cli_dataset *set, cli_column *out, tazza_status *status) {
-    tz_arena *arena = o->call->arena;
-    const char *path = tz_strndup(arena, text, cli_array_path_size(arena, text));
-    bool is_archive = false;
-    for (size_t i = 0; i < set->input_count; i++)
-        is_archive |=
-            set->inputs[i].array.member && !strncmp(set->inputs[i].label, path, strlen(path));
-    cli_column column;
-    if (!is_archive || (*status = cli_column_open(arena, path, names, &column, o->call->err)))
-        return false;
-    for (size_t i = 0; i < set->input_count; i++)
-        if (set->inputs[i].count && !strcmp(set->inputs[i].label, column.label)) return false;
-    *out = column;
-    return true;
+/* An array that no input reads, in the .npz of the first input that has one. `out->count` stays 0
+ * if there is none. */
+static tazza_status open_neighbour(const opening *o, const cli_dataset *set,
+                                   const char *const *names, cli_column *out) {
+    const cli_column *end = set->inputs + set->input_count, *first = set->inputs;
+    while (first < end && !first->array.member) first++;
+    if (first == end) return TAZZA_OK;
+    cli_column found;
+    TZ_TRY(cli_column_open(o->call->arena, first->array.path, names, &found, o->call->err));
+    for (const cli_column *input = set->inputs; input < end; input++)
+        if (input->count && !strcmp(input->label, found.label)) return TAZZA_OK;
+    *out = found;
+    return TAZZA_OK;
 }
 
 static tazza_status open_inputs(const opening *o, const part *p, cli_dataset *set) {
     cli_call *call = o->call;
     tz_arena *arena = call->arena;
-    const char **texts = TZ_NEW(arena, const char *, o->input_count), *last = NULL;
+    const char **texts = TZ_NEW(arena, const char *, o->input_count);
     const char *labels = o->data->task.aim == CLI_OWN_LOSS ? cli_value(call, p->labels_flag) : NULL;
-    TZ_TRY(assign_files(o, p, texts, &last));
+    TZ_TRY(assign_files(o, p, texts));
     size_t labelled = o->input_count; /* with a loss in the graph, the last input that is left */
     for (size_t i = 0; labels && (i = next_missing(o, texts, i)) < o->input_count; i++)
         labelled = i;
@@ -130,22 +124,19 @@ static tazza_status open_inputs(const opening *o, const part *p, cli_dataset *se
     if (labels) texts[labelled] = labels;
 
     for (size_t i = 0; i < o->input_count; i++) {
-        const tazza_port *port = input_at(o, i);
-        const char *position = tz_format(arena, "arr_%zu", i);
-        const char *const *own = (const char *[]){port->name, position, NULL};
-        const char *const *names =
-            i == labelled ? usual_names(arena, p, port->name, target_words, position)
-            : i == 0      ? usual_names(arena, p, port->name, data_words, position)
-                          : own;
-        tazza_status status = TAZZA_OK;
-        if (texts[i])
-            TZ_TRY(cli_column_open(arena, texts[i], names, &set->inputs[i], call->err));
-        else if (!port->optional &&
-                 !(last && open_from_archive(o, last, own, set, &set->inputs[i], &status)))
-            return status ? tz_blame(call->err, status, "input \"%s\"", port->name)
-                          : tz_fail(call->err, TAZZA_BAD_ARGUMENT,
-                                    "missing input \"%s\" (%s); give it as %s %s=FILE", port->name,
-                                    cli_show_port(port).text, p->data_flag, port->name);
+        const char *const *words = i == labelled ? target_words : i == 0 ? data_words : NULL;
+        const char *const *names = usual_names(arena, p, o->inputs[i].name, words, i);
+        if (texts[i]) TZ_TRY(cli_column_open(arena, texts[i], names, &set->inputs[i], call->err));
+    }
+    for (size_t i = 0; (i = next_missing(o, texts, i)) < o->input_count; i++) {
+        const tazza_port *port = &o->inputs[i];
+        const char *const *names = usual_names(arena, p, port->name, NULL, i);
+        TZ_TRY(tz_blame(call->err, open_neighbour(o, set, names, &set->inputs[i]), "input \"%s\"",
+                        port->name));
+        if (!set->inputs[i].count)
+            return tz_fail(call->err, TAZZA_BAD_ARGUMENT,
+                           "missing input \"%s\" (%s); give it as %s %s=FILE", port->name,
+                           cli_show_port(port).text, p->data_flag, port->name);
     }
     return TAZZA_OK;
 }
@@ -159,21 +150,21 @@ static const cli_column *first_gallery(const cli_dataset *set) {
 static tazza_status open_targets(const opening *o, const part *p, cli_dataset *set) {
     cli_call *call = o->call;
     const char *text = cli_value(call, p->labels_flag);
-    const char *const *names = usual_names(call->arena, p, o->data->task.output->name, target_words,
-                                           tz_format(call->arena, "arr_%zu", o->input_count));
+    const char *const *names =
+        usual_names(call->arena, p, o->data->task.output->name, target_words, o->input_count);
     const cli_column *gallery = first_gallery(set);
     cli_column *targets = set->targets = TZ_NEW(call->arena, cli_column, 1);
-    if (gallery) {
+    if (gallery && text && !cli_same_file(text, gallery->label) &&
+        (p != &training || cli_is_folder(text)))
+        return cli_wrong_usage(call, "the folders in %s are its classes, so leave out %s",
+                               gallery->label, p->labels_flag);
+    if (gallery)
         *targets = *gallery;
-        return TAZZA_OK;
-    }
-    if (text) return cli_column_open(call->arena, text, names, targets, call->err);
-    tazza_status status = TAZZA_OK;
-    for (size_t i = 0; i < set->input_count && !status; i++)
-        if (set->inputs[i].count &&
-            open_from_archive(o, set->inputs[i].label, names, set, targets, &status))
-            return TAZZA_OK;
-    if (status) return tz_blame(call->err, status, "%s", p->labels_flag);
+    else if (text)
+        TZ_TRY(cli_column_open(call->arena, text, names, targets, call->err));
+    else
+        TZ_TRY(tz_blame(call->err, open_neighbour(o, set, names, targets), "%s", p->labels_flag));
+    if (targets->count) return TAZZA_OK;
     return cli_wrong_usage(call, "the targets are missing; give them as %s FILE", p->labels_flag);
 }
 
@@ -214,7 +205,7 @@ static tazza_status bind_inputs(const opening *o, cli_dataset *set) {
     cli_data *data = o->data;
     for (size_t i = 0; i < set->input_count; i++) {
         cli_column *column = &set->inputs[i];
-        const tazza_port *port = input_at(o, i);
+        const tazza_port *port = &o->inputs[i];
         if (!column->count) continue;
         const bool pixels = are_pixels(o, column, port);
         if (pixels && !data->has_recipe)
@@ -251,10 +242,17 @@ static tazza_status open_part(const opening *o, const part *p, cli_dataset *set)
 }
 
 tazza_status cli_data_open(cli_call *call, const tazza_model *model, cli_data *data) {
-    opening o = {call, model, cli_configs_of(call->arena, model), data, 0};
-    while (input_at(&o, o.input_count) && !input_at(&o, o.input_count)->has_default)
+    const tz_graph *graph = model->document.graph;
+    opening o = {call, tz_ports_describe(call->arena, graph, false),
+                 cli_configs_of(call->arena, model), data, 0};
+    while (tazza_model_input(model, o.input_count) && !o.inputs[o.input_count].has_default)
         o.input_count++;
     TZ_TRY(open_part(&o, &training, &data->training));
+    const cli_column *targets = data->training.targets;
+    if (data->has_recipe && data->task.aim == CLI_REGRESS &&
+        targets->array.sample.dtype == TAZZA_UINT8)
+        cli_note("the inputs are pixels, but the bytes of %s are taken as they are",
+                 targets->label);
     if (!data->has_recipe && has_recipe_flag(call))
         return cli_wrong_usage(call, "the flags for pictures apply only to folders, and to uint8 "
                                      "arrays that feed an input of floats");

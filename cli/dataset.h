@@ -20,7 +20,7 @@ typedef struct cli_data {
 } cli_data;
 
 /* Follows --data, --labels, their forms for validation, and the recipe's flags. The caller has set
- * the task's aim, output and class axis. The data borrows the model's ports. */
+ * the task's aim, output and class axis. */
 tazza_status cli_data_open(cli_call *call, const tazza_model *model, cli_data *data);
 /* Moves a seeded choice of `count` samples from training to validation. */
 void cli_data_hold_out(tz_arena *arena, cli_data *data, int64_t count, uint64_t seed);

@@ -12,7 +12,7 @@ const cli_flag cli_model_flags[] = {
     {"--backends", "LIST", "back ends in order of preference (default: cpu,ref)", 0},
     {"--precision", "TYPE", "arithmetic of float32 products (default: f32)", 0},
     {"--signature", "KEY", "which entry point of a TFLite model to read", 0},
-    {"--weights", "FILE", "the init net of a Caffe2 predict net", 0},
+    {"--weights", "FILE", "a checkpoint, or the init net of a Caffe2 predict net", 0},
     {"--map-weights", NULL, "leave large weights in the file, for a quick start", 0},
     {0},
 };

@@ -43,9 +43,22 @@ static tazza_status add_folder(walk *w, const char *folder, int depth) {
     return TAZZA_OK;
 }
 
+/* A data set's parts would pass for two classes. */
+static bool holds_parts(tz_arena *arena, const char *folder) {
+    static const char *const others[] = {"val", "valid", "validation", "test"};
+    bool has_other = false;
+    for (size_t i = 0; i < TZ_COUNT(others); i++)
+        has_other |= cli_is_folder(cli_join(arena, folder, others[i]));
+    return has_other && cli_is_folder(cli_join(arena, folder, "train"));
+}
+
 tazza_status cli_gallery_open(tz_arena *arena, const char *folder, cli_gallery *out,
                               tazza_error *err) {
     *out = (cli_gallery){0};
+    if (holds_parts(arena, folder))
+        return tz_fail(err, TAZZA_BAD_FILE,
+                       "%s holds the parts of a data set; name one, such as %s", folder,
+                       cli_join(arena, folder, "train"));
     walk w = {.arena = arena, .gallery = out, .err = err};
     TZ_TRY(add_folder(&w, folder, 0));
     if (!out->paths.count)

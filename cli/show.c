@@ -7,7 +7,7 @@
 
 enum { LONGEST_STRING = 60 };
 
-static bool progress_is_shown;
+static bool progress_is_shown, notes_are_mute;
 
 void cli_show_progress(size_t done, size_t total) { cli_show_progress_and(done, total, ""); }
 
@@ -25,7 +25,10 @@ void cli_hide_progress(void) {
     progress_is_shown = false;
 }
 
+void cli_mute_notes(bool mute) { notes_are_mute = mute; }
+
 void cli_note(const char *format, ...) {
+    if (notes_are_mute) return;
     cli_hide_progress();
     fflush(stdout); /* keeps the order where both streams go to one place */
     va_list arguments;
@@ -37,7 +40,10 @@ void cli_note(const char *format, ...) {
 }
 
 void cli_report(tazza_error *err) {
+    const bool were_mute = notes_are_mute;
+    notes_are_mute = false;
     if (err->message[0]) cli_note("%s", err->message);
+    notes_are_mute = were_mute;
     err->message[0] = '\0';
 }
 

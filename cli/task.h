@@ -16,7 +16,7 @@ typedef enum cli_aim {
 typedef struct cli_task {
     cli_aim aim;
     const tazza_port *output; /* that is compared with the targets */
-    const tz_port *scores;    /* the same in the graph */
+    const tz_port *scores;    /* the same in the graph, which only binding reads */
     int class_axis;           /* 0 while it is not known */
     cli_labels classes; /* the user's or the model's, until targets bring names of their own */
     bool has_targets;   /* the first were bound, so the rest must follow them */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "api/intermediates.h"
-#include "api/model.h"
+#include "api/pins.h"
 #include "base/machine.h"
 #include "base/table.h"
 
@@ -45,6 +45,22 @@ static tazza_status start_equal(cli_training *t) {
 }
 
 /* ---- The trainer ---- */
+
+static tazza_status pin_shapes(cli_call *call, tazza_model *model) {
+    tz_arena *arena = &model->arena;
+    cli_shapes shapes;
+    tz_graph *graph;
+    TZ_TRY(cli_parse_shapes(call, &shapes));
+    TZ_TRY(tz_model_pin(arena, model, cli_public_shapes(arena, &shapes), shapes.count, &graph,
+                        call->err));
+    if (!shapes.count) return TAZZA_OK;
+    TZ_TRY(tz_model_infer(arena, graph, call->err));
+    model->document.graph = graph;
+    model->document.origin = NULL;
+    model->inputs = tz_ports_describe(arena, graph, false);
+    model->outputs = tz_ports_describe(arena, graph, true);
+    return TAZZA_OK;
+}
 
 static tazza_status find_prediction(cli_training *t, const tazza_model *model) {
     cli_call *call = t->call;
@@ -148,14 +164,16 @@ static tazza_status prepare(cli_training *t) {
     TZ_TRY(cli_plan_from_flags(call, &t->plan));
     if (t->world.rank == 0) TZ_TRY(cli_plan_check_paths(call, &t->plan));
     tazza_model *model;
-    TZ_TRY(cli_load_model(call, call->arena, call->operands.items[0], &model));
-    TZ_TRY(tz_model_require_graph(model, call->err));
+    tz_arena *loading = tz_arena_child(call->arena);
+    TZ_TRY(cli_load_model(call, loading, call->operands.items[0], &model));
+    TZ_TRY(pin_shapes(call, model));
     TZ_TRY(find_prediction(t, model));
     TZ_TRY(cli_data_open(call, model, &t->data));
     TZ_TRY(hold_out(t));
     TZ_TRY(keep_configs(t, model));
     tz_arena_defer(call->arena, free_trainer, t);
     TZ_TRY(fit_trainer(t, model));
+    tz_arena_release(loading);
     t->pool = tz_pool_create(call->arena,
                              call->options.threads ? call->options.threads : tz_usable_cpus());
     return t->world.rank == 0 && t->plan.resumes ? cli_resume(t) : TAZZA_OK;
@@ -181,6 +199,7 @@ static tazza_status train(cli_call *call) {
     t->call = call;
     t->saved = -1;
     TZ_TRY(cli_join_ranks(call, &t->world));
+    cli_mute_notes(t->world.rank > 0);
     TZ_TRY(cli_ranks_settle(call, t->world, prepare(t)));
     TZ_TRY(cli_ranks_settle(call, t->world, start_equal(t)));
     if (t->world.rank == 0) announce(t);

@@ -14,6 +14,7 @@ const cli_flag cli_train_flags[] = {
     {"--labels", "FILE", "their targets: classes, or values of the output", 0},
     {"--output", "OUT.onnx", "where the trained model goes", 'o'},
     {"--classes", "FILE", "names of the classes, one a line or JSON", 0},
+    {"--shape", "NAME=DIMS", "the shape of an input that the model leaves open", 0},
     {"--val-data", "[NAME=]FILE", "samples to validate on after each epoch,", 0},
     {"--val-labels", "FILE", "and their targets", 0},
     {"--val-split", "X", "or validate on this share of --data, such as 0.1", 0},

@@ -18,6 +18,13 @@ function(add_plugin name)
   endif()
 endfunction()
 
+# A program that was found on the PATH does not know its folder, but the loader does.
+if(NOT SKBUILD)
+  file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(tazza_command PROPERTIES BUILD_WITH_INSTALL_RPATH ON
+                                                 INSTALL_RPATH "$ORIGIN;$ORIGIN/${libraries}")
+endif()
+
 find_path(LMDB_INCLUDE_DIR lmdb.h)
 find_library(LMDB_LIBRARY lmdb)
 if(LMDB_INCLUDE_DIR AND LMDB_LIBRARY)

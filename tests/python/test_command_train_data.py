@@ -9,6 +9,7 @@ import struct
 import numpy as np
 import onnx
 import pytest
+from caffe2_nets import Net
 from command import refusal, tazza
 from onnx import helper
 from PIL import Image
@@ -185,6 +186,25 @@ def test_arrays_of_pixels_follow_the_recipe(tmp_path, stored, sample, flags, exp
     assert_weights(weights, numpy_sgd(expected, Y), 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("layer", "shape", "flags"),
+    [
+        ("FC(x, w, b)", [3, 20], ""),
+        ("Conv(x, w, b, kernels=[4, 5])", [3, 1, 4, 5], ""),
+        ("Conv(x, w, b, kernels=[4, 5])", [3, 1, 4, 5], "--shape x=Nx1x4x5"),
+    ],
+)
+def test_a_caffe2_net_does_not_say_what_it_takes(tmp_path, layer, shape, flags):
+    first = first_weights(20)["w"].T.ravel().tolist()
+    fills = f"w = GivenTensorFill(values={first}, shape={shape})\nb = ConstantFill(shape=[3])"
+    net = Net(f"s = {layer}\ny = Flatten(s)", "xwb", "y").save(tmp_path / "net.pbtxt")
+    data = save_arrays(tmp_path, GREY.reshape(-1, 20) if flags else GREY)
+    words = ("--weights", Net(fills).save(tmp_path / "init.pbtxt"), "--scale", "1/255")
+    weights, _ = train(net, *data, *words, *PLAIN, *flags.split())
+    weights["w"] = weights["w"].reshape(3, 20).T
+    assert_weights(weights, numpy_sgd(GREY / 255, Y), 1e-4)
+
+
 @pytest.fixture
 def folder(tmp_path):
     for i, (pixels, name) in enumerate(zip(PIXELS, NAMES[Y], strict=True)):
@@ -240,6 +260,8 @@ def test_bad_folders(tmp_path, folder):
     Image.fromarray(PIXELS[0]).save(tmp_path / "held/dog/1.jpg")
     message = refuse("--data", folder, "--val-data", tmp_path / "held")
     assert 'has the class "dog", which is not in the training data' in message
+    (tmp_path / "parts/train").mkdir(parents=True), (tmp_path / "parts/val").mkdir()
+    assert "holds the parts of a data set" in refuse("--data", tmp_path / "parts")
     (folder / "cat/99.png").write_bytes(b"\x89PNG\r\n\x1a\n")
     message = refuse("--data", folder)
     assert "cat/99.png: the PNG picture is cut off" in message and "after step 3 of 8" in message
