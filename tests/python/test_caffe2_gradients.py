@@ -87,7 +87,7 @@ def test_names_are_caffe2s():
         "w_grad b_grad x_grad = FCGradient x w h_grad",
     ]
     assert gradients == {"loss": "loss_autogen_grad"} | {x: f"{x}_grad" for x in ["sum", *"hxwb"]}
-    assert all(op.is_gradient_op for op in net.Proto().op[4:])
+    assert [op.is_gradient_op for op in net.Proto().op[4:]] == [0, 1, 1, 0, 1, 1]
 
 
 TIED = np.float32([[[[1, 3], [3, 3]]]])
@@ -204,7 +204,7 @@ def test_if(taken):
     net.Cos("y", "z")
     net.AddExternalInput("x")
     feeds = {"c": np.array(taken), "x": real(3), "w": real(3)}
-    with pytest.raises(RuntimeError, match="needs y"):
+    with pytest.raises(RuntimeError, match="needs a version of y"):
         net.Clone("overwriting").AddGradientOperators(["z"])
     net.Proto().op[1].arg[0].n.CopyFrom(build("h = Sin x; h = Tanh h; y = Mul h x").Proto())
     check(net, feeds, ["z"], "xw")
@@ -281,7 +281,8 @@ def test_any_sizes_and_one_session():
         ("y = Cast x", Exception, "give it from_type"),
         ("y = Dropout x", Exception, "lacks an operand"),
         ("y loss = SoftmaxWithLoss x k", Exception, "no gradient back from its output y"),
-        ("h = Sigmoid x; h = Negative h; y = Sin h", RuntimeError, "Sigmoid, needs h"),
+        ("h = Sigmoid x; h = Negative h; y = Sin h", RuntimeError, "Sigmoid, needs a version of h"),
+        ("s = StopGradient x; y = Sin x", ValueError, "nothing reads s"),
         ("z = Sin x", KeyError, "no operator"),
     ],
 )

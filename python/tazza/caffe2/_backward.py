@@ -16,9 +16,9 @@ from ._gradients import (
     Made,
     Maker,
     OperatorDef,
+    beside,
     densified,
     gradient_of,
-    helper_for,
     makers,
     plain,
 )
@@ -73,6 +73,7 @@ class BackwardPass:
         for y, seed in (ys if isinstance(ys, Mapping) else dict.fromkeys(ys)).items():
             self._seed(str(BlobReference(y)), plain(seed))
         first_readers = {v: p for p, (read, _) in reversed([*enumerate(self.ssa)]) for v in read}
+        self._refuse_orphans({blob for blob, _ in (*first_readers, *self._terms)})
         for position in reversed(range(len(self.forward))):
             self._step_back(position)
             for version in dict.fromkeys(self.ssa[position][0]):
@@ -133,9 +134,17 @@ class BackwardPass:
         if not seed:
             writer = next((op for op in reversed(self.forward) if y in op.output), OperatorDef())
             seed = f"{y}_autogen_grad"
-            self.ops.append(helper_for(writer, "ConstantFill", [y], [seed], value=1.0))
+            self.ops.append(beside(writer, "ConstantFill", [y], [seed], value=1.0))
         self._add_term((y, self.latest[y]), seed)
         self._report(y, seed)
+
+    def _refuse_orphans(self, used: set[str]) -> None:
+        for op in self.forward:
+            if op.type == "StopGradient" and not used.issuperset(op.output):
+                raise ValueError(
+                    f"nothing reads {op.output[0]}, so its StopGradient stops nothing:"
+                    " give it its input as its output"
+                )
 
     def _step_back(self, position: int) -> None:
         op, (read, written) = self.forward[position], self.ssa[position]
@@ -189,8 +198,8 @@ class BackwardPass:
         for blob in needed:
             if blob in versions and versions[blob] != self.latest[blob]:
                 raise RuntimeError(
-                    f"the gradient of operator {position}, {op.type}, needs {blob}, which a later"
-                    " operator overwrites: give that one's output another name"
+                    f"the gradient of operator {position}, {op.type}, needs a version of {blob}"
+                    " that a later operator overwrites: give that one's output another name"
                 )
 
     def _settle(self, version: Version, reader: OperatorDef) -> None:
@@ -210,9 +219,7 @@ class BackwardPass:
             names = (self._free_name(f"{blob}_grad_{part}_concat") for part in joined._fields)
             joined = GradientSlice(*names)
             for name, parts in zip(joined, zip(*terms, strict=True), strict=True):
-                self.ops.append(
-                    helper_for(reader, "Concat", parts, [name, f"{name}_split"], axis=0)
-                )
+                self.ops.append(beside(reader, "Concat", parts, [name, f"{name}_split"], axis=0))
         self._hold(terms, -1)
         return joined
 
@@ -231,7 +238,7 @@ class BackwardPass:
         self._hold(terms[:1], -1)
         total = self._free_name(f"{blob}_grad")
         self._hold(terms[1:], -1)
-        self.ops.append(helper_for(reader, "Sum", terms, [total]))
+        self.ops.append(beside(reader, "Sum", terms, [total]))
         return total
 
 

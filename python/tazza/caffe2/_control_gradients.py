@@ -12,11 +12,11 @@ from ._gradients import (
     GradientSlice,
     Made,
     OperatorDef,
+    beside,
     dense_gradient,
     densified,
     makers,
 )
-from ._gradients import helper_for as helper
 from ._operator_def import rename_in_operator
 from ._ssa import get_ssa, get_undefined_blobs
 from .utils import ArgsToDict
@@ -56,7 +56,7 @@ def _body_gradient(
 
 def _publish(op: OperatorDef, results: Mapping[str, str], ops: list[OperatorDef]) -> Made:
     """The names in a net cannot change any more, but those of copies can."""
-    ops += [helper(op, "Copy", [result], [f"{blob}_grad"]) for blob, result in results.items()]
+    ops += [beside(op, "Copy", [result], [f"{blob}_grad"]) for blob, result in results.items()]
     firsts = [blob in results and blob not in op.input[:i] for i, blob in enumerate(op.input)]
     return ops, [f"{x}_grad" if first else None for x, first in zip(op.input, firsts, strict=True)]
 
@@ -72,9 +72,9 @@ def _if(op: OperatorDef, given: list[Gradient]) -> Made:
     results = {blob: f"{prefix}{blob}_result" for _, found in passes for blob in found}
     for body, found in passes:
         body += [
-            helper(op, "Copy", [found[blob]], [result])
+            beside(op, "Copy", [found[blob]], [result])
             if blob in found
-            else helper(op, "ConstantFill", [blob], [result], value=0.0)
+            else beside(op, "ConstantFill", [blob], [result], value=0.0)
             for blob, result in results.items()
         ]
     nets = {
@@ -84,7 +84,7 @@ def _if(op: OperatorDef, given: list[Gradient]) -> Made:
     outer = {*op.input, *op.output, *seeds.values()}
     read = [blob for body, _ in passes for blob in _read(body) if blob in outer]
     inputs = list(dict.fromkeys([op.input[0], *read]))
-    ops.append(helper(op, "If", inputs, list(results.values()), **nets))
+    ops.append(beside(op, "If", inputs, list(results.values()), **nets))
     return _publish(op, results, ops)
 
 
@@ -100,9 +100,9 @@ def _do(op: OperatorDef, given: list[Gradient]) -> Made:
     wanted = [inner[blob] for blob in op.input[:-1]]
     body, found = _body_gradient(op, arguments["net"], seeds, wanted, "gradient/")
     results = {outer[name]: f"{scope}/{outer[name]}_result" for name in found}
-    body += [helper(op, "Copy", [found[name]], [results[outer[name]]]) for name in found]
+    body += [beside(op, "Copy", [found[name]], [results[outer[name]]]) for name in found]
     bound = [name for name in _read(body) if name in outer]
-    made = helper(
+    made = beside(
         op,
         "Do",
         [*(outer[name] for name in bound), scope],

@@ -30,11 +30,11 @@ Maker = Callable[[OperatorDef, list[Any]], tuple[Any, Sequence[Any]]]
 makers: dict[str, Maker] = {}  # for the operators whose schemas have no forms
 
 
-def helper_for(
+def beside(
     op: OperatorDef, op_type: str, inputs: Sequence[str], outputs: Sequence[str], **arguments: Any
 ) -> OperatorDef:
     """An operator for the backward pass, on the device of `op`."""
-    made = OperatorDef(type=op_type, name="", input=inputs, output=outputs, is_gradient_op=True)
+    made = OperatorDef(type=op_type, name="", input=inputs, output=outputs)
     made.arg.extend(MakeArgument(*item) for item in arguments.items() if item[1] is not None)
     if op.HasField("device_option"):
         made.device_option.CopyFrom(op.device_option)
@@ -45,7 +45,8 @@ def _heir_of(
     op: OperatorDef, op_type: str, inputs: Sequence[str], outputs: Sequence[str], **arguments: Any
 ) -> OperatorDef:
     """The same, with the engine and the other arguments of `op`."""
-    made = helper_for(op, op_type, inputs, outputs, **arguments)
+    made = beside(op, op_type, inputs, outputs, **arguments)
+    made.is_gradient_op = True
     made.arg.extend(arg for arg in op.arg if arg.name not in arguments)
     if op.HasField("engine"):
         made.engine = op.engine
@@ -53,7 +54,7 @@ def _heir_of(
 
 
 def densified(op: OperatorDef, blob: str, gradient: GradientSlice, name: str) -> OperatorDef:
-    return helper_for(op, "BatchGatherGradient", [blob, *gradient], [name], axis=0)
+    return beside(op, "BatchGatherGradient", [blob, *gradient], [name], axis=0)
 
 
 def dense_gradient(op: OperatorDef, index: int, given: Gradient, ops: list[OperatorDef]) -> str:
@@ -62,7 +63,7 @@ def dense_gradient(op: OperatorDef, index: int, given: Gradient, ops: list[Opera
         return given
     blob = op.output[index]
     name = f"{blob}_grad_dense"
-    zeros = helper_for(op, "ConstantFill", [blob], [name], value=0.0)
+    zeros = beside(op, "ConstantFill", [blob], [name], value=0.0)
     ops.append(densified(op, blob, given, name) if given else zeros)
     return name
 
@@ -176,7 +177,11 @@ def gradient_of(op: OperatorDef, given: Sequence[Any], kept: Sequence[str] = ())
         if _fits(op, form):
             return _apply(op, form, [plain(g) for g in given], kept or op.input)
     blobs = f"{op.type}({', '.join(op.input)}) -> ({', '.join(op.output)})"
-    reason = "it lacks an operand that its gradient reads" if forms else "it has no gradient"
+    reason = (
+        "it lacks an operand of its schema that its gradient reads"
+        if forms
+        else "it has no gradient"
+    )
     raise Exception(f"cannot differentiate {blobs}: {reason}")
 
 

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from . import caffe2_pb2, workspace
+from ._checks import expect
 from ._optimizer import AuxOptimizerParams, Optimizer, instance_counts, number
 from ._optimizers import (
     AdadeltaOptimizer,
@@ -43,6 +44,7 @@ __all__ = [
     "build_rms_prop",
     "build_sgd",
     "get_lr_injection",
+    "get_param_device",
     "reset_optimizer_instance_count",
     "set_lr_injection",
 ]
@@ -76,10 +78,21 @@ def _clipping_factor(model: ModelHelper, params: Sequence[ParameterInfo], most: 
         return net.Div([limit, net.Max([norm, limit], "max_norm")], "norm_ratio")
 
 
-def _devices(model: ModelHelper) -> dict[str, caffe2_pb2.DeviceOption]:
+def _get_param_to_device(model: ModelHelper) -> dict[str, caffe2_pb2.DeviceOption]:
     """Of the first operator that writes each blob."""
     ops = reversed([*model.param_init_net.Proto().op, *model.net.Proto().op])
     return {blob: op.device_option for op in ops for blob in op.output}
+
+
+def get_param_device(
+    param_name: Any, grad: Any, param_to_device: Any = None, default_device: Any = None
+) -> caffe2_pb2.DeviceOption:
+    """That of the parameter, or else of its gradient."""
+    known = param_to_device or {}
+    blobs = map(str, (param_name, *(grad[::-1] if isinstance(grad, GradientSlice) else [grad])))
+    device = next((known[blob] for blob in blobs if blob in known), default_device)
+    expect(device is not None, f"no operator writes {param_name} or its gradient")
+    return device
 
 
 def _build(
@@ -104,10 +117,12 @@ def _build(
             model.net.Mul([factor, injected], "lr_multiplier", broadcast=1) if factor else injected
         )
     optimizer.add_lr_multiplier(factor)
-    devices = _devices(model)
+    devices = _get_param_to_device(model)
     for info in params:
         chosen = (use_param_info_optim and info.optimizer) or optimizer
-        with DeviceScope(devices.get(info.name, caffe2_pb2.DeviceOption())):
+        with DeviceScope(
+            get_param_device(info.name, info.grad, devices, caffe2_pb2.DeviceOption())
+        ):
             chosen(model.net, model.param_init_net, info)
     return optimizer
 

@@ -46,19 +46,6 @@ static const tz_c2_schema databases[] = {
                    "Y == float32([1, 2])\n",
     },
     {
-        .name = "Checkpoint",
-        .signature = "(iteration: int64, blobs?...: value) -> ()",
-        .doc = "Saves the iteration and the blobs, whenever it is a multiple of `every`.",
-        .arguments = "db: string: as for Save; the iteration replaces a %d, or one like %05d\n"
-                     "db_type: string: minidb\n"
-                     "every: int = 1\n",
-        .example = "count = int64([20])\n"
-                   "X = float32([1, 2])\n"
-                   "() = Checkpoint(count, X, db='at_%03d.minidb', db_type='minidb', every=10)\n"
-                   "Y = Load(db='at_020.minidb', db_type='minidb', source_blob_names=['X'])\n"
-                   "Y == float32([1, 2])\n",
-    },
-    {
         .name = "Load",
         .signature = "(readers?...: value) -> (blobs?...: value)",
         .doc = "Reads blobs that Save wrote.",

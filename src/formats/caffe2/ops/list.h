@@ -7,7 +7,7 @@
 #define TZ_C2_TRAINING_FAMILIES(X)
 #else
 #define TZ_C2_CLUSTER_FAMILY(X) X(cluster)
-#define TZ_C2_TRAINING_FAMILIES(X) X(row_optimizers)
+#define TZ_C2_TRAINING_FAMILIES(X) X(row_optimizers) X(training)
 #endif
 
 // clang-format off
@@ -28,8 +28,8 @@
     X(segments) \
     X(losses) \
     X(optimizers) \
-    TZ_C2_TRAINING_FAMILIES(X) \
     X(learning_rate) \
+    TZ_C2_TRAINING_FAMILIES(X) \
     X(control) \
     X(detection) \
     X(int8) \

@@ -113,34 +113,6 @@ static void adagrad(tz_c2_context *c) {
     c->out[3] = like(c, step, GRADIENT);
 }
 
-static void rms_prop(tz_c2_context *c) {
-    enum { GRADIENT, SQUARES, VELOCITY, RATE };
-    const float decay = tz_c2_float(c, "decay", 0.9F);
-    tz_value *g = c->in[GRADIENT], *shape = shape_of(c, GRADIENT);
-    tz_value *squares = tz_c2_blend(c, tz_c2_input_as(c, SQUARES, shape), decay,
-                                    tz_c2_binary(c, "Mul", g, g), 1 - decay);
-    tz_value *root =
-        tz_c2_unary(c, "Sqrt", tz_c2_with(c, "Add", squares, tz_c2_float(c, "epsilon", 1e-5F)));
-    tz_value *push = tz_c2_binary(c, "Mul", g, tz_c2_only_element(c, RATE));
-    c->out[0] = tz_c2_blend(c, tz_c2_input_as(c, VELOCITY, shape), tz_c2_float(c, "momentum", 0),
-                            tz_c2_binary(c, "Div", push, root), 1);
-    c->out[1] = like(c, squares, SQUARES);
-    c->out[2] = like(c, c->out[0], VELOCITY);
-}
-
-static void lars(tz_c2_context *c) {
-    enum { PARAMETER, GRADIENT, DECAY, TRUST, MOST };
-    tz_value *size = tz_c2_unary(c, "ReduceL2 keepdims=0", c->in[PARAMETER]);
-    tz_value *change = tz_c2_unary(c, "ReduceL2 keepdims=0", c->in[GRADIENT]);
-    change =
-        tz_c2_binary(c, "Add", tz_c2_binary(c, "Div", change, size), tz_c2_only_element(c, DECAY));
-    tz_value *factor = tz_c2_binary(c, "Div", tz_c2_only_element(c, TRUST),
-                                    tz_c2_with(c, "Add", change, tz_c2_float(c, "offset", 0.5F)));
-    factor = tz_c2_where(c, tz_c2_with(c, "Greater", size, 0), factor, tz_c2_scalar(c, size, 1));
-    factor = tz_c2_binary(c, "Min", factor, tz_c2_only_element(c, MOST));
-    c->out[0] = tz_c2_pad_rank(c, tz_c2_with(c, "Max", factor, tz_c2_float(c, "lr_min", 0.02F)), 1);
-}
-
 static void iter(tz_c2_context *c) {
     tz_value *next = tz_c2_with(c, "Add", tz_c2_only_element(c, 0), 1);
     c->out[0] =
@@ -251,37 +223,6 @@ static const tz_c2_schema schemas[] = {
                    "param == float32([6])\n",
         .translate = adagrad,
         .updates = true,
-    },
-    {
-        .name = "RmsProp",
-        .signature = "(grad: T, squares: T, velocity: T, lr: T) -> (step: T, new_squares: T, "
-                     "new_velocity: T); T: float32",
-        .in_place = "0>0 1>1 2>2",
-        .doc = "Moves the squares towards grad * grad. The new velocity, and the step, is momentum "
-               "* velocity + lr * grad / sqrt(new_squares + epsilon).",
-        .operands = "lr: the learning rate, one number\n",
-        .arguments = "decay: float = 0.9: the weight of the old squares\n"
-                     "momentum: float = 0\nepsilon: float = 1e-5\n",
-        .example = MOMENTUM_EXAMPLE
-        "squares = float32([4])\n"
-        "step, squares, velocity = RmsProp(grad, squares, velocity, lr, momentum=0.5)\n"
-        "step == float32([2.5])\n",
-        .translate = rms_prop,
-        .updates = true,
-    },
-    {
-        .name = "Lars",
-        .signature = "(param: T, grad: T, decay: T, trust: T, most: T) -> (factor: T); T: float32",
-        .doc = "A layer's own factor for the learning rate: trust / (|grad| / |param| + decay + "
-               "offset), or 1 if the parameter is all zeros; kept from lr_min to most.",
-        .operands = "decay, trust, most: one number each\nfactor: a vector of one element\n",
-        .arguments = "offset: float = 0.5\nlr_min: float = 0.02\n",
-        .example = "param = float32([3, 4])\n"
-                   "grad = float32([0, 2.5])\n"
-                   "one = float32([1])\n"
-                   "factor = Lars(param, grad, one, one, one)\n"
-                   "factor == float32([0.5])\n",
-        .translate = lars,
     },
     {
         .name = "Iter",

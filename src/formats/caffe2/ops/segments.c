@@ -93,25 +93,6 @@ static void unsorted_segment_sum(tz_c2_context *c) {
     add_by_id(c, 0, 1, count < 0 ? NULL : TZ_INTS(c->b, count));
 }
 
-static void unsorted_segment_mean(tz_c2_context *c) {
-    unsorted_segment_sum(c);
-    tz_value *sums = c->out[0], *ids = c->in[1];
-    if (tz_c2_failed(c)) return;
-    tz_value *counts = tz_emit(c->b,
-                               TZ_IN(tz_c2_fill(c, tz_c2_size(c, sums, 0), TAZZA_FLOAT32, 0), ids,
-                                     tz_c2_fill(c, tz_c2_size(c, ids, 0), TAZZA_FLOAT32, 1)),
-                               "ScatterElements reduction=add");
-    counts = tz_c2_pad_rank(c, tz_c2_with(c, "Max", counts, 1), tz_c2_rank(sums));
-    c->out[0] = tz_c2_binary(c, "Div", sums, counts);
-}
-
-static void unique(tz_c2_context *c) {
-    if (!tz_c2_expect_rank(c, 0, 1, 1)) return;
-    tz_value **results = tz_emit_many(c->b, 3, TZ_IN(c->in[0]), "Unique");
-    c->out[0] = results[0];
-    c->out[1] = tz_c2_cast(c, results[2], TAZZA_INT32);
-}
-
 static void sparse_to_dense(tz_c2_context *c) {
     const int64_t count = tz_c2_int(c, "output_first_dim", 0);
     tz_c2_expect(c, count <= 0 || !c->in[2],
@@ -305,27 +286,6 @@ static const tz_c2_schema schemas[] = {
                    "Y = UnsortedSegmentSum(data, ids)\n"
                    "Y == float32([2, 0, 7])\n",
         .translate = unsorted_segment_sum,
-    },
-    {
-        .name = "UnsortedSegmentMean",
-        .signature = "(data: float32, ids: int32) -> (Y: float32)",
-        .doc = "UnsortedSegmentSum, divided by how many rows have each id.",
-        .example = "data = float32([1, 2, 6])\n"
-                   "ids = int32([2, 0, 2])\n"
-                   "Y = UnsortedSegmentMean(data, ids)\n"
-                   "Y == float32([2, 0, 3.5])\n",
-        .translate = unsorted_segment_mean,
-    },
-    {
-        .name = "Unique",
-        .signature = "(indices: T) -> (unique: T, ids?: int32); T: index",
-        .doc = "The distinct elements of a vector, in rising order.",
-        .operands = "ids: for each index, its position among them\n",
-        .example = "indices = int64([7, 3, 7])\n"
-                   "distinct, ids = Unique(indices)\n"
-                   "distinct == int64([3, 7])\n"
-                   "ids == int32([1, 0, 1])\n",
-        .translate = unique,
     },
     {
         .name = "PackSegments",

@@ -142,16 +142,7 @@ static const tz_c2_schema schemas[] = {
     },
     COPY("Copy", NULL, "A copy of a tensor."),
     COPY("StopGradient", "0>0", "A copy of a tensor, through which no gradient flows."),
-    COPY("CopyFromCPUInput", NULL, "A copy of a tensor that is in the CPU's memory."),
     COPY("EnsureCPUOutput", NULL, "A copy of a tensor in the CPU's memory."),
-    {
-        .name = "CopyOnDeviceLike",
-        .signature = "(X: T, like: any) -> (Y: T); T: any",
-        .doc = "A copy of a tensor, on the device of another.",
-        .example = "X = int32([1, 2])\nY = CopyOnDeviceLike(X, X)\nY == X\n",
-        .translate = copy,
-        .any_rank = true,
-    },
     {
         .name = "Cast",
         .signature = "(X: float32|float64|signed|uint8|uint16|bool) -> (Y: any)",
