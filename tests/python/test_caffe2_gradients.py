@@ -128,6 +128,8 @@ def test_forms_that_older_caffe2_wrote():
     np.testing.assert_allclose([da, db], [dc / b, -dc * c / b], rtol=1e-5)
     got = run("LengthsMeanGradient", [np.float32([6, 5]), np.int32([2, 1])])
     assert got.tolist() == [3, 3, 5]
+    got = run("ReduceFrontMeanGradient", [np.float32([6, 4]), np.int64([2, 2])])
+    assert got.tolist() == [[3, 2], [3, 2]]
 
 
 # ---- Blobs that are shared or overwritten ----

@@ -60,6 +60,11 @@ void tz_c2_restore_unpadded(tz_c2_backward *g) {
     g->x[0] = zeros(g, tz_c2_binary(c, "Sub", padded, tz_emit_ints(c->b, added, 4)));
 }
 
+/* Older nets give the shape in place of the input. */
+void tz_c2_restore_from_shape(tz_c2_backward *g) {
+    if (tz_c2_type(g->x[0]) == TAZZA_INT64 && tz_c2_rank(g->x[0]) == 1) g->x[0] = zeros(g, g->x[0]);
+}
+
 /* Tiling one element gives the factor of each axis. */
 void tz_c2_restore_tile(tz_c2_backward *g) {
     tz_c2_context *c = g->c, probe = *c;

@@ -57,6 +57,7 @@ void tz_c2_restore_clipped(tz_c2_backward *g);
 void tz_c2_restore_channel_bias(tz_c2_backward *g);
 void tz_c2_restore_feature_bias(tz_c2_backward *g);
 void tz_c2_restore_unpadded(tz_c2_backward *g);
+void tz_c2_restore_from_shape(tz_c2_backward *g);
 void tz_c2_restore_tile(tz_c2_backward *g);
 void tz_c2_restore_target_shape(tz_c2_backward *g);
 void tz_c2_restore_batch_axis(tz_c2_backward *g);

@@ -45,7 +45,8 @@
     FORMS(op, FORM(op, "X_grad", "Y_grad, X, scales") FORM(op, "X_grad", "Y_grad, X"))
 #define REDUCING(op) RULE(op, "X_grad", "Y_grad, X, Y")
 #define REDUCING_END(op) \
-    FORMS(op, FORM(op, "X_grad", "Y_grad, X, lengths") FORM(op, "X_grad", "Y_grad, X"))
+    FORMS(op, FORM(op, "X_grad", "Y_grad, X, lengths") FORM(op, "X_grad", "Y_grad, X"), \
+          .restore = tz_c2_restore_from_shape)
 #define BY_LENGTHS(kind)                                                                \
     NAMED("Lengths" kind, "LengthsIndicesInGradient" kind "Gradient",                   \
           FORM("LengthsIndicesInGradient" kind, "data_grad", "Y_grad, lengths, data")), \
