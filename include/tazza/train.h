@@ -111,7 +111,7 @@ TAZZA_API tazza_status tazza_trainer_step(tazza_trainer *trainer, tazza_value *c
                                           double *loss, tazza_error *err);
 /* Runs the model as it would be saved, and changes nothing. `output`, unless NULL, gets the tensor
  * of tazza_trainer_output: a new value if `*output` is NULL, and else in that one from an earlier
- * call. Without a target that the loss needs, `*loss` is NaN. */
+ * call. The target may then be left out, which makes `*loss` NaN unless the graph computes it. */
 TAZZA_API tazza_status tazza_trainer_evaluate(tazza_trainer *trainer, tazza_value *const *inputs,
                                               size_t input_count, const tazza_value *target,
                                               double *loss, tazza_value **output, tazza_error *err);

@@ -155,7 +155,7 @@ class InferenceSession(_core.Session, Observable):
     - `extra_outputs` names intermediate tensors, or their nodes, to have after the model's outputs;
     - `precision` is the arithmetic of float32 products, by default `"f32"`;
     - `map_weights` leaves large weights in the file, which must then stay unchanged;
-    - `weights` is the init net of a Caffe2 predict net, as a path or as bytes;
+    - `weights` is a checkpoint or a Caffe2 init net, as a path or as bytes;
     - `weights_folder` holds the external weights of a model that is given as bytes;
     - `plan_cache_size` is how many sets of input shapes keep their plan;
     - `signature` is the entry point of a TFLite model to read, by default its first subgraph;

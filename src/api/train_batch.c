@@ -82,7 +82,7 @@ static tazza_status gather_feed(batch *b) {
     }
     for (size_t i = 0; i < t->weight_count; i++) b->feed[t->input_count + i] = t->weights[i].data;
     if (t->settings.loss == TZ_LOSS_IN_GRAPH) return b->target ? feed_missing_input(b) : TAZZA_OK;
-    if (!b->target && b->kind.purpose == TZ_TO_LEARN)
+    if (!b->target && (b->kind.purpose == TZ_TO_LEARN || !b->result_count))
         return tz_fail(b->err, TAZZA_BAD_ARGUMENT, "the loss \"%s\" needs a target",
                        t->settings.how.loss);
     if (!b->target) b->kind.purpose = TZ_TO_PREDICT;
@@ -180,12 +180,14 @@ static tazza_status reserve(const batch *b, size_t index, const tz_data *shape, 
                                      tz_same_shape(*value, shape)));
     for (size_t i = 0; fits && i < b->input_count; i++)
         fits = !b->inputs[i] || !tz_values_overlap(*value, b->inputs[i]);
-    if (!fits || (b->target && tz_values_overlap(*value, b->target)))
-        return tz_fail(b->err, TAZZA_BAD_ARGUMENT,
-                       "result %zu needs a value of its own, which can hold %s in C order", index,
-                       tz_show_data(shape).text);
-    *out = owner->wrapped ? (*value)->data : tz_value_reshape(*value, shape);
-    return TAZZA_OK;
+    if (fits && !(b->target && tz_values_overlap(*value, b->target))) {
+        *out = owner->wrapped ? (*value)->data : tz_value_reshape(*value, shape);
+        return TAZZA_OK;
+    }
+    tz_fail(b->err, TAZZA_BAD_ARGUMENT,
+            "result %zu needs a value of its own, which can hold %s in C order", index,
+            tz_show_data(shape).text);
+    return TAZZA_BAD_ARGUMENT;
 }
 
 /* ---- The three kinds of work ---- */

@@ -174,6 +174,19 @@ static tazza_status fit(void *argument) {
     return TAZZA_OK;
 }
 
+/* Inputs that could not be pinned are the likelier cause of a survey's failure. */
+static tazza_status blame_inputs(const making *m, tazza_value *const *inputs, tazza_status status) {
+    const tz_training *t = &m->trainer->training;
+    for (size_t i = 0; status != TAZZA_NO_MEMORY && i < t->input_count; i++) {
+        const char *name = m->trainer->inputs[i].name;
+        if (!is_open(m->inputs[i])) continue;
+        if (!inputs[i]) return tz_fail(m->err, TAZZA_BAD_ARGUMENT, "missing input \"%s\"", name);
+        return tz_fail(m->err, TAZZA_BAD_SHAPE, "input \"%s\" has the wrong shape: found %s, expected %s",
+                       name, tz_show_data(inputs[i]).text, tz_show(m->inputs[i]).text);
+    }
+    return status;
+}
+
 tazza_status tz_fit_batch(tazza_trainer *trainer, tazza_value *const *inputs, tazza_error *err) {
     const tz_training *t = &trainer->training;
     making m = {trainer, err, .inputs = TZ_NEW(trainer->scratch, const tz_fact *, t->input_count)};
@@ -188,7 +201,7 @@ tazza_status tz_fit_batch(tazza_trainer *trainer, tazza_value *const *inputs, ta
     } else {
         const tazza_status status = tz_guard(fit, &m, err);
         tz_fittings_free(status ? m.fitting : *link);
-        TZ_TRY(status);
+        if (status) return blame_inputs(&m, inputs, status);
         *link = NULL;
     }
     m.fitting->next = trainer->fittings;

@@ -27,8 +27,11 @@ tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document
     if (TZ_WITH(format_caffe2) && tz_is_caffe2_net(file))
         return tz_read_caffe2(arena, source, out, err);
     if (source->weights.data && has_own_weights(file))
-        return tz_fail(err, TAZZA_BAD_MODEL,
-                       "this model holds its own weights, and takes no file of them");
+        return tz_fail(
+            err, TAZZA_BAD_MODEL,
+            TZ_WITH(training)
+                ? "this model holds its own weights, and takes others only as safetensors"
+                : "this model holds its own weights, and takes no file of them");
     if (TZ_WITH(format_tflite) && tz_is_tflite_model(file))
         return tz_read_tflite(arena, source, out, err);
     if (TZ_WITH(format_onnx) && tz_is_onnx_model(file))

@@ -66,11 +66,14 @@ tz_target_form tz_target_form_of(tz_scores *s, const tz_data *target) {
     return (tz_target_form){true, axes[second]};
 }
 
+static bool only_moves(const tz_op *op) {
+    return op->flags & TZ_OP_VIEW || op == &tz_op_transpose || op == &tz_op_cast;
+}
+
 /* The Softmax or LogSoftmax whose elements these are, in whatever shape or type; or NULL. */
 static const tz_node *final_softmax(const tz_value *output) {
     const tz_node *node = output->producer;
-    while (node && (node->op->flags & TZ_OP_VIEW || node->op == &tz_op_transpose ||
-                    node->op == &tz_op_cast))
+    for (int depth = 0; node && only_moves(node->op) && depth < TZ_MAX_NESTING; depth++)
         node = node->inputs[0]->producer;
     return node && (node->op == &tz_op_softmax || node->op == &tz_op_log_softmax) ? node : NULL;
 }
@@ -132,7 +135,7 @@ static tazza_status target_infer(tz_infer *cx) {
         if (axis != skipped)
             tz_label_add(&wanted, "%s%lld", *wanted.text ? "," : "", (long long)sizes[axis]);
     }
-    tz_infer_fail(cx, TAZZA_BAD_SHAPE, "the target is %s, but the output is [%s]",
+    tz_node_fail(cx->err, TAZZA_BAD_SHAPE, cx->node, "the target is %s, but the output is [%s]",
                   tz_show(target).text, shape.text);
     if (has_indices)
         tz_explain(cx->err, "; expected class indices [%s] or probabilities [%s]", wanted.text,

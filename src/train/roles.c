@@ -26,7 +26,6 @@ static const struct {
 } slots[] = {
     {&tz_op_batch_normalization, AS_STATISTIC, FROM(3)},
 
-    {&tz_op_attention, AS_SETTING, TZ_INPUT(3)},
     {&tz_op_clip, AS_SETTING, FROM(1)},
     {&tz_op_dequantize_linear, AS_SETTING, FROM(1)},
     {&tz_op_dropout, AS_SETTING, FROM(1)},

@@ -56,6 +56,7 @@ tz_table tz_index_stored(tz_arena *arena, const tz_stored_list *stored) {
 
 /* ---- Out of subgraphs ---- */
 
+/* The node's inputs have room for one more. */
 static void capture(tz_arena *arena, tz_node *node, tz_value *outer, const tz_graph *reader,
                     tz_value *inner) {
     tz_graph *graph;
@@ -63,10 +64,7 @@ static void capture(tz_arena *arena, tz_node *node, tz_value *outer, const tz_gr
         tz_value *input = graph == reader ? inner : tz_value_create(arena, graph, outer->name);
         TZ_PUSH(arena, graph->inputs, (tz_port){.name = outer->name, .value = input});
     }
-    tz_value **inputs = TZ_NEW(arena, tz_value *, node->input_count + 1);
-    for (int i = 0; i < node->input_count; i++) inputs[i] = node->inputs[i];
-    inputs[node->input_count++] = outer;
-    node->inputs = inputs;
+    node->inputs[node->input_count++] = outer;
     node->capture_count++;
     inner->constant = NULL;
     inner->fact = NULL;
@@ -91,6 +89,9 @@ static void hoist(tz_arena *arena, tz_graph *graph) {
         for (int g = 0; (inner = tz_node_subgraph(node, g)); g++) {
             hoist(arena, inner);
             const tz_stored_list found = tz_list_stored(arena, inner);
+            tz_value **inputs = TZ_NEW(arena, tz_value *, (size_t)node->input_count + found.count);
+            for (int i = 0; i < node->input_count; i++) inputs[i] = node->inputs[i];
+            node->inputs = inputs;
             for (size_t i = 0; i < found.count; i++) {
                 tz_value *value = found.items[i].value;
                 if (!value->constant || !value->constant->rank) continue;

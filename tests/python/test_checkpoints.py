@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 import pytest
+from caffe2_nets import Net
 from command import tazza as command
 from support import assert_close, run_tazza
 from training import assert_identical, linear, noisy, randoms
@@ -98,6 +99,17 @@ def test_a_checkpoint_as_weights(tmp_path):
     np.save(tmp_path / "x.npy", X[1])
     command("run", tmp_path / "m.onnx", tmp_path / "x.npy", "--weights", path, "-o", tmp_path)
     assert_close(np.load(tmp_path / "0.npy"), expected)
+
+
+def test_a_checkpoint_as_a_caffe2_init_net(tmp_path):
+    net = Net("y = FC(x, w, b)", ["x", "w", "b"], ["y"])
+    init = Net("w = GaussianFill(shape=[4, 3]); b = ConstantFill(shape=[4])", seed=1)
+    trainer = tazza.Trainer(bytes(net), weights=bytes(init), lr=0.1)
+    trainer.step(X[0], CLASSES)
+    trainer.checkpoint(tmp_path / "c")
+    w, b = trainer.weights().values()
+    assert b.all()
+    assert_close(run_tazza(bytes(net), {"x": X[1]}, weights=tmp_path / "c")[0], X[1] @ w.T + b)
 
 
 def test_some_weights_from_another_program():

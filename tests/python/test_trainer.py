@@ -314,6 +314,8 @@ def test_ranks_that_depend_on_sizes():
         x, classes = randoms(rows, 3), np.arange(rows) % 4
         assert trainer.step(x[:, None], classes) == pytest.approx(usual.step(x, classes))
     assert_close(trainer.weights()["w"], usual.weights()["w"])
+    with pytest.raises(tazza.InvalidShape, match='input "x" has the wrong shape'):
+        trainer.step(X, CLASSES)
 
 
 # ---- Refusals ----
@@ -387,6 +389,11 @@ def test_a_wrong_batch_changes_nothing(loss, inputs, target, message, tmp_path):
         trainer.step(inputs, target)
     trainer.checkpoint(tmp_path / "after")
     assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+
+
+def test_a_loss_needs_its_target():
+    with pytest.raises(tazza.InvalidArgument, match="needs a target"):
+        tazza.Trainer(linear()).evaluate(X)
 
 
 def test_a_gradient_that_is_not_finite_is_named():

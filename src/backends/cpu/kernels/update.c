@@ -37,13 +37,13 @@ TZ_INLINE tz_vd clamp_double(tz_vd v, double limit) {
 }
 TZ_INLINE tz_vd flush_double(tz_vd v) { return v; }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and statements
 /* Runs `body` on whole vectors, for which `n` is a constant, and then on what is left. */
 #define EACH_VECTOR(lanes, body)                                  \
     int64_t i = 0;                                                \
     for (const int64_t n = (lanes); i + n <= count; i += n) body; \
     for (const int64_t n = count - i; i < count; i += n) body
 
-// NOLINTBEGIN(bugprone-macro-parentheses): T and V are types
 #define DEFINE_KERNELS(T, V, lanes)                                                             \
     static double sum_squares_##T(int64_t count, const void *values) {                          \
         V sums = {0};                                                                           \
