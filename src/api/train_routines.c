@@ -181,8 +181,9 @@ static tazza_status blame_inputs(const making *m, tazza_value *const *inputs, ta
         const char *name = m->trainer->inputs[i].name;
         if (!is_open(m->inputs[i])) continue;
         if (!inputs[i]) return tz_fail(m->err, TAZZA_BAD_ARGUMENT, "missing input \"%s\"", name);
-        return tz_fail(m->err, TAZZA_BAD_SHAPE, "input \"%s\" has the wrong shape: found %s, expected %s",
-                       name, tz_show_data(inputs[i]).text, tz_show(m->inputs[i]).text);
+        return tz_fail(m->err, TAZZA_BAD_SHAPE,
+                       "input \"%s\" has the wrong shape: found %s, expected %s", name,
+                       tz_show_data(inputs[i]).text, tz_show(m->inputs[i]).text);
     }
     return status;
 }

@@ -136,7 +136,7 @@ static tazza_status target_infer(tz_infer *cx) {
             tz_label_add(&wanted, "%s%lld", *wanted.text ? "," : "", (long long)sizes[axis]);
     }
     tz_node_fail(cx->err, TAZZA_BAD_SHAPE, cx->node, "the target is %s, but the output is [%s]",
-                  tz_show(target).text, shape.text);
+                 tz_show(target).text, shape.text);
     if (has_indices)
         tz_explain(cx->err, "; expected class indices [%s] or probabilities [%s]", wanted.text,
                    shape.text);
