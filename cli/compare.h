@@ -8,7 +8,7 @@ typedef struct cli_comparison {
     /* A float may be off by this share of the largest finite magnitude in the expected tensor. */
     double tolerance;
     bool loose_integers; /* and so may an integer */
-    double worst; /* the largest such share met so far */
+    double worst;        /* the largest such share met so far */
 } cli_comparison;
 
 /* Kinds, types and shapes must match, and all but finite floats exactly. */

@@ -9,9 +9,8 @@
 typedef struct tz_storage {
     void *data;
     size_t size;
-    bool mapped;
-    _Atomic(const tz_arena *) maker;
-        /* until that lets go of it */ /* read-only, and only as lasting as the file's contents */
+    bool mapped;                     /* read-only, and only as lasting as the file's contents */
+    _Atomic(const tz_arena *) maker; /* until that lets go of it */
     atomic_size_t holders;
     tazza_allocator allocator;
 } tz_storage;

@@ -340,6 +340,7 @@ static void test_threads_and_a_forked_child_share_a_session(void **state) {
     for (int i = 0; i < 8; i++)
         assert_int_equal(pthread_create(&threads[i], NULL, run_repeatedly, &runners[i]), 0);
     for (int i = 0; i < 8; i++) pthread_join(threads[i], NULL);
+#ifndef __SANITIZE_THREAD__ /* which cannot follow threads that a forked child starts */
     pid_t child = fork();
     if (!child) {
         run_repeatedly(&runners[0]);
@@ -349,6 +350,7 @@ static void test_threads_and_a_forked_child_share_a_session(void **state) {
     int status = -1;
     waitpid(child, &status, 0);
     assert_int_equal(status, 0);
+#endif
     for (int i = 0; i < 8; i++) {
         assert_true(runners[i].agrees);
         tazza_value_free(runners[i].x);

@@ -169,7 +169,8 @@ def test_metadata():
     helper.set_model_props(model, {"names": "{0: 'café'}", "empty": ""})
     theirs = ort_session(model).get_modelmeta()
     fields = [name for name in dir(theirs) if not name.startswith("_")]
-    assert vars(tazza_session(model).get_modelmeta()) == {f: getattr(theirs, f) for f in fields}
+    expected = {field: getattr(theirs, field) for field in fields}
+    assert vars(tazza_session(model).get_modelmeta()) == {**expected, "signatures": []}
 
 
 @pytest.mark.parametrize("name", ["SessionOptions", "RunOptions"])

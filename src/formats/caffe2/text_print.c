@@ -37,7 +37,7 @@ static void print_real(printer *p, uint64_t bits, bool single) {
     } narrow = {(uint32_t)bits};
     double value = narrow.value;
     if (!single) memcpy(&value, &bits, sizeof value);
-    char text[32] = "nan";
+    char text[40] = "nan";
     locale_t before = uselocale(p->plain);
     for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG && !isnan(value);
          digits++) {
