@@ -51,6 +51,16 @@ bool tz_has_bfloat16(tz_isa isa) {
 #endif
 }
 
+bool tz_has_spare_adders(tz_isa isa) {
+#ifdef __x86_64__
+    const char *said = getenv("TAZZA_SPARE_ADDERS");
+    return isa >= TZ_ISA_AVX512 && (said && *said ? *said != '0' : __builtin_cpu_is("amd"));
+#else
+    (void)isa;
+    return false;
+#endif
+}
+
 tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
     static const bool kept[] = {TZ_ISAS(IS_KEPT)};
     tz_isa usable = best_isa();

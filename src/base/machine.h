@@ -24,6 +24,8 @@ typedef enum tz_isa { TZ_ISAS(TZ_ISA_ENUMERATOR) TZ_ISA_COUNT } tz_isa;
 tazza_status tz_choose_isa(tz_isa *out, tazza_error *err);
 /* Whether products in bfloat16 can go with a chosen set. */
 bool tz_has_bfloat16(tz_isa isa);
+/* Whether, with a chosen set, vectors are added in units that multiplications do not use. */
+bool tz_has_spare_adders(tz_isa isa);
 const char *tz_isa_name(tz_isa isa);
 
 /* Bytes of one core's second-level cache. */

@@ -312,7 +312,7 @@ tz_workload tz_prepare_chain(tz_arena *arena, const tz_host *host, const tz_node
             if (i == 1) workload.packed_inputs |= TZ_INPUT(next);
         }
         stage.inputs = inputs;
-        c->stages[c->count] = tz_prepare_conv(arena, host, &stage);
+        c->stages[c->count] = tz_prepare_stage(arena, host, &stage);
         if (tz_attr_int(tz_anchor(&stage), "group") > 1) c->middle = c->count;
     }
     return workload;

@@ -21,12 +21,6 @@ bool tz_is_all_ones(const tz_node *conv, const char *name) {
     return count == 0;
 }
 
-bool tz_is_whole(const tz_data *filters) {
-    for (int64_t i = 0; i < filters->count; i++)
-        if (tz_get_f64(filters, i) != (double)tz_get_i64(filters, i)) return false;
-    return true;
-}
-
 /* ---- Choosing for each plan, where the image's size is open and two copies of the weights are
  * cheap ---- */
 
@@ -76,8 +70,10 @@ static void add_direct(tz_arena *arena, const tz_host *host, const tz_node *node
     workload->state = tz_arena_copy(arena, both, 2, sizeof *both);
 }
 
-tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node *node) {
+static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *node,
+                           bool in_chain) {
     tz_conv *conv = TZ_NEW(arena, tz_conv, 1);
+    conv->in_chain = in_chain;
     conv->epilogue = tz_epilogue_prepare(arena, node);
     conv->groups = tz_attr_int(tz_anchor(node), "group");
     const tz_kernel *kernel = tz_choose_depthwise(arena, host, node, conv);
@@ -93,4 +89,12 @@ tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node 
         tz_bytes(node->inputs[1]->constant) <= CHEAP_BYTES)
         add_direct(arena, host, node, &workload);
     return workload;
+}
+
+tz_workload tz_prepare_conv(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    return prepare(arena, host, node, false);
+}
+
+tz_workload tz_prepare_stage(tz_arena *arena, const tz_host *host, const tz_node *node) {
+    return prepare(arena, host, node, true);
 }

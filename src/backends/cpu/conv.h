@@ -8,6 +8,8 @@ typedef struct tz_conv {
     tz_epilogue epilogue;
     int64_t groups;
     bool by_dots, in_pairs, is_column;
+    bool in_chain;
+    const tz_crossing *crossing;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
     /* For an algorithm that is quicker only on large images: whether it is on this result, whose
      * open sizes it takes to be large. */
@@ -25,8 +27,8 @@ tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogu
 /* Of a list of strides or dilations, which may be absent. */
 bool tz_is_all_ones(const tz_node *conv, const char *name);
 
-/* Whole numbers give exact sums by the direct method, which quantised models may rely on. */
-bool tz_is_whole(const tz_data *filters);
+/* tz_prepare_conv, for a stage of a chain. */
+tz_preparer tz_prepare_stage;
 
 /* Fills conv->weights and returns the kernel, or returns NULL if the algorithm does not suit. */
 typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,

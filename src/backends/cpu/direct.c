@@ -88,6 +88,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     plan_taps(g, arena, &window, strides + 1);
     g->kernels = kernels_of(step->host, conv, w);
     g->by_dots = conv->by_dots;
+    g->crossing = conv->crossing;
     g->packed = !conv->by_dots;
     g->b_row_step = 1;
     g->b_column_step = g->tap_count * g->depth;
@@ -175,6 +176,9 @@ const tz_kernel *tz_choose_direct(tz_arena *arena, const tz_host *host, const tz
     float *packed = tz_weights_create(arena, packed_size(host, conv, &source));
     pack_weights(host, conv, &source, packed);
     tz_arena_release(scratch);
+    if (conv->groups == 1 && !conv->by_dots && !conv->in_pairs && !conv->in_chain && !tz_is_whole(w))
+        conv->crossing = tz_cross(arena, host, packed, w->count / w->dims[0], w->dims[0],
+                                  tz_rows_at_most(tz_anchor(node)->outputs[0]->fact), 1);
     conv->weights = packed;
     conv->epilogue_of = epilogue_of;
     conv->run_lines = run_lines;

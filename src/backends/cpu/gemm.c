@@ -1,5 +1,7 @@
 #include "backends/cpu/gemm.h"
 
+#include <string.h>
+
 /* A piece of B, one panel wide, stays in the second-level cache while a block of A's rows passes
  * over it, and meanwhile the next piece is prefetched. A is never copied: a tile reads only one
  * float of it for each panel row of B. */
@@ -13,6 +15,13 @@ static bool packs_pieces(const tz_gemm *g) {
     return !g->packed && !g->by_dots && !multiplies_codes(g);
 }
 
+static int64_t tile_rows(const tz_gemm *g) { return g->crossing ? TZ_CROSSED_ROWS : TZ_TILE_ROWS; }
+
+static int64_t crossed_pitch(const tz_gemm *g) { return tz_crossed_pitch(g->crossing); }
+
+/* Several tasks then need the same crossed rows, so all are made beforehand. */
+static bool shares_rows(const tz_gemm *g) { return g->column_blocks > 1; }
+
 static int64_t even_part(int64_t total, int64_t most) {
     return total ? tz_ceil_div(total, tz_ceil_div(total, tz_max(most, 1))) : 1;
 }
@@ -21,7 +30,7 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
     const tz_kernels *kernels = g->kernels;
     const int64_t cache = host->l2_size / (int64_t)sizeof(float),
                   inner = tz_max(g->tap_count * g->depth, 1);
-    const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS),
+    const int64_t tiles = tz_ceil_div(g->rows, tile_rows(g)),
                   batch = tz_dims_product(g->batch, 0, g->batch_rank);
     /* A single tile uses nothing twice, and streams B best in one go. */
     const int64_t piece = (tiles == 1 && g->packed) || g->by_dots || multiplies_codes(g) ? inner
@@ -30,12 +39,13 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
     g->block_depth = even_part(g->depth, piece);
     if (g->coded) g->block_depth = tz_round_up(g->block_depth, 8);
     g->block_taps = even_part(g->tap_count, piece / g->block_depth);
+    if (g->crossing) g->block_depth = g->crossing->piece, g->block_taps = 1;
     g->panels = tz_ceil_div(g->columns, kernels->panel);
 
     const bool b_stays = (g->packed || g->by_dots) && inner * g->columns <= cache / 4;
     const int64_t block_tiles =
         b_stays ? SMALL_BLOCK
-                : tz_max(cache / 2 / (g->block_depth * g->block_taps) / TZ_TILE_ROWS, 40);
+                : tz_max(cache / 2 / (g->block_depth * g->block_taps) / tile_rows(g), 40);
     g->row_blocks = tz_ceil_div(tiles, block_tiles);
 
     const double cycles = (double)batch * (double)tz_max(g->rows, 4) * (double)g->columns *
@@ -45,6 +55,7 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
         b_stays && g->rows > g->columns ? 1 : tz_min(g->panels, tz_ceil_div(tasks, g->row_blocks));
     g->row_blocks = tz_max(g->row_blocks, tz_min(b_stays ? tiles : tz_ceil_div(tiles, 8),
                                                  tz_ceil_div(tasks, g->column_blocks)));
+    g->block_rows = tz_ceil_div(tiles, tz_max(g->row_blocks, 1)) * tile_rows(g);
     g->threaded = tz_task_count(host, cycles) > 1;
     g->prefetches = !b_stays;
     g->ends_blocks = b_stays && g->column_blocks == 1 && g->epilogue.flat_columns == g->columns;
@@ -61,6 +72,14 @@ bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns) {
 
 void tz_gemm_plan(tz_gemm *g, tz_step *step) {
     choose_blocks(g, step->host);
+    if (g->crossing) {
+        g->tile = g->kernels->crossed_tile;
+        const int64_t threads = tz_pool_size(step->host->pool);
+        g->scratch = shares_rows(g)
+                         ? tz_reserve_floats(step, g->rows * crossed_pitch(g), g->crossing->pieces)
+                         : tz_reserve_floats(step, g->block_rows * crossed_pitch(g), threads);
+        return;
+    }
     g->tile = g->by_dots    ? g->kernels->dots
               : g->in_pairs ? g->kernels->tile_of_pairs
                             : g->kernels->tile;
@@ -130,16 +149,38 @@ static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *
     }
 }
 
-/* Passes the block's rows over one piece of B, in tiles of nearly equal height. */
-static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t column,
-                       bool is_last, const float *next_piece) {
-    const tz_gemm *g = k->gemm;
-    const int64_t tiles = tz_ceil_div(k->rows, TZ_TILE_ROWS), height = k->rows / tiles,
-                  taller = k->rows % tiles;
-    const int last = g->grid_rank - 1;
+/* Walks the rows of A. */
+typedef struct cursor {
+    const float *start, *at;
     int64_t index[TZ_MAX_RANK];
-    tz_unravel(g->grid_rank, g->grid, k->row, index);
-    const float *a = k->a + a_column + tz_offset(g->grid_rank, index, g->grid_strides);
+} cursor;
+
+static void seek_row(const tz_gemm *g, const float *a, int64_t row, cursor *c) {
+    tz_unravel(g->grid_rank, g->grid, row, c->index);
+    c->start = a;
+    c->at = a + tz_offset(g->grid_rank, c->index, g->grid_strides);
+}
+
+static inline const float *next_row(const tz_gemm *g, cursor *c) {
+    const int last = g->grid_rank - 1;
+    const float *row = c->at;
+    c->at += g->grid_strides[last];
+    if (++c->index[last] < g->grid[last]) return row;
+    c->index[last] = 0;
+    tz_next_index(last, g->grid, c->index);
+    c->at = c->start + tz_offset(last, c->index, g->grid_strides);
+    return row;
+}
+
+/* Passes the block's rows over one piece of B, in tiles of nearly equal height. `a` is at the
+ * piece's first column of A, or is the block's crossed rows. */
+static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t column, bool is_last,
+                       const float *next_piece) {
+    const tz_gemm *g = k->gemm;
+    const int64_t tiles = tz_ceil_div(k->rows, tile_rows(g)), height = k->rows / tiles,
+                  taller = k->rows % tiles, pitch = g->crossing ? crossed_pitch(g) : 0;
+    cursor rows;
+    if (!pitch) seek_row(g, a, k->row, &rows);
     int64_t row = k->first_row + k->row;
     column += k->first_column;
     tile->c = tz_epilogue_target(&g->epilogue, k->step) + row * tile->c_step + column;
@@ -149,14 +190,7 @@ static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t 
     tile->finish = (tz_finish){0};
     for (int64_t t = 0; t < tiles; t++) {
         tile->rows = (int)(height + (t < taller));
-        for (int i = 0; i < tile->rows; i++) {
-            tile->a[i] = a;
-            a += g->grid_strides[last];
-            if (++index[last] < g->grid[last]) continue;
-            index[last] = 0;
-            tz_next_index(last, g->grid, index);
-            a = k->a + a_column + tz_offset(last, index, g->grid_strides);
-        }
+        for (int i = 0; i < tile->rows; i++, a += pitch) tile->a[i] = pitch ? a : next_row(g, &rows);
         if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
         g->tile(tile);
         if (is_last && g->epilogue.on_tiles && !g->ends_blocks)
@@ -167,32 +201,99 @@ static void sweep_rows(const block *k, tz_tile *tile, int64_t a_column, int64_t 
     }
 }
 
-static void multiply_block(const block *k, int64_t begin, int64_t end) {
+/* The packed piece that is needed after this one, if it is worth prefetching. */
+static const float *piece_after(const block *k, int64_t column, int64_t begin, int64_t end,
+                                int64_t b_row, int64_t next_b_row) {
     const tz_gemm *g = k->gemm;
-    const int64_t inner = g->tap_count * g->depth, panel = k->kernels->panel;
+    if (!g->packed || !g->prefetches || k->rows <= tile_rows(g)) return NULL;
+    if (column + k->kernels->panel < end) return packed_piece(k, column + k->kernels->panel, b_row);
+    if (next_b_row < g->tap_count * g->depth) return packed_piece(k, begin, next_b_row);
+    return packed_piece(k, end < g->columns ? end : 0, 0);
+}
+
+/* Makes the crossed rows that meet the piece of B from `b_row` on. */
+static void cross_rows(const block *k, int64_t b_row, float *to) {
+    enum { TOGETHER = 8 };
+    const tz_gemm *g = k->gemm;
+    const int64_t depth = tz_min(g->crossing->piece, g->tap_count * g->depth - b_row),
+                  pitch = crossed_pitch(g), first_tap = b_row / g->depth, skip = b_row % g->depth;
+    cursor rows;
+    seek_row(g, k->a, k->row, &rows);
+    for (int64_t left = k->rows; left > 0; left -= TOGETHER, to += TOGETHER * pitch) {
+        const float *from[TOGETHER];
+        for (int64_t i = 0; i < tz_min(left, TOGETHER); i++) {
+            const float *row = next_row(g, &rows);
+            from[i] = row + g->taps[first_tap] + skip;
+            if (skip + depth <= g->depth) continue;
+            from[i] = to + i * pitch;
+            for (int64_t done = 0, tap = first_tap, at = skip; done < depth; tap++, at = 0) {
+                const int64_t run = tz_min(g->depth - at, depth - done);
+                memcpy(to + i * pitch + done, row + g->taps[tap] + at, (size_t)run * sizeof(float));
+                done += run;
+            }
+        }
+        k->kernels->cross_rows(tz_min(left, TOGETHER), depth, from, g->crossing->factors + b_row, to,
+                               pitch);
+    }
+}
+
+static float *shared_rows(const block *k, int64_t piece) {
+    const tz_gemm *g = k->gemm;
+    return (float *)k->step->scratch + g->scratch + (piece * g->rows + k->row) * crossed_pitch(g);
+}
+
+static void cross_shared_rows(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    block k = *(const block *)argument;
+    k.row = begin, k.rows = end - begin;
+    for (int64_t piece = 0; piece < k.gemm->crossing->pieces; piece++)
+        cross_rows(&k, piece * k.gemm->crossing->piece, shared_rows(&k, piece));
+}
+
+static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64_t end) {
+    const tz_gemm *g = k->gemm;
+    const int64_t inner = g->tap_count * g->depth;
+    tile->tap_count = 1;
+    for (int64_t piece = 0, b_row = 0; b_row < inner; piece++, b_row += tile->depth) {
+        float *rows = shares_rows(g) ? shared_rows(k, piece) : k->scratch;
+        if (!shares_rows(g)) cross_rows(k, b_row, rows);
+        tile->depth = tz_min(g->crossing->piece, inner - b_row);
+        tile->accumulates = b_row > 0;
+        for (int64_t column = begin; column < end; column += k->kernels->panel) {
+            fetch_piece(k, column, b_row, tile, NULL);
+            tz_aim_crossed_tile(g->crossing, piece, column, tile);
+            sweep_rows(k, tile, rows, column, b_row + tile->depth == inner,
+                       piece_after(k, column, begin, end, b_row, b_row + tile->depth));
+        }
+    }
+}
+
+static void multiply_plain(const block *k, tz_tile *tile, int64_t begin, int64_t end) {
+    const tz_gemm *g = k->gemm;
     tz_coded codes;
-    tz_tile tile;
-    tile.c_step = g->epilogue.pitch;
-    tile.fetches_results = true;
     for (int64_t tap = 0; tap < g->tap_count; tap += g->block_taps) {
         for (int64_t offset = 0; offset < tz_max(g->depth, 1); offset += g->block_depth) {
-            tile.taps = g->taps + tap;
-            tile.tap_count = tz_min(g->block_taps, g->tap_count - tap);
-            tile.depth = tz_min(g->block_depth, g->depth - offset);
+            tile->taps = g->taps + tap;
+            tile->tap_count = tz_min(g->block_taps, g->tap_count - tap);
+            tile->depth = tz_min(g->block_depth, g->depth - offset);
             const int64_t b_row = tap * g->depth + offset,
-                          next_row = b_row + tile.tap_count * tile.depth;
-            tile.accumulates = b_row > 0;
-            for (int64_t column = begin; column < end; column += panel) {
-                fetch_piece(k, column, b_row, &tile, &codes);
-                const float *next = !g->packed || !g->prefetches || k->rows <= TZ_TILE_ROWS ? NULL
-                                    : column + panel < end ? packed_piece(k, column + panel, b_row)
-                                    : next_row < inner
-                                        ? packed_piece(k, begin, next_row)
-                                        : packed_piece(k, end < g->columns ? end : 0, 0);
-                sweep_rows(k, &tile, offset, column, next_row == inner, next);
+                          next_b_row = b_row + tile->tap_count * tile->depth;
+            tile->accumulates = b_row > 0;
+            for (int64_t column = begin; column < end; column += k->kernels->panel) {
+                fetch_piece(k, column, b_row, tile, &codes);
+                sweep_rows(k, tile, k->a + offset, column, next_b_row == g->tap_count * g->depth,
+                           piece_after(k, column, begin, end, b_row, next_b_row));
             }
         }
     }
+}
+
+static void multiply_block(const block *k, int64_t begin, int64_t end) {
+    const tz_gemm *g = k->gemm;
+    tz_tile tile;
+    tile.c_step = g->epilogue.pitch;
+    tile.fetches_results = true;
+    (g->crossing ? multiply_crossed : multiply_plain)(k, &tile, begin, end);
     if (g->ends_blocks)
         tz_epilogue_block(&g->epilogue, k->step, k->first_row + k->row, 0, k->rows, g->columns);
 }
@@ -209,9 +310,11 @@ static void run_task(const void *argument, int64_t task, int thread) {
     k.b += tz_offset(g->batch_rank, index, g->batch_strides[1]);
     k.first_row = g->side_by_side ? 0 : product * g->rows;
     k.first_column = g->side_by_side ? product * g->columns : 0;
-    const int64_t tiles = tz_ceil_div(g->rows, TZ_TILE_ROWS), panel = k.kernels->panel;
-    k.row = tiles * row_block / g->row_blocks * TZ_TILE_ROWS;
-    k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * TZ_TILE_ROWS, g->rows) - k.row;
+    const int64_t tiles = tz_ceil_div(g->rows, tile_rows(g)), panel = k.kernels->panel;
+    k.row = tiles * row_block / g->row_blocks * tile_rows(g);
+    k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * tile_rows(g), g->rows) - k.row;
+    if (g->crossing && !shares_rows(g))
+        k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_rows * crossed_pitch(g);
     if (packs_pieces(g))
         k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
     multiply_block(&k, g->panels * column_block / g->column_blocks * panel,
@@ -231,6 +334,8 @@ tazza_status tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, 
     const block whole = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
     const int64_t tasks =
         tz_dims_product(g->batch, 0, g->batch_rank) * g->row_blocks * g->column_blocks;
+    if (g->crossing && shares_rows(g))
+        tz_split(step->host, g->rows, g->tap_count * g->depth / 2, cross_shared_rows, &whole);
     tz_parallel(g->threaded ? step->host->pool : NULL, tasks, run_task, &whole);
     return tz_epilogue_end(&g->epilogue, step);
 }

@@ -2,8 +2,8 @@
 #ifndef TZ_BACKENDS_CPU_GEMM_H
 #define TZ_BACKENDS_CPU_GEMM_H
 
+#include "backends/cpu/crossed.h"
 #include "backends/cpu/epilogue.h"
-#include "backends/cpu/pack.h"
 
 /* Its panels follow each other, each with this many rows of codes, and of scales and zeros. */
 typedef struct tz_coded_matrix {
@@ -23,6 +23,7 @@ typedef struct tz_gemm {
     /* B is packed whole, or else has these strides and is packed piece by piece. */
     bool packed;
     bool in_pairs;                /* see bfloat16.h */
+    const tz_crossing *crossing;  /* of a single packed B, or NULL */
     bool by_dots;                 /* it is not packed at all, since its columns are contiguous */
     const tz_coded_matrix *coded; /* or it is this */
     int64_t b_row_step, b_column_step;
@@ -35,7 +36,7 @@ typedef struct tz_gemm {
     void (*tile)(const tz_tile *tile);
     int64_t row_blocks, column_blocks, panels;
     int64_t block_taps, block_depth; /* of a piece of B */
-    int64_t scratch;
+    int64_t scratch, block_rows;
     bool threaded, prefetches;
     bool ends_blocks; /* the epilogue runs on whole blocks of rows, and not on tiles */
 } tz_gemm;

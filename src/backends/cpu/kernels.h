@@ -9,6 +9,7 @@
 
 enum {
     TZ_TILE_ROWS = 6,
+    TZ_CROSSED_ROWS = 5,
     TZ_MAX_ADDENDS = 3,
     TZ_ROW_POINTS = 8,
     TZ_BLOCK = 512,                  /* the most elements that an expression evaluates at once */
@@ -43,6 +44,7 @@ typedef struct tz_tile {
     const float *b; /* each of its rows is read in whole vectors */
     int64_t b_step;
     const tz_coded *coded; /* instead of that, for coded_tile */
+    const float *column_products, *column_scales; /* for crossed_tile */
     float *c;
     int64_t c_step;
     int rows, columns;
@@ -276,6 +278,18 @@ typedef struct tz_kernels {
     void (*tile_of_pairs)(const tz_tile *tile);
     void (*pair_along)(int64_t rows, int64_t columns, const float *from, float *to);
     void (*pair_across)(int64_t count, const float *first, const float *second, float *to);
+    /* Only where tz_has_spare_adders; see crossed.h. A tile of one tap, on rows that `cross_rows`
+     * made, each from `depth` floats and perhaps in place. */
+    void (*crossed_tile)(const tz_tile *tile);
+    void (*cross_rows)(int64_t rows, int64_t depth, const float *const *from, const float *factors,
+                       float *to, int64_t to_step);
+    /* Of a packed panel: sets each column's root mean square, adds the squares of the weights over
+     * those to each row's entry, and returns the sum of their sizes. */
+    float (*measure_panel)(int64_t depth, int64_t width, const float *panel, float *scales,
+                           float *squares);
+    /* Divides a piece by its rows' factors and its columns' scales, and sets its `products`. */
+    void (*cross_piece)(int64_t depth, int64_t width, float *piece, const float *inverse_factors,
+                        const float *scales, float *products);
 } tz_kernels;
 
 static inline const tz_kernels *tz_kernels_for(tz_isa isa) {

@@ -10,6 +10,7 @@ typedef struct matmul {
     tz_epilogue epilogue;
     bool transposed, in_pairs;
     const float *packed; /* or NULL */
+    const tz_crossing *crossing;
 } matmul;
 
 typedef struct product {
@@ -61,6 +62,7 @@ static void plan(tz_step *step, tz_arena *arena) {
                    .depth = matrix.rows,
                    .taps = one_tap,
                    .packed = m->packed != NULL,
+                   .crossing = m->crossing,
                    .b_row_step = matrix.row_step,
                    .b_column_step = matrix.column_step};
     int64_t dims[TZ_MAX_RANK];
@@ -119,7 +121,7 @@ static tazza_status run(const tz_step *step) {
                        m->packed ? m->packed : step->call.in[1]->data);
 }
 
-static const float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernels *kernels,
+static float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernels *kernels,
                                  const tz_data *b, bool transposed) {
     const tz_matrix first = matrix_of(b, transposed);
     const int64_t size = first.rows * first.columns, count = b->count / size;
@@ -155,8 +157,12 @@ tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_nod
         tz_arena_release(scratch);
         workload.row_inputs &= ~TZ_INPUT(0);
     } else {
-        m->packed = pack_weights(arena, host, tz_kernels_fitting(host->isa, first.columns), b,
-                                 m->transposed);
+        float *packed = pack_weights(arena, host, tz_kernels_fitting(host->isa, first.columns), b,
+                                     m->transposed);
+        if (b->rank == 2 && !tz_is_whole(b))
+            m->crossing = tz_cross(arena, host, packed, first.rows, first.columns,
+                                   tz_rows_at_most(node->inputs[0]->fact), 1);
+        m->packed = packed;
     }
     workload.packed_inputs = TZ_INPUT(1);
     return workload;

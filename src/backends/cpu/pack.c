@@ -61,6 +61,12 @@ void tz_pack(const tz_host *host, const tz_kernels *kernels, const tz_matrix *fi
     tz_split(host, count * p.panels, first->rows * taps * kernels->panel, pack_panels, &p);
 }
 
+bool tz_is_whole(const tz_data *weights) {
+    for (int64_t i = 0; i < weights->count; i++)
+        if (tz_get_f64(weights, i) != (double)tz_get_i64(weights, i)) return false;
+    return true;
+}
+
 float *tz_weights_create(tz_arena *arena, int64_t count) {
     return tz_arena_take(arena, (size_t)tz_max(count, 64), sizeof(float));
 }

@@ -25,6 +25,9 @@ void tz_pack_panel(const tz_kernels *kernels, const tz_matrix *from, float *to);
 void tz_pack(const tz_host *host, const tz_kernels *kernels, const tz_matrix *first, int64_t taps,
              int64_t count, int64_t step, float *to);
 
+/* Whole numbers give exact sums by the direct method, which quantised models may rely on. */
+bool tz_is_whole(const tz_data *weights);
+
 /* Room for packed weights, in a block of its own if it is large. */
 float *tz_weights_create(tz_arena *arena, int64_t count);
 

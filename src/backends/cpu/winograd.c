@@ -8,6 +8,7 @@ enum {
     SKEW = 16, /* floats between tiles, so that their rows fall into different cache sets */
     LEAST_CHANNELS = 16,
     WIDEST_PANEL = 64,
+    MOST_TILES = 30, /* in a block */
 };
 
 typedef struct winograd {
@@ -15,7 +16,7 @@ typedef struct winograd {
     tz_epilogue_plan epilogue;
     int64_t grid[3]; /* of tiles: images, down and across */
     int64_t tiles, filters, panels;
-    int64_t tile_blocks, panel_blocks;
+    int64_t tile_rows, tile_blocks, panel_blocks;
     int64_t point_step, input_step,
         sum_step; /* in the scratch: between points, and between tiles */
     int64_t scratch, sums, thread_scratch;
@@ -32,7 +33,10 @@ static void plan(tz_step *step, tz_arena *arena) {
     w->tiles = tz_dims_product(w->grid, 0, 3);
     w->filters = filters->dims[0];
     w->panels = tz_ceil_div(w->filters, kernels->panel);
-    w->point_step = tz_packed_width(kernels, w->sweep.channels);
+    const tz_crossing *crossing = ((const tz_conv *)step->state)->crossing;
+    w->tile_rows = crossing ? TZ_CROSSED_ROWS : TZ_TILE_ROWS;
+    w->point_step =
+        crossing ? tz_crossed_pitch(crossing) : tz_packed_width(kernels, w->sweep.channels);
     w->input_step = POINTS * w->point_step + SKEW;
     w->sum_step = POINTS * (int64_t)kernels->panel + SKEW;
 
@@ -40,7 +44,7 @@ static void plan(tz_step *step, tz_arena *arena) {
                   cache = step->host->l2_size / (int64_t)sizeof(float);
     const int64_t most_tiles =
         tz_max(cache * 3 / 4 / (w->input_step + w->sum_step), 4L * TZ_TILE_ROWS);
-    w->tile_blocks = tz_ceil_div(w->tiles, tz_min(most_tiles, 5L * TZ_TILE_ROWS));
+    w->tile_blocks = tz_ceil_div(w->tiles, tz_min(most_tiles, MOST_TILES));
     /* Sharing tiles reads the weights again, and sharing panels transforms the inputs again. */
     const bool few_tiles = w->tiles < threads * 3 * TZ_TILE_ROWS;
     w->panel_blocks = few_tiles ? tz_min(w->panels, tz_ceil_div(threads, w->tile_blocks)) : 1;
@@ -67,6 +71,16 @@ static void transform_inputs(const tz_step *step, int64_t first, int64_t count, 
     }
 }
 
+static void cross_inputs(const tz_step *step, int64_t count, float *inputs) {
+    const winograd *w = step->sizes;
+    const float *factors = ((const tz_conv *)step->state)->crossing->factors, *rows[MOST_TILES];
+    for (int64_t point = 0; point < POINTS; point++, inputs += w->point_step) {
+        for (int64_t i = 0; i < count; i++) rows[i] = inputs + i * w->input_step;
+        tz_kernels_of(step)->cross_rows(count, w->sweep.channels, rows,
+                                        factors + point * w->sweep.channels, inputs, w->input_step);
+    }
+}
+
 /* The weights are [panel, point, channel, filter], and so are read from first to last. */
 static void multiply(const tz_step *step, int64_t count, int64_t column, int64_t columns,
                      const float *inputs, float *sums) {
@@ -74,7 +88,7 @@ static void multiply(const tz_step *step, int64_t count, int64_t column, int64_t
     const winograd *w = step->sizes;
     const tz_kernels *kernels = tz_kernels_of(step);
     const int64_t width = tz_packed_width(kernels, columns), channels = w->sweep.channels;
-    const int64_t parts = tz_ceil_div(count, TZ_TILE_ROWS), height = count / parts,
+    const int64_t parts = tz_ceil_div(count, w->tile_rows), height = count / parts,
                   taller = count % parts;
     tz_tile tile = {.taps = one_tap,
                     .tap_count = 1,
@@ -83,16 +97,18 @@ static void multiply(const tz_step *step, int64_t count, int64_t column, int64_t
                     .c_step = w->sum_step,
                     .columns = (int)width,
                     .ahead_step = tz_ceil_div(width * (int64_t)sizeof(float), parts)};
-    tile.b = ((const tz_conv *)step->state)->weights + column * POINTS * channels;
+    const tz_conv *conv = step->state;
+    tile.b = conv->weights + column * POINTS * channels;
     for (int64_t point = 0; point < POINTS; point++, tile.b += channels * width) {
         tile.ahead = (const char *)(tile.b + channels * width);
+        if (conv->crossing) tz_aim_crossed_tile(conv->crossing, point, column, &tile);
         for (int64_t part = 0, row = 0; part < parts;
              part++, row += tile.rows, tile.ahead += tile.ahead_step * channels) {
             tile.rows = (int)(height + (part < taller));
             for (int i = 0; i < tile.rows; i++)
                 tile.a[i] = inputs + (row + i) * w->input_step + point * w->point_step;
             tile.c = sums + row * w->sum_step + point * kernels->panel;
-            kernels->tile(&tile);
+            (conv->crossing ? kernels->crossed_tile : kernels->tile)(&tile);
         }
     }
 }
@@ -128,6 +144,7 @@ static void run_block(const void *argument, int64_t task, int thread) {
     float *inputs = (float *)step->scratch + w->scratch + thread * w->thread_scratch,
           *sums = inputs + w->sums;
     transform_inputs(step, first, count, inputs);
+    if (((const tz_conv *)step->state)->crossing) cross_inputs(step, count, inputs);
     for (int64_t p = w->panels * panel_block / w->panel_blocks;
          p < w->panels * (panel_block + 1) / w->panel_blocks; p++) {
         const int64_t column = p * panel, columns = tz_min(panel, w->filters - column);
@@ -195,6 +212,8 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
                                                  tz_packed_width(kernels, filters->dims[0]));
     tz_parallel(host->pool, tz_ceil_div(filters->dims[0], kernels->panel), pack_panel,
                 &(packing){kernels, filters, packed});
+    conv->crossing = tz_cross(arena, host, packed, POINTS * filters->dims[1], filters->dims[0],
+                              INT64_MAX, POINTS);
     conv->weights = packed;
     conv->pays = pays;
     return &kernel;

@@ -29,7 +29,8 @@ void TZ_ISA(tz_decode)(const tz_coded *w, int64_t first, int64_t rows, float *to
 /* A code is masked where it lies in its word, and A's element is scaled down to match. */
 TZ_INLINE void add_word(const float *a, const float *codes, tz_vf (*sums)[TZ_TILE_VECTORS],
                         const int bits, const int vectors) {
-    TZ_UNROLL for (int i = 0; i < 32 / bits; i++) {
+    const int count = 32 / bits;
+    TZ_UNROLL for (int i = 0; i < count; i++) {
         const bool is_top = (i + 1) * bits == 32; /* which would be negative */
         const int32_t mask = (int32_t)((((uint64_t)1 << bits) - 1) << i * bits);
         const tz_vf x = tz_vsplat(is_top ? a[i] : a[i] * (1 / (float)(1 << i * bits)));

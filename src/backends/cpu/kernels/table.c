@@ -4,4 +4,4 @@
 
 const tz_kernels TZ_ISA(tz_kernels) = {.lanes = TZ_LANES,
                                        .panel = TZ_LANES * TZ_TILE_VECTORS,
-                                       TZ_KERNEL_NAMES(ENTRY) TZ_PAIR_KERNEL_NAMES(ENTRY)};
+                                       TZ_KERNEL_NAMES(ENTRY) TZ_AVX512_KERNEL_NAMES(ENTRY)};

@@ -21,17 +21,19 @@
     X(fourier, TZ_WITH(stft)) X(pool_bytes, TZ_WITH(max_pool)) \
     X(blend_codes, TZ_WITH(bilinear)) X(find_extremes, TZ_KEEPS_EXTREMES)
 #ifdef TZ_TARGET_avx512
-#define TZ_PAIR_KERNEL_NAMES(X) \
+#define TZ_AVX512_KERNEL_NAMES(X) \
     X(tile_of_pairs, TZ_KEEPS_PRODUCTS) X(pair_along, TZ_KEEPS_PRODUCTS) \
-    X(pair_across, TZ_KEEPS_PRODUCTS)
+    X(pair_across, TZ_KEEPS_PRODUCTS) X(crossed_tile, TZ_KEEPS_PRODUCTS) \
+    X(cross_rows, TZ_KEEPS_PRODUCTS) X(measure_panel, TZ_KEEPS_PRODUCTS) \
+    X(cross_piece, TZ_KEEPS_PRODUCTS)
 #else
-#define TZ_PAIR_KERNEL_NAMES(X)
+#define TZ_AVX512_KERNEL_NAMES(X)
 #endif
 // clang-format on
 
 #define TZ_DECLARE_KERNEL(name, kept) __typeof__(*((tz_kernels *)0)->name) TZ_ISA(tz_##name);
 TZ_KERNEL_NAMES(TZ_DECLARE_KERNEL)
-TZ_PAIR_KERNEL_NAMES(TZ_DECLARE_KERNEL)
+TZ_AVX512_KERNEL_NAMES(TZ_DECLARE_KERNEL)
 
 /* Instructions work on whole chunks of elements. */
 enum { TZ_CHUNK_SIZE = 32 };

@@ -1,13 +1,5 @@
 /* The micro-kernel of every product and dense convolution. */
-#include "backends/cpu/kernels/table.h"
-
-/* Only a row's last vector can be partial. */
-#define EACH_SUM(statement)                                                                     \
-    TZ_UNROLL for (int i = 0; i < rows; i++) TZ_UNROLL for (int j = 0; j < vectors; j++) {      \
-        const int64_t column = (int64_t)j * TZ_LANES, left = j + 1 < vectors ? TZ_LANES : last; \
-        (void)column, (void)left;                                                               \
-        statement;                                                                              \
-    }
+#include "backends/cpu/kernels/sums.h"
 
 /* On floats, or on pairs of bfloat16. */
 TZ_INLINE tz_vf multiply_add(const float *a, tz_vf b, tz_vf sum, const bool pairs) {
@@ -20,14 +12,8 @@ TZ_INLINE tz_vf multiply_add(const float *a, tz_vf b, tz_vf sum, const bool pair
 
 TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, const bool pairs) {
     tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
-    const int64_t last = t->columns - (vectors - 1) * TZ_LANES;
     EACH_SUM(sums[i][j] = tz_vsplat(0))
-    /* What the end of the tile will touch arrives while it multiplies. */
-    for (int n = -1; t->fetches_results && n < t->finish.addend_count; n++) {
-        const float *lines = n < 0 ? t->c : t->finish.addends[n];
-        const int64_t step = n < 0 ? t->c_step : t->finish.addend_steps[n];
-        if (step) EACH_SUM(if (column % 16 == 0) __builtin_prefetch(lines + i * step + column))
-    }
+    fetch_results(t, rows, vectors);
     const float *b = t->b;
     const char *ahead = t->ahead;
     const int64_t b_step = t->b_step, ahead_step = t->ahead_step;
@@ -41,18 +27,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, con
                          multiply_add(t->a[i] + k, tz_vload(b + column), sums[i][j], pairs))
         }
     }
-    float *c = t->c;
-    const int64_t c_step = t->c_step;
-    const tz_finish *finish = &t->finish;
-    for (int n = t->accumulates ? -1 : 0; n < finish->addend_count; n++) {
-        const float *addend = n < 0 ? c : finish->addends[n];
-        const int64_t step = n < 0 ? c_step : finish->addend_steps[n];
-        EACH_SUM(sums[i][j] += tz_vload_upto(addend + i * step + column, left))
-    }
-    if (finish->clamps)
-        EACH_SUM(sums[i][j] =
-                     tz_vclamp(sums[i][j], tz_vsplat(finish->low), tz_vsplat(finish->high)))
-    EACH_SUM(tz_vstore_upto(c + i * c_step + column, left, sums[i][j]))
+    store_sums(t, sums, rows, vectors);
 }
 
 #define EACH_HEIGHT(X, vectors) \
