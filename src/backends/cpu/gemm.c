@@ -84,6 +84,7 @@ void tz_gemm_plan(tz_gemm *g, tz_step *step) {
               : g->in_pairs ? g->kernels->tile_of_pairs
                             : g->kernels->tile;
     if (multiplies_codes(g)) g->tile = g->kernels->coded_tile;
+    g->has_runs = g->tile == g->kernels->tile && !(g->packed && g->prefetches);
     if (packs_pieces(g))
         g->scratch = tz_reserve_floats(step, g->block_depth * g->kernels->panel,
                                        tz_pool_size(step->host->pool));
@@ -161,11 +162,12 @@ static void seek_row(const tz_gemm *g, const float *a, int64_t row, cursor *c) {
     c->at = a + tz_offset(g->grid_rank, c->index, g->grid_strides);
 }
 
-static inline const float *next_row(const tz_gemm *g, cursor *c) {
+/* Moves on by rows that lie along the grid's last axis, and returns the first. */
+static inline const float *take_rows(const tz_gemm *g, cursor *c, int64_t count) {
     const int last = g->grid_rank - 1;
     const float *row = c->at;
-    c->at += g->grid_strides[last];
-    if (++c->index[last] < g->grid[last]) return row;
+    c->at += count * g->grid_strides[last];
+    if ((c->index[last] += count) < g->grid[last]) return row;
     c->index[last] = 0;
     tz_next_index(last, g->grid, c->index);
     c->at = c->start + tz_offset(last, c->index, g->grid_strides);
@@ -180,7 +182,7 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
     const int64_t tiles = tz_ceil_div(k->rows, tile_rows(g)), height = k->rows / tiles,
                   taller = k->rows % tiles, pitch = g->crossing ? crossed_pitch(g) : 0;
     cursor rows;
-    if (!pitch) seek_row(g, a, k->row, &rows);
+    seek_row(g, a, k->row, &rows);
     int64_t row = k->first_row + k->row;
     column += k->first_column;
     tile->c = tz_epilogue_target(&g->epilogue, k->step) + row * tile->c_step + column;
@@ -188,15 +190,30 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
     tile->ahead_step =
         next_piece ? tz_ceil_div(k->kernels->panel * (int64_t)sizeof(float), tiles) : 0;
     tile->finish = (tz_finish){0};
-    for (int64_t t = 0; t < tiles; t++) {
+    const int last = g->grid_rank - 1;
+    for (int64_t t = 0, count = 1; t < tiles; t += count) {
+        /* On short sums, a call for each tile would take as long as the tile. */
+        count = !g->has_runs             ? 1
+                : height == TZ_TILE_ROWS ? tiles - t
+                : height == TZ_TILE_ROWS - 1 ? taller - t
+                                             : 1;
+        if (count > 1) count = tz_min(count, (g->grid[last] - rows.index[last]) / TZ_TILE_ROWS);
+        count = tz_max(count, 1);
         tile->rows = (int)(height + (t < taller));
-        for (int i = 0; i < tile->rows; i++, a += pitch) tile->a[i] = pitch ? a : next_row(g, &rows);
+        const int64_t done = count * tile->rows;
         if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
-        g->tile(tile);
+        if (count > 1) {
+            tile->a[0] = take_rows(g, &rows, done);
+            k->kernels->tile_run(tile, count, g->grid_strides[last]);
+        } else {
+            for (int i = 0; i < tile->rows; i++, a += pitch)
+                tile->a[i] = pitch ? a : take_rows(g, &rows, 1);
+            g->tile(tile);
+        }
         if (is_last && g->epilogue.on_tiles && !g->ends_blocks)
-            tz_epilogue_block(&g->epilogue, k->step, row, column, tile->rows, tile->columns);
-        row += tile->rows;
-        tile->c += tile->rows * tile->c_step;
+            tz_epilogue_block(&g->epilogue, k->step, row, column, done, tile->columns);
+        row += done;
+        tile->c += done * tile->c_step;
         tile->ahead += tile->ahead_step * tile->tap_count * tile->depth;
     }
 }
@@ -222,7 +239,7 @@ static void cross_rows(const block *k, int64_t b_row, float *to) {
     for (int64_t left = k->rows; left > 0; left -= TOGETHER, to += TOGETHER * pitch) {
         const float *from[TOGETHER];
         for (int64_t i = 0; i < tz_min(left, TOGETHER); i++) {
-            const float *row = next_row(g, &rows);
+            const float *row = take_rows(g, &rows, 1);
             from[i] = row + g->taps[first_tap] + skip;
             if (skip + depth <= g->depth) continue;
             from[i] = to + i * pitch;

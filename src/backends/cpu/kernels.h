@@ -205,7 +205,9 @@ typedef enum tz_reach {
 typedef struct tz_kernels {
     int lanes, panel; /* floats in a vector, and in a row of a packed panel */
     void (*tile)(const tz_tile *tile);
-    /* The same where B is not packed, and each of its columns is contiguous, `b_step` from the
+    /* `count` tiles of full height, one below the other, whose rows of A are `a_step` apart. */
+    void (*tile_run)(const tz_tile *first, int64_t count, int64_t a_step);
+    /* A tile where B is not packed, and each of its columns is contiguous, `b_step` from the
      * next. */
     void (*dots)(const tz_tile *tile);
     /* The same over the whole depth of coded weights; and some rows of those as floats, from a

@@ -27,7 +27,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
     const int64_t third = isnan(products) ? 0 : depth / 3;
     EACH_SUM(sums[i][j] = tz_vsplat(0))
     if (third) EACH_SUM(sums[i][j] = tz_vload(t->column_products + column) + t->a[i][depth])
-    fetch_results(t, rows, vectors);
+    fetch_results(t, 0, rows, vectors);
     const float *b = t->b;
     const char *ahead = t->ahead;
     const int64_t ahead_step = 3 * t->ahead_step;
@@ -49,7 +49,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
     for (int64_t k = 3 * third; k < depth; k++)
         EACH_SUM(add_plain(&sums[i][j], tz_vsplat(t->a[i][k]), tz_vload(t->b + k * width + column)))
     EACH_SUM(sums[i][j] = sums[i][j] * tz_vload(t->column_scales + column) * t->a[i][depth + 1])
-    store_sums(t, sums, rows, vectors);
+    store_sums(t, 0, sums, rows, vectors);
 }
 
 #define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors)

@@ -12,15 +12,15 @@
     }
 
 /* What the end of the tile will touch arrives while it multiplies. */
-TZ_INLINE void fetch_results(const tz_tile *t, const int rows, const int vectors) {
+TZ_INLINE void fetch_results(const tz_tile *t, int64_t row, const int rows, const int vectors) {
     for (int n = -1; t->fetches_results && n < t->finish.addend_count; n++) {
         const float *lines = n < 0 ? t->c : t->finish.addends[n];
         const int64_t step = n < 0 ? t->c_step : t->finish.addend_steps[n];
-        if (step) EACH_SUM(if (column % 16 == 0) __builtin_prefetch(lines + i * step + column))
+        if (step) EACH_SUM(if (column % 16 == 0) __builtin_prefetch(lines + (row + i) * step + column))
     }
 }
 
-TZ_INLINE void store_sums(const tz_tile *t, tz_vf (*sums)[TZ_TILE_VECTORS], const int rows,
+TZ_INLINE void store_sums(const tz_tile *t, int64_t row, tz_vf (*sums)[TZ_TILE_VECTORS], const int rows,
                           const int vectors) {
     /* Only a row's last vector can be partial. */
     int64_t left[TZ_TILE_VECTORS];
@@ -32,12 +32,12 @@ TZ_INLINE void store_sums(const tz_tile *t, tz_vf (*sums)[TZ_TILE_VECTORS], cons
     for (int n = t->accumulates ? -1 : 0; n < finish->addend_count; n++) {
         const float *addend = n < 0 ? c : finish->addends[n];
         const int64_t step = n < 0 ? c_step : finish->addend_steps[n];
-        EACH_SUM(sums[i][j] += tz_vload_upto(addend + i * step + column, left[j]))
+        EACH_SUM(sums[i][j] += tz_vload_upto(addend + (row + i) * step + column, left[j]))
     }
     if (finish->clamps)
         EACH_SUM(sums[i][j] =
                      tz_vclamp(sums[i][j], tz_vsplat(finish->low), tz_vsplat(finish->high)))
-    EACH_SUM(tz_vstore_upto(c + i * c_step + column, left[j], sums[i][j]))
+    EACH_SUM(tz_vstore_upto(c + (row + i) * c_step + column, left[j], sums[i][j]))
 }
 
 #endif

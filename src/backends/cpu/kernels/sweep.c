@@ -56,7 +56,7 @@ TZ_INLINE void depthwise_group(const group g, const tz_finish *finish, const int
             TZ_UNROLL for (int j = 0; j < span; j++, at += g.channels) {
                 if (!whole && !(g.inside >> j & 1)) continue;
                 __asm__("" : "+r"(at)); /* or GCC keeps every column's offset, on the stack */
-                const tz_vf v = tz_vload(g.line + at);
+                const tz_vf v = tz_vheld(tz_vload(g.line + at));
                 TZ_UNROLL for (int p = 0; p < PIXELS; p++) {
                     const int k = j - p * stride;
                     if (k >= 0 && k < width) sums[p] = tz_vfma(v, w[k], sums[p]);
@@ -99,6 +99,85 @@ TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const flo
     }
 }
 
+/* A window three wide slides along a row with its weights in registers. */
+typedef struct slider {
+    const float *column; /* in the first of its lines */
+    int64_t line_step, channels;
+    tz_vf weights[3][3];
+    tz_vf sums[3]; /* of the outputs for which the next column is tap 0, 1 and 2 */
+} slider;
+
+/* Adds the next column to the sums of the taps that are bits of `taps`. */
+TZ_INLINE void add_column(slider *w, const int lines, const unsigned taps, bool inside) {
+    TZ_UNROLL for (int y = 0; y < lines; y++) {
+        if (!inside) break;
+        const tz_vf v = tz_vheld(tz_vload(w->column + y * w->line_step));
+        TZ_UNROLL for (int k = 0; k < 3; k++) if (taps >> k & 1) w->sums[k] =
+            tz_vfma(v, w->weights[y][k], w->sums[k]);
+    }
+    if (inside) w->column += w->channels;
+}
+
+/* Finishes an output. `left` columns of the image are still to come. */
+TZ_INLINE tz_vf slide(slider *w, tz_vf bias, const int lines, const int stride, int64_t left) {
+    if (stride == 2) {
+        w->sums[1] = w->sums[0];
+        add_column(w, lines, 2, left-- > 0);
+    }
+    w->sums[2] = w->sums[1];
+    w->sums[1] = w->sums[0];
+    w->sums[0] = bias;
+    add_column(w, lines, stride == 1 ? 7 : 5, left > 0);
+    return w->sums[2];
+}
+
+TZ_INLINE void depthwise_slides(const tz_sweep *s, const float *line, const float *weights,
+                                float *out, int64_t pitch, const tz_finish *finish, const int lines,
+                                const int stride) {
+    const int64_t channels = s->channels, pad = s->pad_begin[1], pixels = s->output[1],
+                  left = s->input[1] + pad - (3 - stride), whole = tz_min(left / stride, pixels);
+    const tz_vf low = tz_vsplat(finish->clamps ? finish->low : -INFINITY);
+    const tz_vf high = tz_vsplat(finish->clamps ? finish->high : INFINITY);
+    const float *biases = finish->addend_count ? finish->addends[0] : NULL;
+    slider w = {.line_step = lines > 1 ? s->dilation[0] * s->input[1] * channels : 0,
+                .channels = channels};
+    for (int64_t next = 0; next < channels; next += TZ_LANES) {
+        const int64_t c = tz_min(next, channels - TZ_LANES);
+        const tz_vf bias = biases ? tz_vload(biases + c) : tz_vsplat(0);
+        TZ_UNROLL for (int i = 0; i < 3 * lines; i++) w.weights[i / 3][i % 3] =
+            tz_vload(weights + i * channels + c);
+        w.column = line + c;
+        w.sums[0] = bias;
+        add_column(&w, lines, 1, pad == 0);
+        if (stride == 1) {
+            w.sums[1] = w.sums[0];
+            w.sums[0] = bias;
+            add_column(&w, lines, 3, true);
+        }
+        float *to = out + c;
+        for (int64_t x = 0; x < whole; x++, to += pitch)
+            tz_vstore(to, tz_vclamp(slide(&w, bias, lines, stride, stride), low, high));
+        for (int64_t x = whole; x < pixels; x++, to += pitch)
+            tz_vstore(to, tz_vclamp(slide(&w, bias, lines, stride, left - x * stride), low, high));
+    }
+}
+
+static bool try_slides(const tz_sweep *s, const float *image, const float *weights, int64_t row,
+                       float *out, int64_t pitch, const tz_finish *finish) {
+    const tz_interval rows = taps_inside(s, 0, row);
+    if (s->kernel[1] != 3 || s->pad_begin[1] > 1 || s->input[1] < 2 ||
+        finish->addend_count > !finish->addend_steps[0])
+        return false;
+    TZ_UNROLL for (int shape = 0; shape < 4; shape++) {
+        const int lines = 2 + shape % 2, stride = 1 + shape / 2;
+        if (rows.end - rows.begin != lines || s->stride[1] != stride) continue;
+        depthwise_slides(s, input_row(s, image, row, rows.begin),
+                         weights + rows.begin * 3 * s->channels, out, pitch, finish, lines, stride);
+        return true;
+    }
+    return false;
+}
+
 static void depthwise_any(const tz_sweep *s, const float *image, const float *weights, int64_t row,
                           float *out, int64_t pitch, const tz_finish *finish) {
     const int64_t channels = s->channels;
@@ -124,6 +203,7 @@ static void depthwise_any(const tz_sweep *s, const float *image, const float *we
 void TZ_ISA(tz_depthwise)(const tz_sweep *s, const float *image, const float *weights, int64_t row,
                           float *out, int64_t pitch, const tz_finish *finish) {
     const bool usual = s->channels >= TZ_LANES && s->dilation[1] == 1;
+    if (usual && try_slides(s, image, weights, row, out, pitch, finish)) return;
 #define TRY_SHAPE(width, step)                                                     \
     if (usual && s->kernel[1] == (width) && s->stride[1] == (step)) {              \
         depthwise_pixels(s, image, weights, row, out, pitch, finish, width, step); \
@@ -143,11 +223,38 @@ static int64_t taps_in_padded(const tz_sweep *s, int axis, int64_t output) {
         .end;
 }
 
+/* The greatest in square windows that lie inside the image, from pixel `x` on. Returns the pixel
+ * that it stopped at. */
+TZ_INLINE int64_t pool_squares(const tz_sweep *s, const float *line, int64_t x, float *out,
+                               const int side) {
+    const int64_t channels = s->channels, pitch = s->input[1] * channels;
+    for (; x < s->output[1] && origin(s, 1, x) + side <= s->input[1]; x++) {
+        for (int64_t next = 0; next < channels; next += TZ_LANES) {
+            const int64_t c = tz_min(next, channels - TZ_LANES);
+            const float *corner = line + origin(s, 1, x) * channels + c;
+            tz_vf most = tz_vsplat(-INFINITY);
+            TZ_UNROLL for (int i = 0; i < side * side; i++) most =
+                tz_vmax(tz_vload(corner + i / side * pitch + i % side * channels), most);
+            tz_vstore(out + x * channels + c, tz_vselect(most == -INFINITY, tz_vload(corner), most));
+        }
+    }
+    return x;
+}
+
 void TZ_ISA(tz_pool)(const tz_sweep *s, tz_pooling pooling, const float *image, int64_t row,
                      float *out) {
     const int64_t channels = s->channels, step = s->dilation[1] * channels;
     const tz_interval rows = taps_inside(s, 0, row);
-    for (int64_t x = 0; x < s->output[1]; x++, out += channels) {
+    const int64_t side = s->kernel[1];
+    const bool has_squares = pooling == TZ_POOL_MAX && channels >= TZ_LANES &&
+                             rows.end - rows.begin == side && (side == 2 || side == 3) &&
+                             s->dilation[0] == 1 && s->dilation[1] == 1;
+    for (int64_t x = 0; x < s->output[1]; x++) {
+        if (has_squares && origin(s, 1, x) >= 0) {
+            const float *line = input_row(s, image, row, rows.begin);
+            x = side == 2 ? pool_squares(s, line, x, out, 2) : pool_squares(s, line, x, out, 3);
+            if (x == s->output[1]) break;
+        }
         const tz_interval columns = taps_inside(s, 1, x);
         const int64_t width = columns.end - columns.begin;
         const int64_t first = origin(s, 1, x) * channels + columns.begin * step;
@@ -171,7 +278,7 @@ void TZ_ISA(tz_pool)(const tz_sweep *s, tz_pooling pooling, const float *image, 
             } else {
                 result = tz_vsplat(-FLT_MAX);
             }
-            tz_vstore_upto(out + c, left, result);
+            tz_vstore_upto(out + x * channels + c, left, result);
         }
     }
 }

@@ -8,7 +8,7 @@
 /* X(name, whether a small build keeps it) */
 // clang-format off
 #define TZ_KERNEL_NAMES(X) \
-    X(blend, TZ_WITH(roi_align)) \
+    X(blend, TZ_WITH(roi_align)) X(tile_run, TZ_KEEPS_PRODUCTS) \
     X(tile, TZ_KEEPS_PRODUCTS) X(dots, TZ_KEEPS_PRODUCTS) X(pack_rows, TZ_KEEPS_PRODUCTS) \
     X(depthwise, TZ_WITH(conv)) X(pool, TZ_KEEPS_POOLS) X(evaluate, true) X(transpose, true) \
     X(softmax, TZ_KEEPS_SOFTMAX) X(log_softmax, TZ_WITH(log_softmax)) X(normalize, TZ_KEEPS_NORMS) \

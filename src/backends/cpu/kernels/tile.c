@@ -13,7 +13,7 @@ TZ_INLINE tz_vf multiply_add(const float *a, tz_vf b, tz_vf sum, const bool pair
 TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, const bool pairs) {
     tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
     EACH_SUM(sums[i][j] = tz_vsplat(0))
-    fetch_results(t, rows, vectors);
+    fetch_results(t, 0, rows, vectors);
     const float *b = t->b;
     const char *ahead = t->ahead;
     const int64_t b_step = t->b_step, ahead_step = t->ahead_step;
@@ -27,7 +27,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, con
                          multiply_add(t->a[i] + k, tz_vload(b + column), sums[i][j], pairs))
         }
     }
-    store_sums(t, sums, rows, vectors);
+    store_sums(t, 0, sums, rows, vectors);
 }
 
 #define EACH_HEIGHT(X, vectors) \
@@ -47,6 +47,41 @@ EACH_SHAPE(DEFINE)
 void TZ_ISA(tz_tile)(const tz_tile *tile) {
     static void (*const shapes[])(const tz_tile *) = {EACH_SHAPE(ENTRY)};
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
+}
+
+TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, const int vectors,
+                            const bool is_usual) {
+    enum { rows = TZ_TILE_ROWS };
+    tz_tile own = *tile, *t = &own;
+    if (is_usual) { /* so that the compiler knows */
+        own.accumulates = false;
+        own.finish.addend_count = 1;
+        own.finish.addend_steps[0] = 0;
+    }
+    for (int64_t row = 0; row < count * rows; row += rows) {
+        tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
+        EACH_SUM(sums[i][j] = tz_vsplat(0))
+        fetch_results(t, row, rows, vectors);
+        const float *b = t->b;
+        for (int64_t tap = 0; tap < t->tap_count; tap++) {
+            const float *a = tile->a[0] + row * a_step + t->taps[tap];
+            for (const float *end = a + t->depth; a < end; a++, b += t->b_step)
+                EACH_SUM(sums[i][j] =
+                             multiply_add(a + i * a_step, tz_vload(b + column), sums[i][j], false))
+        }
+        store_sums(t, row, sums, rows, vectors);
+    }
+}
+
+void TZ_ISA(tz_tile_run)(const tz_tile *t, int64_t count, int64_t a_step) {
+    const bool is_usual = !t->accumulates && t->finish.addend_count == 1 && !*t->finish.addend_steps;
+    TZ_UNROLL for (int vectors = 1; vectors <= TZ_TILE_VECTORS; vectors++) {
+        if ((t->columns - 1) / TZ_LANES + 1 != vectors) continue;
+        if (is_usual)
+            multiply_run(t, count, a_step, vectors, true);
+        else
+            multiply_run(t, count, a_step, vectors, false);
+    }
 }
 
 #ifdef TZ_TARGET_avx512

@@ -16,29 +16,26 @@ TZ_INLINE void transpose_square(int64_t rows, int64_t columns, const float *from
         tz_vstore_upto(to + j * to_step, rows, v[j]);
 }
 
-/* Makes pixels of up to four planes, and returns how many. Each is stored as four floats, the last
- * of which the next pixel may overwrite. */
-static int64_t interleave(int64_t planes, int64_t pixels, const float *from, int64_t step,
-                          float *to) {
+/* Makes pixels of a few planes, and returns how many. The compiler turns it into shuffles. */
+TZ_INLINE int64_t interleave(const int planes, int64_t pixels, const float *from, int64_t step,
+                             float *to) {
     int64_t x = 0;
-    for (; x + TZ_LANES < pixels; x += TZ_LANES) {
-        tz_vf v[4], pairs[4];
-        TZ_UNROLL for (int i = 0; i < 4; i++) v[i] =
-            tz_vload(from + (i < planes ? i : 0) * step + x);
-        tz_vzip(v[0], v[2], &pairs[0], &pairs[1]);
-        tz_vzip(v[1], v[3], &pairs[2], &pairs[3]);
-        tz_vzip(pairs[0], pairs[2], &v[0], &v[1]);
-        tz_vzip(pairs[1], pairs[3], &v[2], &v[3]);
-        TZ_UNROLL for (int64_t i = 0; i < TZ_LANES; i++)
-            memcpy(to + (x + i) * planes, (const float *)v + 4 * i, 4 * sizeof(float));
+    for (; x + TZ_LANES <= pixels; x += TZ_LANES) {
+        float lines[4][TZ_LANES], mixed[4 * TZ_LANES];
+        TZ_UNROLL for (int p = 0; p < planes; p++) tz_vstore(lines[p], tz_vload(from + p * step + x));
+        for (int i = 0; i < TZ_LANES; i++)
+            TZ_UNROLL for (int p = 0; p < planes; p++) mixed[i * planes + p] = lines[p][i];
+        TZ_UNROLL for (int64_t p = 0; p < planes; p++)
+            tz_vstore(to + x * planes + p * TZ_LANES, tz_vload(mixed + p * TZ_LANES));
     }
     return x;
 }
 
 void TZ_ISA(tz_transpose)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
                           float *to, int64_t to_step) {
-    if (rows >= 2 && rows <= 4 && to_step == rows) {
-        const int64_t done = interleave(rows, columns, from, from_step, to);
+    TZ_UNROLL for (int planes = 2; planes <= 4; planes++) {
+        if (rows != planes || to_step != planes) continue;
+        const int64_t done = interleave(planes, columns, from, from_step, to);
         from += done, to += done * rows, columns -= done;
     }
     if (rows <= TZ_LANES / 4 || columns <= TZ_LANES / 4) { /* squares would be mostly empty */

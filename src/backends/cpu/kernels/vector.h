@@ -47,6 +47,14 @@ TZ_INLINE tz_vf tz_vload(const float *from) {
 
 TZ_INLINE void tz_vstore(float *to, tz_vf v) { memcpy((void *)to, &v, sizeof v); }
 
+/* Keeps a loaded vector in a register, where GCC would load it again for each use. */
+TZ_INLINE tz_vf tz_vheld(tz_vf v) {
+#if defined(TZ_TARGET_avx512) || defined(TZ_TARGET_avx2)
+    __asm__("" : "+v"(v));
+#endif
+    return v;
+}
+
 TZ_INLINE tz_vf tz_vselect(tz_vi mask, tz_vf yes, tz_vf no) {
     return (tz_vf)((mask & (tz_vi)yes) | (~mask & (tz_vi)no));
 }
