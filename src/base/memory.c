@@ -12,7 +12,7 @@ enum { HUGE_PAGE = 2 << 20 };
 static void *system_allocate(void *context, size_t size, size_t alignment) {
     (void)context;
     /* Huge pages spare weights and activations most of their page faults and TLB misses. */
-    bool huge = size >= (size_t)2 * HUGE_PAGE;
+    bool huge = size >= HUGE_PAGE;
     if (huge) alignment = HUGE_PAGE;
     char *block = malloc(size + alignment);
     if (!block) return NULL;

@@ -19,6 +19,27 @@ typedef struct compiler {
 /* What the readers of a constant need of it, from least to most. */
 typedef enum need { NEED_NOTHING, NEED_SHAPE, NEED_BYTES, NEED_ALIGNED } need;
 
+enum { PIECE = 2 << 20 };
+
+static void copy_piece(const void *argument, int64_t piece, int thread) {
+    (void)thread;
+    const tz_data *const *both = argument, *from = both[0];
+    const size_t offset = (size_t)piece * PIECE,
+                 size = (size_t)tz_min(PIECE, (int64_t)(tz_bytes(from) - offset));
+    memcpy((char *)both[1]->data + offset, (const char *)from->data + offset, size);
+    tz_storage_evict(from->storage, (const char *)from->data + offset, size);
+}
+
+/* On all threads, and giving up the file's pages on the way. */
+static const tz_data *copy_from_file(compiler *c, const tz_data *data) {
+    tz_data *copy = TZ_NEW(c->arena, tz_data, 1);
+    *copy = tz_tensor_view(data->dtype, data->rank, data->dims,
+                           tz_arena_take(c->arena, tz_bytes(data), 1));
+    tz_parallel(c->host->pool, tz_ceil_div((int64_t)tz_bytes(data), PIECE), copy_piece,
+                (const tz_data *[]){data, copy});
+    return copy;
+}
+
 static const tz_data *keep(compiler *c, const tz_data *data, need wanted) {
     if (wanted == NEED_SHAPE) {
         tz_data shape = tz_tensor_view(data->dtype, data->rank, data->dims, NULL);
@@ -28,7 +49,9 @@ static const tz_data *keep(compiler *c, const tz_data *data, need wanted) {
     const uintptr_t key[] = {(uintptr_t)data, stays_mapped};
     const tz_data *kept = tz_table_get(&c->kept, key, sizeof key);
     if (kept) return kept;
-    kept = tz_data_keep(c->arena, data, stays_mapped);
+    const bool is_large = data->storage && data->storage->mapped && tz_bytes(data) > PIECE;
+    kept = is_large && !stays_mapped ? copy_from_file(c, data)
+                                     : tz_data_keep(c->arena, data, stays_mapped);
     if (!stays_mapped && !tz_is_aligned(kept)) kept = tz_data_aligned(c->arena, kept);
     if (kept->data != data->data) tz_storage_evict(data->storage, data->data, tz_bytes(data));
     tz_table_put(&c->kept, key, sizeof key, (void *)kept);
@@ -199,8 +222,10 @@ static tazza_status compile(compiler *c, const tz_graph *source, tz_graph *graph
 
 tazza_status tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_graph *graph,
                                const tz_host *host, const tz_program **out, tazza_error *err) {
+    tz_host preparing = *host;
+    preparing.packings = &(tz_table){.arena = scratch};
     compiler c = {
-        arena,     scratch, host, {.arena = scratch}, {.arena = scratch}, {.arena = scratch},
+        arena,     scratch, &preparing, {.arena = scratch}, {.arena = scratch}, {.arena = scratch},
         .err = err};
     count_readers(&c, graph);
     TZ_TRY(compile(&c, graph, tz_graph_clone(arena, graph), out));

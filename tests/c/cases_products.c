@@ -105,6 +105,23 @@ const char *winograd_case(dice *d) {
                        roll(d, 16, 70), ":");
 }
 
+const char *crossed_matmul_case(dice *d) {
+    const int m = roll(d, 4, roll(d, 0, 5) ? 12 : 150), n = roll(d, 96, 170),
+              k = roll(d, 96, m < 9 ? 1400 : 130);
+    return TEXT("a = float32[2,%d,%d]; b = float32[%d,%d]:; h = MatMul(a,b); %s > y", m, k, k, n,
+                epilogue(d, TEXT("2,%d,%d", m, n), TEXT("%d", n)));
+}
+
+const char *crossed_conv_case(dice *d) {
+    return convolution(d, draw_window(d, 2, 4, 7, roll(d, 0, 2) == 0, roll(d, 1, 2), roll(d, 0, 1)),
+                       1, roll(d, 90, 110), roll(d, 96, 115), ":");
+}
+
+const char *crossed_winograd_case(dice *d) {
+    return convolution(d, draw_window(d, 2, 13, 14, 3, 1, false), 1, roll(d, 96, 100),
+                       roll(d, 96, 100), ":");
+}
+
 const char *winograd_rows_case(dice *d) {
     const int rank = roll(d, 1, 2), taps = roll(d, 3 + rank, rank == 1 ? 14 : 6);
     window w =

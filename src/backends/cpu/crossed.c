@@ -1,11 +1,11 @@
 #include "backends/cpu/crossed.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     GROUPS = 16, /* of panels; not the number of threads, on which no result may depend */
     LEAST_ROWS = 8,
+    LEAST_SIDE = 96, /* of B; below it, making A's rows costs what crossing saves */
 };
 
 /* Of the mean size of weights over their root mean square, which is 0.8 for a normal distribution.
@@ -54,12 +54,6 @@ static void divide(const void *argument, int64_t begin, int64_t end, int thread)
     }
 }
 
-/* Cycles for a row of A: what is saved, against crossing it and correcting its sums. */
-static bool pays(int64_t depth, int64_t columns) {
-    if (getenv("XT")) return depth * columns >= atoi(getenv("XT")) && depth >= atoi(getenv("XK")) && columns >= atoi(getenv("XN"));
-    return depth >= 96 && columns >= 96;
-}
-
 /* Returns false if the weights are sparse, or not finite. */
 static bool choose_factors(const work *w, int64_t columns, float *factors, float *inverses) {
     double size = 0;
@@ -79,7 +73,7 @@ static bool choose_factors(const work *w, int64_t columns, float *factors, float
 
 const tz_crossing *tz_cross(tz_arena *arena, const tz_host *host, float *packed, int64_t depth,
                             int64_t columns, int64_t rows, int64_t parts) {
-    if (!host->optimize || rows < LEAST_ROWS || !pays(depth / parts, columns) ||
+    if (!host->optimize || rows < LEAST_ROWS || tz_min(depth / parts, columns) < LEAST_SIDE ||
         !tz_has_spare_adders(host->isa))
         return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);

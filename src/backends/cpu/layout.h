@@ -9,6 +9,7 @@
 typedef struct tz_lowering {
     tz_builder *b;
     tz_table transposed; /* what tz_permute has made, by value and order */
+    tz_table gathered;   /* the elements of large constants that a Gather has read */
 } tz_lowering;
 
 /* Axis i of the result is axis order[i] of the source. */

@@ -8,6 +8,8 @@
 #include "backends/cpu/training/training.h"
 #include "backends/cpu/transposed.h"
 
+enum { LARGE_TABLE = 4 << 20 };
+
 static tz_value *product(tz_lowering *l, tz_value *a, tz_value *b, bool transposed) {
     tz_order order;
     tz_value *source = tz_transposed_from(b, &order);
@@ -16,7 +18,10 @@ static tz_value *product(tz_lowering *l, tz_value *a, tz_value *b, bool transpos
         if (!memcmp(&order, &swap, sizeof swap)) b = source, transposed = !transposed;
     }
     const tz_attr attr = {.name = "transB", .type = TZ_ATTR_INT, .i = transposed};
-    return tz_emit_like(l, &tz_cpu_matmul, NULL, TZ_IN(a, b), 1, &attr)->outputs[0];
+    tz_node *node = tz_emit_like(l, &tz_cpu_matmul, NULL, TZ_IN(a, b), 1, &attr);
+    if (b->constant && tz_table_get(&l->gathered, &b->constant->data, sizeof(void *)))
+        tz_attr_set(l->b->arena, node, (tz_attr){.name = "gathered", .type = TZ_ATTR_INT, .i = 1});
+    return node->outputs[0];
 }
 
 static tz_value *scaled(tz_builder *b, tz_value *value, double factor) {
@@ -102,6 +107,9 @@ static tz_value *lower_transpose(tz_lowering *l, const tz_node *node) {
 /* NULL if the node stays. */
 static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     const tz_op *op = node->op;
+    const tz_data *table = op == &tz_op_gather ? node->inputs[0]->constant : NULL;
+    if (table && tz_bytes(table) > LARGE_TABLE)
+        tz_table_put(&l->gathered, &table->data, sizeof(void *), l);
     if (op == &tz_op_matmul) return product(l, node->inputs[0], node->inputs[1], false);
     if (op == &tz_op_gemm) return lower_gemm(l, node);
     if (op == &tz_op_conv) return lower_window(l, node, &tz_cpu_conv);
@@ -144,7 +152,7 @@ static bool lower_node(tz_builder *b, tz_node *node, void *lowering) {
 }
 
 tazza_status tz_cpu_lower_nodes(tz_builder *b) {
-    tz_lowering l = {b, {.arena = b->arena}};
+    tz_lowering l = {b, {.arena = b->arena}, {.arena = b->arena}};
     TZ_TRY(tz_rewrite(b, lower_node, &l, NULL));
     TZ_TRY(tz_rewrite(b, tz_absorb_requantization, &l, NULL));
     return TZ_WITH(rescale) ? tz_rewrite(b, tz_absorb_rescaling, &l, NULL) : TAZZA_OK;

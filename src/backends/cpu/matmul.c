@@ -1,16 +1,21 @@
 /* Matrix products. */
 #include "backends/cpu/bfloat16.h"
 #include "backends/cpu/gemm.h"
+#include "base/table.h"
 
 /* Smaller weights are packed even when mapping was asked for. */
 enum { MAPPED_BYTES = 256 << 10 };
 enum { FLOAT = sizeof(float) };
 
+typedef struct packing {
+    const float *weights; /* or NULL */
+    const tz_crossing *crossing;
+} packing;
+
 typedef struct matmul {
     tz_epilogue epilogue;
     bool transposed, in_pairs;
-    const float *packed; /* or NULL */
-    const tz_crossing *crossing;
+    packing packed;
 } matmul;
 
 typedef struct product {
@@ -61,8 +66,8 @@ static void plan(tz_step *step, tz_arena *arena) {
                    .tap_count = 1,
                    .depth = matrix.rows,
                    .taps = one_tap,
-                   .packed = m->packed != NULL,
-                   .crossing = m->crossing,
+                   .packed = m->packed.weights != NULL,
+                   .crossing = m->packed.crossing,
                    .b_row_step = matrix.row_step,
                    .b_column_step = matrix.column_step};
     int64_t dims[TZ_MAX_RANK];
@@ -118,7 +123,7 @@ static tazza_status run(const tz_step *step) {
         tz_split(step->host, tz_dims_product(a->dims, 0, a->rank - 1), p->gemm.depth / 4, pair_rows,
                  step);
     return tz_gemm_run(&p->gemm, step, m->in_pairs ? (float *)step->scratch + p->pairs : a->data,
-                       m->packed ? m->packed : step->call.in[1]->data);
+                       m->packed.weights ? m->packed.weights : step->call.in[1]->data);
 }
 
 static float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernels *kernels,
@@ -129,6 +134,24 @@ static float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernel
         tz_weights_create(arena, count * first.rows * tz_packed_width(kernels, first.columns));
     tz_pack(host, kernels, &first, 1, count, size, packed);
     return packed;
+}
+
+static packing pack(tz_arena *arena, const tz_host *host, const matmul *m, const tz_data *b,
+                    const tz_fact *a) {
+    if (m->in_pairs) {
+        tz_arena *scratch = tz_arena_child(arena);
+        const tz_data paired = tz_pair_weights(scratch, host, b, depth_axis(b, m->transposed));
+        const float *pairs =
+            pack_weights(arena, host, tz_kernels_for(host->isa), &paired, m->transposed);
+        tz_arena_release(scratch);
+        return (packing){.weights = pairs};
+    }
+    const tz_matrix first = matrix_of(b, m->transposed);
+    float *weights =
+        pack_weights(arena, host, tz_kernels_fitting(host->isa, first.columns), b, m->transposed);
+    if (b->rank != 2 || tz_is_whole(b)) return (packing){.weights = weights};
+    return (packing){
+        weights, tz_cross(arena, host, weights, first.rows, first.columns, tz_rows_at_most(a), 1)};
 }
 
 tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_node *node) {
@@ -149,21 +172,16 @@ tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_nod
     const tz_matrix first = matrix_of(b, m->transposed);
     if (first.row_step == 1 && tz_prefers_dots(host->isa, 1, first.rows, first.columns))
         return workload;
+    /* A table of embeddings that also gives the scores is kept as it is, and not twice. */
+    if (first.row_step == 1 && !host->bfloat16 && tz_attr_int(tz_anchor(node), "gathered"))
+        return workload;
     m->in_pairs = host->bfloat16;
-    if (m->in_pairs) {
-        tz_arena *scratch = tz_arena_child(arena);
-        const tz_data paired = tz_pair_weights(scratch, host, b, depth_axis(b, m->transposed));
-        m->packed = pack_weights(arena, host, tz_kernels_for(host->isa), &paired, m->transposed);
-        tz_arena_release(scratch);
-        workload.row_inputs &= ~TZ_INPUT(0);
-    } else {
-        float *packed = pack_weights(arena, host, tz_kernels_fitting(host->isa, first.columns), b,
-                                     m->transposed);
-        if (b->rank == 2 && !tz_is_whole(b))
-            m->crossing = tz_cross(arena, host, packed, first.rows, first.columns,
-                                   tz_rows_at_most(node->inputs[0]->fact), 1);
-        m->packed = packed;
-    }
+    if (m->in_pairs) workload.row_inputs &= ~TZ_INPUT(0);
+    const int64_t key[] = {(int64_t)(intptr_t)b->data, b->count, first.rows, first.columns,
+                           m->transposed};
+    const packing *earlier = tz_table_get(host->packings, key, sizeof key);
+    m->packed = earlier ? *earlier : pack(arena, host, m, b, node->inputs[0]->fact);
+    tz_table_put(host->packings, key, sizeof key, &m->packed);
     workload.packed_inputs = TZ_INPUT(1);
     return workload;
 }

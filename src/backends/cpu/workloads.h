@@ -9,7 +9,8 @@
 #include "passes/fuse.h"
 #include "tensor/strides.h"
 
-/* MatMul, whose second input has its last two axes swapped if the attribute transB is set. */
+/* MatMul, whose second input has its last two axes swapped if the attribute transB is set.
+ * Its attribute `gathered` says that a Gather reads that input too. */
 extern const tz_op tz_cpu_matmul;
 /* Conv without a bias, MaxPool and AveragePool, on images whose channels are the last axis. */
 extern const tz_op tz_cpu_conv, tz_cpu_max_pool, tz_cpu_average_pool;
