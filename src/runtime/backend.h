@@ -17,7 +17,8 @@ typedef struct tz_host {
     bool optimize;
     bool map_weights;
     bool bfloat16; /* the caller allows it in products, and `isa` has instructions for it */
-    /* Only during `prepare`: for nodes with the same weights to find what the first made of them. */
+    /* Only during `prepare`: for nodes with the same weights to find what the first made of them.
+     */
     struct tz_table *packings;
 } tz_host;
 

@@ -135,6 +135,7 @@ static void test_bfloat16(void **state) {
     }
 
 int main(int argc, char **argv) {
+    setenv("TAZZA_SPARE_ADDERS", "1", 1);
     const struct CMUnitTest tests[] = {
         FAMILY(matmul, 200),
         FAMILY(conv, 150),

@@ -94,7 +94,11 @@ static void multiply(const tz_kernels *kernels, int64_t rows, const float *a, in
         tile.b_step = b->packed    ? tz_packed_width(kernels, tile.columns)
                       : b->by_dots ? m->column_step
                                    : m->row_step;
-        for (int64_t row = 0; row < rows; row += TZ_TILE_ROWS) {
+        const int64_t whole = b->by_dots ? 0 : rows / TZ_TILE_ROWS;
+        tile.a[0] = a;
+        tile.c = c + column;
+        if (whole) kernels->tile_run(&tile, whole, a_step);
+        for (int64_t row = whole * TZ_TILE_ROWS; row < rows; row += TZ_TILE_ROWS) {
             tile.rows = (int)tz_min(TZ_TILE_ROWS, rows - row);
             for (int i = 0; i < tile.rows; i++) tile.a[i] = a + (row + i) * a_step;
             tile.c = c + row * c_step + column;
@@ -103,28 +107,35 @@ static void multiply(const tz_kernels *kernels, int64_t rows, const float *a, in
     }
 }
 
-/* Turns one query's products into its weights, in place. */
-static void weigh(const tz_step *step, const int64_t *index, float *scores) {
+/* Turns the products of queries, from `index` on, into their weights but for a factor each. */
+static void weigh(const tz_step *step, int64_t *index, int64_t rows, float *scores, int64_t pitch,
+                  float *factors) {
     const attention *a = step->sizes;
     const tz_data *const *in = step->call.in;
-    const float *bias =
-        in[BIAS] ? (const float *)in[BIAS]->data + tz_offset(3, index, a->strides[BIAS]) : NULL;
-    float scale = a->scale;
-    if (in[KEEP] || (bias && a->strides[BIAS][3] != 1)) {
+    const bool by_elements = in[KEEP] || (in[BIAS] && a->strides[BIAS][3] != 1);
+    const float *biases[CHUNK];
+    for (int64_t row = 0; row < rows; row++, index[2]++) {
+        const float *bias =
+            in[BIAS] ? (const float *)in[BIAS]->data + tz_offset(3, index, a->strides[BIAS]) : NULL;
+        biases[row] = by_elements ? NULL : bias;
+        if (!by_elements) continue;
         const uint8_t *keep =
             in[KEEP] ? (const uint8_t *)in[KEEP]->data + tz_offset(3, index, a->strides[KEEP])
                      : NULL;
+        float *line = scores + row * pitch;
         for (int64_t key = 0; key < a->keys; key++) {
             const float score =
-                !keep || keep[key * a->strides[KEEP][3]] ? scores[key] * scale : a->fill;
-            scores[key] = bias ? score + bias[key * a->strides[BIAS][3]] : score;
+                !keep || keep[key * a->strides[KEEP][3]] ? line[key] * a->scale : a->fill;
+            line[key] = bias ? score + bias[key * a->strides[BIAS][3]] : score;
         }
-        scale = 1;
-        bias = NULL;
     }
-    tz_kernels_of(step)->softmax(a->keys, scores, scale, bias, scores);
-    if (a->nan_to_zero && a->keys && isnan(scores[0]))
-        memset(scores, 0, (size_t)a->keys * sizeof *scores);
+    tz_kernels_of(step)->exponentiate(rows, a->keys, scores, pitch, by_elements ? 1 : a->scale,
+                                      biases, factors);
+    for (int64_t row = 0; row < rows; row++) {
+        if (a->keys && !(a->nan_to_zero && isnan(factors[row]))) continue;
+        memset(scores + row * pitch, 0, (size_t)a->keys * sizeof *scores);
+        factors[row] = 1;
+    }
 }
 
 static void attend(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -152,10 +163,11 @@ static void attend(const void *argument, int64_t begin, int64_t end, int thread)
             const int64_t first = chunk * CHUNK, rows = tz_min(CHUNK, a->queries - first);
             multiply(kernels, rows, at[Q] + first * a->strides[Q][2], a->strides[Q][2], &k, scores,
                      padded_keys);
-            for (index[2] = first; index[2] < first + rows; index[2]++)
-                weigh(step, index, scores + (index[2] - first) * padded_keys);
-            multiply(kernels, rows, scores, padded_keys, &v, y + first * a->strides[Y][2],
-                     a->strides[Y][2]);
+            float factors[CHUNK], *results = y + first * a->strides[Y][2];
+            index[2] = first;
+            weigh(step, index, rows, scores, padded_keys, factors);
+            multiply(kernels, rows, scores, padded_keys, &v, results, a->strides[Y][2]);
+            kernels->scale_rows(rows, a->width, results, a->strides[Y][2], factors);
         }
     }
 }

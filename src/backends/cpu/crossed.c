@@ -78,7 +78,8 @@ const tz_crossing *tz_cross(tz_arena *arena, const tz_host *host, float *packed,
         return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);
     tz_crossing *c = TZ_NEW(arena, tz_crossing, 1);
-    const int64_t longest = tz_max(host->l2_size / 8 / kernels->panel / (int64_t)sizeof(float), 256);
+    const int64_t longest =
+        tz_max(host->l2_size / 8 / kernels->panel / (int64_t)sizeof(float), 256);
     c->piece = tz_ceil_div(depth, parts > 1 ? parts : tz_ceil_div(depth, longest));
     c->pieces = tz_ceil_div(depth, c->piece);
     c->width = tz_packed_width(kernels, columns);

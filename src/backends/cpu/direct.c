@@ -176,7 +176,8 @@ const tz_kernel *tz_choose_direct(tz_arena *arena, const tz_host *host, const tz
     float *packed = tz_weights_create(arena, packed_size(host, conv, &source));
     pack_weights(host, conv, &source, packed);
     tz_arena_release(scratch);
-    if (conv->groups == 1 && !conv->by_dots && !conv->in_pairs && !conv->in_chain && !tz_is_whole(w))
+    if (conv->groups == 1 && !conv->by_dots && !conv->in_pairs && !conv->in_chain &&
+        !tz_is_whole(w))
         conv->crossing = tz_cross(arena, host, packed, w->count / w->dims[0], w->dims[0],
                                   tz_rows_at_most(tz_anchor(node)->outputs[0]->fact), 1);
     conv->weights = packed;

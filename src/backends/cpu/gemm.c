@@ -193,8 +193,8 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
     const int last = g->grid_rank - 1;
     for (int64_t t = 0, count = 1; t < tiles; t += count) {
         /* On short sums, a call for each tile would take as long as the tile. */
-        count = !g->has_runs             ? 1
-                : height == TZ_TILE_ROWS ? tiles - t
+        count = !g->has_runs                 ? 1
+                : height == TZ_TILE_ROWS     ? tiles - t
                 : height == TZ_TILE_ROWS - 1 ? taller - t
                                              : 1;
         if (count > 1) count = tz_min(count, (g->grid[last] - rows.index[last]) / TZ_TILE_ROWS);
@@ -249,8 +249,8 @@ static void cross_rows(const block *k, int64_t b_row, float *to) {
                 done += run;
             }
         }
-        k->kernels->cross_rows(tz_min(left, TOGETHER), depth, from, g->crossing->factors + b_row, to,
-                               pitch);
+        k->kernels->cross_rows(tz_min(left, TOGETHER), depth, from, g->crossing->factors + b_row,
+                               to, pitch);
     }
 }
 
@@ -331,7 +331,8 @@ static void run_task(const void *argument, int64_t task, int thread) {
     k.row = tiles * row_block / g->row_blocks * tile_rows(g);
     k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * tile_rows(g), g->rows) - k.row;
     if (g->crossing && !shares_rows(g))
-        k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_rows * crossed_pitch(g);
+        k.scratch =
+            (float *)k.step->scratch + g->scratch + thread * g->block_rows * crossed_pitch(g);
     if (packs_pieces(g))
         k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
     multiply_block(&k, g->panels * column_block / g->column_blocks * panel,

@@ -43,7 +43,7 @@ typedef struct tz_tile {
     int64_t tap_count, depth;
     const float *b; /* each of its rows is read in whole vectors */
     int64_t b_step;
-    const tz_coded *coded; /* instead of that, for coded_tile */
+    const tz_coded *coded;                        /* instead of that, for coded_tile */
     const float *column_products, *column_scales; /* for crossed_tile */
     float *c;
     int64_t c_step;
@@ -235,6 +235,11 @@ typedef struct tz_kernels {
                    tz_fault *fault);
     /* y = softmax(x * scale + bias); `bias` may be NULL, and y may be x. */
     void (*softmax)(int64_t count, const float *x, float scale, const float *bias, float *y);
+    /* Softmax without its last division, in place on rows that fill whole vectors, `pitch` apart.
+     * Gives what each row is still to be multiplied by. A bias may be NULL. */
+    void (*exponentiate)(int64_t rows, int64_t count, float *x, int64_t pitch, float scale,
+                         const float *const *biases, float *factors);
+    void (*scale_rows)(int64_t rows, int64_t count, float *x, int64_t pitch, const float *factors);
     void (*log_softmax)(int64_t count, const float *x, float *y);
     /* Without `centres`, the mean is taken to be 0. `shift` may be NULL. */
     void (*normalize)(int64_t count, const float *x, bool centres, float epsilon,

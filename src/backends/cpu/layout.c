@@ -165,7 +165,8 @@ static bool sink_flattening(tz_lowering *l, tz_node *node) {
     tz_builder *b = l->b;
     tz_value *x = tz_permute(l, node->inputs[0], tz_order_moving(4, 1, 3));
     tz_value *pixels = tz_emit(b, TZ_IN(size_of(b, x, 1), size_of(b, x, 2)), "Mul");
-    tz_value *shape = tz_emit(b, TZ_IN(size_of(b, x, 0), pixels, size_of(b, x, 3)), "Concat axis=0");
+    tz_value *shape =
+        tz_emit(b, TZ_IN(size_of(b, x, 0), pixels, size_of(b, x, 3)), "Concat axis=0");
     tz_value *y = tz_emit(b, TZ_IN(x, shape), "Reshape allowzero=1");
     tz_replace(node->outputs[0], tz_permute(l, y, tz_order_moving(3, 2, 1)));
     return true;
@@ -173,7 +174,8 @@ static bool sink_flattening(tz_lowering *l, tz_node *node) {
 
 bool tz_sink_transposes(tz_lowering *l, tz_node *node) {
     const tz_op *op = node->op;
-    if (TZ_WITH(reshape) + TZ_WITH(shape) + TZ_WITH(mul) + TZ_WITH(concat) == 4 && op == &tz_op_reshape)
+    if (TZ_WITH(reshape) + TZ_WITH(shape) + TZ_WITH(mul) + TZ_WITH(concat) == 4 &&
+        op == &tz_op_reshape)
         return sink_flattening(l, node);
     if (op == &tz_op_pad || op == &tz_op_resize) {
         const int rank = node->inputs[0]->fact->rank;

@@ -127,7 +127,7 @@ static tazza_status run(const tz_step *step) {
 }
 
 static float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernels *kernels,
-                                 const tz_data *b, bool transposed) {
+                           const tz_data *b, bool transposed) {
     const tz_matrix first = matrix_of(b, transposed);
     const int64_t size = first.rows * first.columns, count = b->count / size;
     float *packed =

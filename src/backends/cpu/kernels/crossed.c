@@ -52,7 +52,8 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
     store_sums(t, 0, sums, rows, vectors);
 }
 
-#define EACH_HEIGHT(X, vectors) X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors)
+#define EACH_HEIGHT(X, vectors) \
+    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors)
 #define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
 #define DEFINE(rows, vectors) \
     static void crossed_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors); }
@@ -120,7 +121,8 @@ TZ_INLINE tz_vf inverse_of(tz_vf scale) { return tz_vselect(scale > 0, 1 / scale
 
 float TZ_ISA(tz_measure_panel)(int64_t depth, int64_t width, const float *panel, float *scales,
                                float *squares) {
-    tz_vf sums[TZ_TILE_VECTORS] = {0}, sizes[TZ_TILE_VECTORS] = {0}, inverses[TZ_TILE_VECTORS] = {0};
+    tz_vf sums[TZ_TILE_VECTORS] = {0}, sizes[TZ_TILE_VECTORS] = {0},
+          inverses[TZ_TILE_VECTORS] = {0};
     for (const float *row = panel; row < panel + depth * width; row += width) EACH_IN_WIDTH {
             const tz_vf b = tz_vload(row + j * TZ_LANES);
             sums[j] = tz_vfma(b, b, sums[j]);

@@ -55,6 +55,33 @@ void TZ_ISA(tz_softmax)(int64_t count, const float *x, float scale, const float 
     EACH_VECTOR(count) tz_vstore_upto(y + i, left, tz_vload_upto(y + i, left) * factor);
 }
 
+/* Each stage goes through all rows, so that the end of one overlaps the start of the next. */
+void TZ_ISA(tz_exponentiate)(int64_t rows, int64_t count, float *x, int64_t pitch, float scale,
+                             const float *const *biases, float *factors) {
+    for (int64_t row = 0; row < rows; row++) {
+        float *line = x + row * pitch;
+        const float *bias = biases[row];
+        tz_vf most = tz_vsplat(-INFINITY);
+        EACH_VECTOR(count) {
+            tz_vf v = tz_vload(line + i) * scale;
+            if (bias) v += tz_vload_upto(bias + i, left);
+            v = tz_vpad(v, left, tz_vsplat(-INFINITY));
+            tz_vstore(line + i, v);
+            most = tz_vmax(v, most);
+        }
+        factors[row] = tz_vfold(most, tz_vmax)[0];
+    }
+    const int64_t padded = tz_round_up(count, TZ_LANES);
+    for (int64_t row = 0; row < rows; row++, x += pitch)
+        factors[row] = 1 / fold_row(padded, x, relative_exp, tz_vsplat(factors[row]), tz_vadd, 0, x)[0];
+}
+
+void TZ_ISA(tz_scale_rows)(int64_t rows, int64_t count, float *x, int64_t pitch,
+                           const float *factors) {
+    for (int64_t row = 0; row < rows; row++, x += pitch)
+        EACH_VECTOR(count) tz_vstore_upto(x + i, left, tz_vload_upto(x + i, left) * factors[row]);
+}
+
 TZ_INLINE tz_vf at_peak(tz_vf v, tz_vf most) {
     return tz_vselect(v == most, tz_vsplat(1), tz_vsplat(0));
 }

@@ -16,12 +16,13 @@ TZ_INLINE void fetch_results(const tz_tile *t, int64_t row, const int rows, cons
     for (int n = -1; t->fetches_results && n < t->finish.addend_count; n++) {
         const float *lines = n < 0 ? t->c : t->finish.addends[n];
         const int64_t step = n < 0 ? t->c_step : t->finish.addend_steps[n];
-        if (step) EACH_SUM(if (column % 16 == 0) __builtin_prefetch(lines + (row + i) * step + column))
+        if (step)
+            EACH_SUM(if (column % 16 == 0) __builtin_prefetch(lines + (row + i) * step + column))
     }
 }
 
-TZ_INLINE void store_sums(const tz_tile *t, int64_t row, tz_vf (*sums)[TZ_TILE_VECTORS], const int rows,
-                          const int vectors) {
+TZ_INLINE void store_sums(const tz_tile *t, int64_t row, tz_vf (*sums)[TZ_TILE_VECTORS],
+                          const int rows, const int vectors) {
     /* Only a row's last vector can be partial. */
     int64_t left[TZ_TILE_VECTORS];
     TZ_UNROLL for (int j = 0; j < vectors; j++) left[j] =

@@ -235,7 +235,8 @@ TZ_INLINE int64_t pool_squares(const tz_sweep *s, const float *line, int64_t x, 
             tz_vf most = tz_vsplat(-INFINITY);
             TZ_UNROLL for (int i = 0; i < side * side; i++) most =
                 tz_vmax(tz_vload(corner + i / side * pitch + i % side * channels), most);
-            tz_vstore(out + x * channels + c, tz_vselect(most == -INFINITY, tz_vload(corner), most));
+            tz_vstore(out + x * channels + c,
+                      tz_vselect(most == -INFINITY, tz_vload(corner), most));
         }
     }
     return x;

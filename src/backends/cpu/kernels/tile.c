@@ -74,7 +74,8 @@ TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, 
 }
 
 void TZ_ISA(tz_tile_run)(const tz_tile *t, int64_t count, int64_t a_step) {
-    const bool is_usual = !t->accumulates && t->finish.addend_count == 1 && !*t->finish.addend_steps;
+    const bool is_usual =
+        !t->accumulates && t->finish.addend_count == 1 && !*t->finish.addend_steps;
     TZ_UNROLL for (int vectors = 1; vectors <= TZ_TILE_VECTORS; vectors++) {
         if ((t->columns - 1) / TZ_LANES + 1 != vectors) continue;
         if (is_usual)

@@ -22,7 +22,8 @@ TZ_INLINE int64_t interleave(const int planes, int64_t pixels, const float *from
     int64_t x = 0;
     for (; x + TZ_LANES <= pixels; x += TZ_LANES) {
         float lines[4][TZ_LANES], mixed[4 * TZ_LANES];
-        TZ_UNROLL for (int p = 0; p < planes; p++) tz_vstore(lines[p], tz_vload(from + p * step + x));
+        TZ_UNROLL for (int p = 0; p < planes; p++)
+            tz_vstore(lines[p], tz_vload(from + p * step + x));
         for (int i = 0; i < TZ_LANES; i++)
             TZ_UNROLL for (int p = 0; p < planes; p++) mixed[i * planes + p] = lines[p][i];
         TZ_UNROLL for (int64_t p = 0; p < planes; p++)
