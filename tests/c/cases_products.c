@@ -118,7 +118,7 @@ const char *crossed_conv_case(dice *d) {
 }
 
 const char *crossed_winograd_case(dice *d) {
-    return convolution(d, draw_window(d, 2, 13, 14, 3, 1, false), 1, roll(d, 96, 100),
+    return convolution(d, draw_window(d, 2, 14, 14, 3, 1, false), 1, roll(d, 96, 100),
                        roll(d, 96, 100), ":");
 }
 

@@ -73,7 +73,8 @@ void TZ_ISA(tz_exponentiate)(int64_t rows, int64_t count, float *x, int64_t pitc
     }
     const int64_t padded = tz_round_up(count, TZ_LANES);
     for (int64_t row = 0; row < rows; row++, x += pitch)
-        factors[row] = 1 / fold_row(padded, x, relative_exp, tz_vsplat(factors[row]), tz_vadd, 0, x)[0];
+        factors[row] =
+            1 / fold_row(padded, x, relative_exp, tz_vsplat(factors[row]), tz_vadd, 0, x)[0];
 }
 
 void TZ_ISA(tz_scale_rows)(int64_t rows, int64_t count, float *x, int64_t pitch,
