@@ -41,6 +41,17 @@ static char *print_port(tz_arena *arena, const char *side, size_t index, const c
     return id;
 }
 
+/* All the leaves of a tuple or list meet at its port. */
+static void connect_port(tz_table *sources, const tazza_analysis_value *value, char *id,
+                         bool is_input) {
+    if (is_input)
+        set_source(sources, value, id);
+    else
+        print_edge(sources, value, id);
+    for (const tazza_analysis_value *const *item = value->items; item && *item; item++)
+        connect_port(sources, *item, id, is_input);
+}
+
 /* By the name of its first output. A node that was simplified away has none. */
 static const tazza_placement *placement_of(const tz_table *placed,
                                            const tazza_analysis_node *node) {
@@ -73,14 +84,14 @@ void cli_inspect_dot(tz_arena *arena, const tazza_analysis *analysis,
     puts("digraph model {\n  node [shape=box];");
     for (size_t i = 0; i < analysis->input_count; i++) {
         const tazza_analysis_value *input = analysis->inputs[i];
-        set_source(&sources, input, print_port(arena, "input", i, input->name));
+        connect_port(&sources, input, print_port(arena, "input", i, input->name), true);
     }
     for (size_t n = 0; n < analysis->node_count; n++)
         print_node(&sources, analysis->nodes[n], placement_of(&placed, analysis->nodes[n]),
                    tz_format(arena, "node%zu", n));
     for (size_t i = 0; i < analysis->output_count; i++) {
         const tazza_analysis_value *output = analysis->outputs[i];
-        print_edge(&sources, output, print_port(arena, "output", i, output->name));
+        connect_port(&sources, output, print_port(arena, "output", i, output->name), false);
     }
     puts("}");
 }

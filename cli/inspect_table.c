@@ -70,18 +70,34 @@ static const char *show_bytes(tz_arena *arena, tazza_dim bytes) {
     return tz_format(arena, "%.1f %s", size, units[unit]);
 }
 
+static row value_row(tz_arena *arena, const tazza_analysis_value *value, int depth) {
+    row cells = {{tz_format(arena, "%*s%s", 2 * depth, "", printable(arena, value->name)),
+                  cli_abstract_text(arena, value->abstract)}};
+    if (value->scale)
+        cells.cells[2] =
+            tz_format(arena, "scale %.9g, zero point %d", value->scale, value->zero_point);
+    return cells;
+}
+
+static void add_port(tz_arena *arena, table *rows, const tazza_analysis_value *port, int depth) {
+    TZ_PUSH(arena, *rows, value_row(arena, port, depth));
+    for (const tazza_analysis_value *const *item = port->items; item && *item; item++)
+        add_port(arena, rows, *item, depth + 1);
+}
+
 static void print_ports(tz_arena *arena, const char *title,
                         const tazza_analysis_value *const *ports, size_t count) {
     table rows = {0};
-    for (size_t i = 0; i < count; i++) {
-        row port = {
-            {printable(arena, ports[i]->name), cli_abstract_text(arena, ports[i]->abstract)}};
-        if (ports[i]->scale)
-            port.cells[2] = tz_format(arena, "scale %.9g, zero point %d", ports[i]->scale,
-                                      ports[i]->zero_point);
-        TZ_PUSH(arena, rows, port);
-    }
+    for (size_t i = 0; i < count; i++) add_port(arena, &rows, ports[i], 0);
     print_table(title, &rows);
+}
+
+static void print_groups(tz_arena *arena, const tazza_analysis *analysis) {
+    table rows = {0};
+    for (size_t i = 0; i < analysis->value_count; i++)
+        if (analysis->values[i]->items)
+            TZ_PUSH(arena, rows, value_row(arena, analysis->values[i], 0));
+    if (rows.count) print_table("\nTuples and lists", &rows);
 }
 
 /* A row for each output, the first of which has the node's own figures. */
@@ -121,6 +137,7 @@ void cli_inspect_table(tz_arena *arena, const tazza_analysis *analysis,
     TZ_PUSH(arena, nodes, (row){{"Operator", "Output", "Type", "Parameters", "Multiply-adds"}});
     for (size_t n = 0; n < analysis->node_count; n++) add_node(arena, &nodes, analysis->nodes[n]);
     print_table("Nodes", &nodes);
+    print_groups(arena, analysis);
     print_ports(arena, "\nInputs", analysis->inputs, analysis->input_count);
     print_ports(arena, "\nOutputs", analysis->outputs, analysis->output_count);
 

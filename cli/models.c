@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/model.h"
+#include "runtime/session.h"
 
 static void free_model(void *model) { tazza_model_free(*(tazza_model **)model); }
 
@@ -44,6 +45,7 @@ static tazza_status make_runner(cli_call *call, tz_arena *arena, const tazza_mod
     tz_arena_defer(arena, free_runner, runner);
     TZ_TRY(blame_flags(call,
                        tazza_session_create(model, &call->options, &runner->session, call->err)));
+    runner->session->nest = NULL; /* a file holds one tensor, so each leaf of a tuple is a port */
     runner->configs = cli_configs_of(arena, model);
     for (const tazza_port *port; (port = tazza_session_input(runner->session, runner->input_count));
          runner->input_count++)

@@ -139,6 +139,8 @@ typedef struct tazza_analysis_value {
     bool stored; /* a constant, or an input's default */
     float scale; /* as in tazza_port, for an input or an output */
     int32_t zero_point;
+    /* Of a tuple or list that the graph holds item by item: those, and then NULL. Else NULL. */
+    const struct tazza_analysis_value *const *items;
 } tazza_analysis_value;
 
 typedef struct tazza_analysis_node {

@@ -94,6 +94,7 @@ typedef enum tazza_kind {
     TAZZA_LIST = 1, /* ONNX's sequence */
     TAZZA_MAP = 2,  /* two items of equal length: the keys and their values */
     TAZZA_NONE = 3, /* an empty optional; a full one is its content */
+    TAZZA_TUPLE = 4,
 } tazza_kind;
 
 /* An input or output of a run. Threads may share one as long as none writes it. */
@@ -107,7 +108,7 @@ TAZZA_API tazza_status tazza_tensor_create(tazza_dtype dtype, int rank, const in
 TAZZA_API tazza_status tazza_tensor_wrap(tazza_dtype dtype, int rank, const int64_t *dims,
                                          const int64_t *strides, void *data, tazza_value **out,
                                          tazza_error *err);
-/* A list, a map (of two items) or none (of no item). The items are copied. */
+/* A list, a tuple, a map (of two items) or none (of no item). The items are copied. */
 TAZZA_API tazza_status tazza_value_create(tazza_kind kind, tazza_value *const *items, size_t count,
                                           tazza_value **out, tazza_error *err);
 TAZZA_API void tazza_value_free(tazza_value *value);
@@ -167,8 +168,8 @@ typedef struct tazza_options {
     /* A session with which the new one shares the variables that have the same name, as the
      * signatures of one model do. Either may be freed first. */
     const struct tazza_session *share_state;
-    /* The file of weights that goes with a model, which is a Caffe2 net's init net: its path, or
-     * else its bytes, which are needed only while the model is read. */
+    /* The file of weights that goes with a model, such as a Caffe2 net's init net or a MindSpore
+     * checkpoint: its path, or else its bytes, which are needed only while the model is read. */
     const char *weights;
     const void *weights_bytes;
     size_t weights_size;
@@ -193,6 +194,10 @@ typedef struct tazza_port {
     /* In a quantised tensor, an element q stands for scale * (q - zero_point). Else both are 0. */
     float scale;
     int32_t zero_point;
+    /* Of a tuple, or a list of a fixed length, as MindIR has them: a port for each item, and then
+     * NULL. The type is such as "tuple(tensor(float),list(none))". For any other port it is NULL.
+     */
+    const struct tazza_port *const *items;
 } tazza_port;
 
 /* Reads a file, finding its format from its content, and infers every type and shape. The file is

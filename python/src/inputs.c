@@ -137,7 +137,12 @@ static tazza_value *make_container(tazza_kind kind, tazza_value *const *items, s
     return value;
 }
 
-/* Takes over the tuple `items`, which may be NULL. The first item has an expectation of its own. */
+static expected expected_of(const tazza_port *port) {
+    return (expected){port, port->type, port->dtype, 0};
+}
+
+/* Takes over the tuple `items`, which may be NULL. The first item has an expectation of its own,
+ * and so has each where the port lists them. */
 static tazza_value *convert_items(tazza_kind kind, PyObject *items, expected first, expected rest) {
     if (!items) return NULL;
     size_t count = (size_t)PyTuple_Size(items), done = 0;
@@ -147,7 +152,10 @@ static tazza_value *convert_items(tazza_kind kind, PyObject *items, expected fir
     if (values && owners) {
         for (; done < count; done++) {
             PyObject *item = PyTuple_GetItem(items, (Py_ssize_t)done);
-            if (!(values[done] = convert(item, done ? rest : first, &owners[done]))) break;
+            const expected want = rest.port->items ? expected_of(rest.port->items[done])
+                                  : done           ? rest
+                                                   : first;
+            if (!(values[done] = convert(item, want, &owners[done]))) break;
         }
         if (done == count) container = make_container(kind, values, count, rest.port);
         for (size_t i = 0; i < count; i++) {
@@ -178,6 +186,20 @@ static tazza_value *convert_map(PyObject *dict, expected want) {
     return convert_items(TAZZA_MAP, items, keys, want);
 }
 
+static tazza_value *convert_fixed(PyObject *object, expected want) {
+    if (!PyList_Check(object) && !PyTuple_Check(object))
+        return refuse(want, (PyObject *)Py_TYPE(object));
+    PyObject *items = PySequence_Tuple(object);
+    Py_ssize_t count = 0;
+    while (want.port->items[count]) count++;
+    if (!items || PyTuple_Size(items) == count)
+        return convert_items(want.port->kind, items, want, want);
+    tzpy_fail(TAZZA_BAD_TYPE, "input \"%s\": found %zd items; expected %s", want.port->name,
+              PyTuple_Size(items), want.port->type);
+    Py_DECREF(items);
+    return NULL;
+}
+
 /* An OrtValue stands for its content. */
 static PyObject *unwrap(PyObject *object) {
     if (!PyObject_HasAttrString(object, "_tazza_content")) return Py_NewRef(object);
@@ -187,6 +209,7 @@ static PyObject *unwrap(PyObject *object) {
 static tazza_value *convert_unwrapped(PyObject *object, expected want, PyObject **owner) {
     if (PyArray_Check(object)) return convert_array((PyArrayObject *)object, want, owner);
     if (object == Py_None) return make_container(TAZZA_NONE, NULL, 0, want.port);
+    if (want.port->items) return convert_fixed(object, want);
     enter(&want, "optional(");
     if (want.depth > MAX_NESTING) return refuse(want, (PyObject *)Py_TYPE(object));
     if ((PyList_Check(object) || PyTuple_Check(object)) && enter(&want, "seq("))
@@ -205,7 +228,7 @@ static tazza_value *convert(PyObject *object, expected want, PyObject **owner) {
 
 tazza_value *tzpy_to_value(PyObject *object, const tazza_port *port, PyObject **owner) {
     *owner = NULL;
-    return convert(object, (expected){port, port->type, port->dtype, 0}, owner);
+    return convert(object, expected_of(port), owner);
 }
 
 tazza_value *tzpy_to_buffer(PyObject *array, const tazza_port *port) {

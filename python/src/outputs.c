@@ -26,6 +26,12 @@ static PyObject *convert_list(const tazza_value *value, PyObject *owner) {
     return list;
 }
 
+static PyObject *convert_tuple(const tazza_value *value, PyObject *owner) {
+    PyObject *list = convert_list(value, owner), *tuple = list ? PyList_AsTuple(list) : NULL;
+    Py_XDECREF(list);
+    return tuple;
+}
+
 /* A map's keys or values, as a list of Python's own numbers and strings. */
 static PyObject *convert_column(const tazza_value *value, PyObject *owner) {
     PyObject *column = convert(value, owner);
@@ -54,6 +60,7 @@ static PyObject *convert(const tazza_value *value, PyObject *owner) {
     switch (tazza_value_kind(value)) {
     case TAZZA_TENSOR: break;
     case TAZZA_LIST: return convert_list(value, owner);
+    case TAZZA_TUPLE: return convert_tuple(value, owner);
     case TAZZA_MAP: return convert_map(value, owner);
     default: return Py_NewRef(Py_None);
     }

@@ -98,6 +98,60 @@ static const tazza_analysis_node *node_record(analyst *a, const tz_node *node, t
     return record;
 }
 
+/* ---- Tuples and lists ---- */
+
+/* NULL if a leaf is not in the graph, since nothing needs it. */
+static const tazza_analysis_value *group(analyst *a, const tz_table *leaves, const tz_fact *form,
+                                         const char *name) {
+    const bool has_items = form->kind == TZ_FACT_TUPLE || form->kind == TZ_FACT_LIST;
+    tazza_analysis_value record = {tz_strdup(&a->own, name), .stored = false};
+    const tz_fact *fact = &tz_fact_none;
+    if (has_items) {
+        const tazza_analysis_value **items =
+            TZ_NEW(&a->own, const tazza_analysis_value *, form->length + 1);
+        const tz_fact **facts = TZ_NEW(&a->scratch, const tz_fact *, form->length);
+        for (int i = 0; i < form->length; i++) {
+            items[i] = group(a, leaves, form->items[i], tz_format(&a->scratch, "%s.%d", name, i));
+            if (!items[i]) return NULL;
+            facts[i] = items[i]->abstract->fact;
+        }
+        fact = tz_fact_container(&a->scratch, form->kind, form->length, facts);
+        record.items = items;
+    } else if (form->kind != TZ_FACT_NONE) {
+        return tz_table_get(leaves, form->name, strlen(form->name));
+    }
+    record.abstract = tz_abstract_view(&a->own, fact);
+    return tz_arena_copy(&a->own, &record, 1, sizeof record);
+}
+
+static void index_records(tz_table *leaves, value_list records) {
+    for (size_t i = 0; i < records.count; i++)
+        tz_table_put(leaves, records.items[i]->name, strlen(records.items[i]->name),
+                     (void *)records.items[i]);
+}
+
+static void add_groups(analyst *a, const tz_table *leaves, const tz_fact *forms, value_list *list) {
+    for (int64_t i = 0; i < forms->length; i++) {
+        const tazza_analysis_value *record =
+            group(a, leaves, forms->items[i], forms->items[i]->name);
+        if (record) TZ_PUSH(&a->own, *list, record);
+    }
+}
+
+static void apply_nesting(analyst *a, const tz_nesting *nesting, value_list *inputs,
+                          value_list *outputs) {
+    tz_table leaves = {.arena = &a->scratch};
+    index_records(&leaves, a->values);
+    index_records(&leaves, *inputs);
+    index_records(&leaves, *outputs);
+    inputs->count = outputs->count = 0;
+    add_groups(a, &leaves, nesting->inputs, inputs);
+    add_groups(a, &leaves, nesting->outputs, outputs);
+    add_groups(a, &leaves, nesting->others, &a->values);
+}
+
+/* ---- The graph ---- */
+
 static void list_graph(analyst *a, const tz_graph *graph, tz_interpreter *interpreter) {
     tazza_analysis *analysis = &a->made->analysis;
     value_list inputs = {0}, outputs = {0};
@@ -117,6 +171,7 @@ static void list_graph(analyst *a, const tz_graph *graph, tz_interpreter *interp
     }
     for (size_t i = 0; i < tz_plain_outputs(graph); i++)
         TZ_PUSH(&a->own, outputs, port_record(a, &graph->outputs.items[i], true));
+    if (a->model->document.nesting) apply_nesting(a, a->model->document.nesting, &inputs, &outputs);
     analysis->inputs = inputs.items;
     analysis->outputs = outputs.items;
     analysis->values = a->values.items;

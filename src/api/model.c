@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "api/nesting.h"
 #include "api/options.h"
 #include "formats/caffe2/caffe2.h"
 #include "infer/infer.h"
@@ -104,6 +105,9 @@ static tazza_status load(void *argument) {
     if (status) return path ? tz_blame(l->err, status, "%s", path) : status;
     model->inputs = tz_ports_describe(&l->arena, model->document.graph, false);
     model->outputs = tz_ports_describe(&l->arena, model->document.graph, true);
+    if (TZ_WITH(format_mindir))
+        model->nest = tz_nest_create(&l->arena, model->document.nesting, model->document.graph,
+                                     model->inputs, model->outputs);
     return TAZZA_OK;
 }
 
@@ -182,10 +186,12 @@ void tazza_model_free(tazza_model *model) {
 }
 
 const tazza_port *tazza_model_input(const tazza_model *model, size_t index) {
+    if (TZ_WITH(format_mindir) && model->nest) return tz_nest_port(model->nest, TZ_INPUTS, index);
     return index < tz_plain_inputs(model->document.graph) ? &model->inputs[index] : NULL;
 }
 
 const tazza_port *tazza_model_output(const tazza_model *model, size_t index) {
+    if (TZ_WITH(format_mindir) && model->nest) return tz_nest_port(model->nest, TZ_OUTPUTS, index);
     return index < tz_plain_outputs(model->document.graph) ? &model->outputs[index] : NULL;
 }
 

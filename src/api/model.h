@@ -10,6 +10,7 @@ struct tazza_model {
     const char *label;    /* for messages: the path, or "model" for one read from memory */
     const tazza_port *inputs, *outputs;
     bool is_built; /* and so was given no file of weights */
+    const struct tz_nest *nest; /* see api/nesting.h; or NULL */
 };
 
 /* Refuses a model that has a graph only once it is told its inputs (see formats/template.h). */

@@ -2,6 +2,7 @@
 #include "api/append.h"
 #include "api/defaults.h"
 #include "api/device.h"
+#include "api/nesting.h"
 #include "api/state.h"
 #include "api/value.h"
 #include "api/variants.h"
@@ -237,6 +238,10 @@ static tazza_status run_graph(tz_run_request q) {
     return status;
 }
 
+static tazza_status run_with_state(tz_run_request q) {
+    return q.session->state ? tz_state_run(q, run_graph) : run_graph(q);
+}
+
 tazza_status tazza_session_run(const tazza_session *session, tazza_value *const *inputs,
                                size_t input_count, tazza_value **outputs, size_t output_count,
                                tazza_error *err) {
@@ -248,11 +253,12 @@ tazza_status tazza_session_run_until(const tazza_session *session, const tazza_e
                                      tazza_value **outputs, size_t output_count, tazza_error *err) {
     if (!session || (input_count && !inputs) || (output_count && !outputs))
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session, its inputs or its outputs are NULL");
-    const tz_graph *graph = session->program->graph;
-    if (input_count > tz_plain_inputs(graph) || output_count > tz_plain_outputs(graph))
+    if (input_count > tz_port_count(session, TZ_INPUTS) ||
+        output_count > tz_port_count(session, TZ_OUTPUTS))
         return tz_fail(err, TAZZA_BAD_ARGUMENT,
                        "found %zu inputs and %zu outputs; the model has %zu and %zu", input_count,
-                       output_count, tz_plain_inputs(graph), tz_plain_outputs(graph));
+                       output_count, tz_port_count(session, TZ_INPUTS),
+                       tz_port_count(session, TZ_OUTPUTS));
     const tz_run_request request = {session, stop, inputs, input_count, outputs, output_count, err};
-    return session->state ? tz_state_run(request, run_graph) : run_graph(request);
+    return tz_nest_of(session) ? tz_nest_run(request, run_with_state) : run_with_state(request);
 }

@@ -8,6 +8,7 @@
 #include "api/defaults.h"
 #include "api/intermediates.h"
 #include "api/model.h"
+#include "api/nesting.h"
 #include "api/options.h"
 #include "api/state.h"
 #include "api/variants.h"
@@ -52,6 +53,9 @@ static tazza_status create(void *argument) {
                     c->model->label));
     session->inputs = tz_ports_describe(&session->arena, graph, false);
     session->outputs = tz_ports_describe(&session->arena, graph, true);
+    if (TZ_WITH(format_mindir))
+        session->nest = tz_nest_create(&session->arena, c->model->document.nesting, graph,
+                                       session->inputs, session->outputs);
     TZ_TRY(tz_blame(c->err, tz_session_compile(session, graph, c->err), "%s", c->model->label));
     const tz_template *origin = c->model->document.origin;
     if (TZ_WITH(format_onnx) && !origin) TZ_TRY(tz_freeze_defaults(session, graph, c->err));
@@ -94,11 +98,13 @@ void tazza_session_free(tazza_session *session) {
 }
 
 const tazza_port *tazza_session_input(const tazza_session *session, size_t index) {
-    return index < tz_plain_inputs(session->program->graph) ? &session->inputs[index] : NULL;
+    return index < tz_port_count(session, TZ_INPUTS) ? &tz_ports_of(session, TZ_INPUTS)[index]
+                                                     : NULL;
 }
 
 const tazza_port *tazza_session_output(const tazza_session *session, size_t index) {
-    return index < tz_plain_outputs(session->program->graph) ? &session->outputs[index] : NULL;
+    return index < tz_port_count(session, TZ_OUTPUTS) ? &tz_ports_of(session, TZ_OUTPUTS)[index]
+                                                      : NULL;
 }
 
 const char *tazza_session_placement(const tazza_session *session, size_t index, size_t *steps) {
@@ -129,14 +135,15 @@ static tazza_status find_port(const tazza_port *ports, size_t count, const char 
 
 tazza_status tazza_session_find_input(const tazza_session *session, const char *name, size_t *index,
                                       tazza_error *err) {
-    return find_port(session->inputs, tz_plain_inputs(session->program->graph), "input", name,
-                     index, err);
+    return find_port(tz_ports_of(session, TZ_INPUTS), tz_port_count(session, TZ_INPUTS), "input",
+                     name, index, err);
 }
 
 tazza_status tazza_session_find_output(const tazza_session *session, const char *name,
                                        size_t *index, tazza_error *err) {
-    const tazza_status status = find_port(
-        session->outputs, tz_plain_outputs(session->program->graph), "output", name, index, err);
+    const tazza_status status =
+        find_port(tz_ports_of(session, TZ_OUTPUTS), tz_port_count(session, TZ_OUTPUTS), "output",
+                  name, index, err);
     if (status && name && index && tz_is_intermediate(session->outline, name))
         tz_explain(err, ". To have that tensor, name it among the session's extra_outputs");
     return status;

@@ -20,9 +20,32 @@ tazza_value *tz_value_new(const tazza_allocator *allocator) {
 void tazza_value_free(tazza_value *value) {
     if (!value || !value->owner) return;
     tazza_allocator allocator = value->owner->items.allocator;
+    if (TZ_WITH(format_mindir) && value->owner->leaves) {
+        for (size_t i = 0; i < value->owner->leaf_count; i++)
+            tazza_value_free(value->owner->leaves[i]);
+        tz_release(&allocator, value->owner->leaves,
+                   value->owner->leaf_count * sizeof(tazza_value *));
+    }
     tz_buffer_release(&value->owner->elements, &allocator);
     tz_arena_release(&value->owner->items);
     tz_release(&allocator, value, sizeof(handle));
+}
+
+tazza_value **tz_value_leaves(tazza_value *value, size_t count) {
+    tz_owner *owner = value->owner;
+    const tazza_allocator *allocator = &owner->items.allocator;
+    if (count > owner->leaf_count) {
+        tazza_value **more = tz_allocate(allocator, count * sizeof(tazza_value *));
+        for (size_t i = 0; i < count; i++)
+            more[i] = i < owner->leaf_count ? owner->leaves[i] : NULL;
+        if (owner->leaves)
+            tz_release(allocator, owner->leaves, owner->leaf_count * sizeof(tazza_value *));
+        owner->leaves = more;
+        owner->leaf_count = count;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!owner->leaves[i]) owner->leaves[i] = tz_value_new(allocator);
+    return owner->leaves;
 }
 
 static void become(tazza_value *value, const tz_data *header, void *data) {
@@ -209,11 +232,12 @@ tazza_status tazza_value_create(tazza_kind kind, tazza_value *const *items, size
         if (nesting_of(items[i]) >= TZ_MAX_NESTING)
             return tz_fail(err, TAZZA_UNSUPPORTED, "values nest at most %d deep", TZ_MAX_NESTING);
     }
-    if (kind != TAZZA_LIST && !(kind == TAZZA_MAP && count == 2) &&
+    if (kind != TAZZA_LIST && kind != TAZZA_TUPLE && !(kind == TAZZA_MAP && count == 2) &&
         !(kind == TAZZA_NONE && count == 0))
-        return tz_fail(err, TAZZA_BAD_ARGUMENT,
-                       "found kind %d with %zu items; expected a list, a map of 2 or none of 0",
-                       (int)kind, count);
+        return tz_fail(
+            err, TAZZA_BAD_ARGUMENT,
+            "found kind %d with %zu items; expected a list, a tuple, a map of 2 or none of 0",
+            (int)kind, count);
     if (kind == TAZZA_MAP && (items[0]->kind != TAZZA_TENSOR || items[0]->count != items[1]->count))
         return tz_fail(err, TAZZA_BAD_SHAPE,
                        "a map needs a tensor of keys and as many values; found %s and %s",

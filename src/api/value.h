@@ -10,6 +10,8 @@ typedef struct tz_owner {
     bool wrapped;       /* the memory is the caller's */
     bool strided;       /* and is not dense, aligned and in C order */
     int64_t strides[TZ_MAX_RANK];
+    tazza_value **leaves; /* that the items of a nested output point into */
+    size_t leaf_count;
 } tz_owner;
 
 /* A tensor without elements, from a caller's type and shape, which it checks. */
@@ -21,6 +23,9 @@ tazza_value *tz_value_new(const tazza_allocator *allocator);
 void *tz_value_reshape(tazza_value *value, const tz_data *shape);
 /* Copies `from`, which must not overlap it, into a value. A wrapped one must have its shape. */
 void tz_value_assign(tazza_value *value, const tz_data *from);
+
+/* At least so many values that belong to this one, and are freed with it. */
+tazza_value **tz_value_leaves(tazza_value *value, size_t count);
 
 /* The value as the engine needs it: itself, or a dense and aligned copy in `arena`. */
 tz_data tz_value_dense(tz_arena *arena, const tazza_value *value);

@@ -4,8 +4,11 @@
 
 #include "formats/caffe2/caffe2.h"
 #include "formats/identify.h"
+#include "formats/mindir/mindir.h"
 #include "formats/onnx/onnx.h"
 #include "formats/tflite/tflite.h"
+
+#define NO_MODEL "not an ONNX, Caffe2, TFLite or MindIR model: "
 
 const char *tz_document_property(const tz_document *document, const char *key) {
     for (size_t i = 0; i < document->properties.count; i++)
@@ -24,6 +27,8 @@ tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document
     tazza_string file = {source->bytes, source->size};
     *out = (tz_document){0};
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
+    if (TZ_WITH(format_mindir) && tz_is_mindir_model(file))
+        return tz_read_mindir(arena, source, out, err);
     if (TZ_WITH(format_caffe2) && tz_is_caffe2_net(file))
         return tz_read_caffe2(arena, source, out, err);
     if (source->weights.data && has_own_weights(file))
@@ -43,11 +48,13 @@ tazza_status tz_read_model(tz_arena *arena, const tz_source *source, tz_document
                        "not in a format that this small build reads; it leaves out %s",
                        TZ_LEFT_OUT_FORMATS);
     const char *kind = tz_identify(file);
+    if (!kind && TZ_WITH(format_mindir) && tz_is_mindspore_checkpoint(file))
+        kind = "a MindSpore checkpoint, which goes with a .mindir file as its weights";
     if (!kind && tz_is_onnx_tensor(file)) kind = "an ONNX tensor (a TensorProto)";
-    if (kind) return tz_fail(err, TAZZA_BAD_MODEL, "not an ONNX model: it looks like %s", kind);
+    if (kind) return tz_fail(err, TAZZA_BAD_MODEL, NO_MODEL "it looks like %s", kind);
     tz_label start = {0};
     for (size_t i = 0; i < file.size && i < 8; i++)
         tz_label_add(&start, " %02x", (unsigned char)file.data[i]);
-    return tz_fail(err, TAZZA_BAD_MODEL, "not an ONNX model: its %zu bytes start with%s", file.size,
+    return tz_fail(err, TAZZA_BAD_MODEL, NO_MODEL "its %zu bytes start with%s", file.size,
                    start.text);
 }

@@ -8,6 +8,13 @@ typedef struct tz_entry {
     const char *key, *value;
 } tz_entry;
 
+/* How a file groups the values of its main graph. Each member is a tuple of named forms. A form is
+ * none, a tuple or list of forms, or else a leaf that has the name of a value. The leaves of the
+ * first two are the graph's ports, in order. */
+typedef struct tz_nesting {
+    const tz_fact *inputs, *outputs, *others;
+} tz_nesting;
+
 /* A model as it was read: checked nodes of the one operator set, in running order, not inferred. */
 typedef struct tz_document {
     tz_graph *graph;              /* inputs with a default come last */
@@ -15,6 +22,7 @@ typedef struct tz_document {
     TZ_LIST(tz_entry) metadata;
     const tz_template
         *origin; /* what makes the graph for other inputs; NULL if the file declares them */
+    const tz_nesting *nesting; /* NULL in a format that has no tuples */
 } tz_document;
 
 /* "" if it has none. */

@@ -25,6 +25,7 @@ struct tazza_session {
     tz_observers observers;
     const tazza_session *frozen;  /* see api/defaults.h; or NULL */
     struct tz_variants *variants; /* see api/variants.h; or NULL */
+    const struct tz_nest *nest;   /* see api/nesting.h; or NULL */
     struct tz_state *state;       /* of its variables; NULL if it has none */
     tz_buffer *work;              /* lent by a trainer, whose sessions take turns; or NULL */
     _Atomic(tz_context *) *idle;  /* taken and returned without a lock, which a fork could strand */

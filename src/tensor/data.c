@@ -141,7 +141,11 @@ tz_label tz_show_data(const tz_data *data) {
     switch (data->kind) {
     case TAZZA_NONE: tz_label_add(&label, "none"); break;
     case TAZZA_MAP: tz_label_add(&label, "a map"); break;
-    case TAZZA_LIST: tz_label_add(&label, "a list of %" PRId64 " items", data->count); break;
+    case TAZZA_LIST:
+    case TAZZA_TUPLE:
+        tz_label_add(&label, "a %s of %" PRId64 " items",
+                     data->kind == TAZZA_LIST ? "list" : "tuple", data->count);
+        break;
     case TAZZA_TENSOR:
         tz_label_add(&label, "%s[", tazza_dtype_name(data->dtype));
         for (int axis = 0; axis < data->rank; axis++)

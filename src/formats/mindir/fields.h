@@ -1,0 +1,63 @@
+/* The numbers of mind_ir.proto and checkpoint.proto. */
+#ifndef TZ_FORMATS_MINDIR_FIELDS_H
+#define TZ_FORMATS_MINDIR_FIELDS_H
+
+enum {
+    MODEL_IR_VERSION = 1,
+    MODEL_PRODUCER = 2,
+    MODEL_RELEASE = 5,
+    MODEL_GRAPH = 7,
+    MODEL_FUNCTION = 8,
+    MODEL_LITTLE_ENDIAN = 10,
+    MODEL_PRIMITIVE = 12,
+    MODEL_USER_INFO = 14,
+};
+enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
+enum { GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_PARAMETER = 3, GRAPH_INPUT = 5, GRAPH_OUTPUT = 6 };
+enum { NODE_INPUT = 1, NODE_OUTPUT = 2, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5, NODE_SCOPE = 7 };
+enum { PRIMITIVE_NAME = 1, PRIMITIVE_TYPE = 2, PRIMITIVE_ATTRIBUTE = 3 };
+enum { PORT_NAME = 1, PORT_TENSOR = 2, PORT_DENOTATION = 4, PORT_ABSTRACT = 5 };
+enum {
+    ATTR_NAME = 1,
+    ATTR_FLOAT = 2,
+    ATTR_INT = 3,
+    ATTR_DOUBLE = 4,
+    ATTR_STRING = 5,
+    ATTR_TENSOR = 6,
+    ATTR_FLOATS = 8,
+    ATTR_DOUBLES = 9,
+    ATTR_INTS = 10,
+    ATTR_STRINGS = 11,
+    ATTR_TENSORS = 12,
+    ATTR_LAYOUT = 15,
+    ATTR_TYPE = 16,
+    ATTR_VALUES = 17,
+    ATTR_SEQUENCE = 18,
+};
+enum { SEQUENCE_IS_DYNAMIC = 1, SEQUENCE_ITEM = 2 };
+/* An attribute's types up to 16 are those of elements. */
+enum {
+    TYPE_TUPLE = 20,
+    TYPE_LIST = 21,
+    TYPE_DICT = 22,
+    TYPE_STATE_MONAD = 23,
+    TYPE_IO_MONAD = 24,
+    TYPE_NONE = 25,
+    TYPE_SCALAR = 39,
+};
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_TYPE = 2,
+    TENSOR_NAME = 7,
+    TENSOR_BYTES = 9,
+    TENSOR_EXTERNAL = 12,
+    TENSOR_KEY = 13,
+    TENSOR_COMPRESSION = 16,
+};
+enum { EXTERNAL_LOCATION = 1, EXTERNAL_OFFSET = 2, EXTERNAL_LENGTH = 3 };
+
+enum { CHECKPOINT_ENTRY = 1 };
+enum { SAVED_NAME = 1, SAVED_TENSOR = 2, SAVED_MAP = 3 };
+enum { SAVED_DIMS = 1, SAVED_TYPE = 2, SAVED_BYTES = 3 };
+
+#endif
