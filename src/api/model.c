@@ -6,6 +6,7 @@
 #include "api/nesting.h"
 #include "api/options.h"
 #include "formats/caffe2/caffe2.h"
+#include "formats/mindir/mindir.h"
 #include "infer/infer.h"
 #include "train/checkpoint.h"
 
@@ -52,10 +53,12 @@ tazza_status tz_model_infer(tz_arena *arena, tz_graph *graph, tazza_error *err) 
     return status;
 }
 
-/* Caffe2's reader takes a checkpoint as it takes an init net. */
+/* Caffe2's reader takes a checkpoint as it takes an init net, and MindIR's takes MindSpore's own.
+ */
 static bool has_checkpoint(const tz_source *source) {
-    return TZ_WITH(training) && tz_is_safetensors(source->weights) &&
-           !tz_is_caffe2_net((tazza_string){source->bytes, source->size});
+    const tazza_string file = {source->bytes, source->size};
+    return TZ_WITH(training) && tz_is_safetensors(source->weights) && !tz_is_caffe2_net(file) &&
+           (!tz_is_mindir_model(file) || tz_is_own_checkpoint(source->weights));
 }
 
 static tazza_status read_and_infer(loading *l, tz_document *document) {

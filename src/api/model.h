@@ -9,7 +9,7 @@ struct tazza_model {
     tz_document document; /* its graph is inferred, with TZ_SYMBOLS_DECLARED */
     const char *label;    /* for messages: the path, or "model" for one read from memory */
     const tazza_port *inputs, *outputs;
-    bool is_built; /* and so was given no file of weights */
+    bool is_built;              /* and so was given no file of weights */
     const struct tz_nest *nest; /* see api/nesting.h; or NULL */
 };
 

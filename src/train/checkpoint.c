@@ -194,6 +194,13 @@ tazza_status tz_resume(tz_arena *arena, tz_training *t, const char *path, tazza_
     return tz_blame(err, resume(arena, t, file, err), "%s", path);
 }
 
+bool tz_is_own_checkpoint(tazza_string file) {
+    uint64_t header = 0;
+    memcpy(&header, file.data, sizeof header);
+    const size_t size = header < file.size - sizeof header ? header : file.size - sizeof header;
+    return memmem(file.data + sizeof header, size, version_key, sizeof version_key - 1);
+}
+
 static tazza_status restore(tz_arena *arena, const tz_document *document, tazza_string file,
                             tz_storage *storage, tazza_error *err) {
     tz_tensor_set set;

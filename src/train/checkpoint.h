@@ -15,4 +15,7 @@ tazza_status tz_resume(tz_arena *arena, tz_training *t, const char *path, tazza_
 tazza_status tz_restore_weights(tz_arena *arena, const tz_document *document, tazza_string file,
                                 tz_storage *storage, const char *path, tazza_error *err);
 
+/* Whether a safetensors file is one that a trainer wrote. */
+bool tz_is_own_checkpoint(tazza_string file);
+
 #endif

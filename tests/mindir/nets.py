@@ -206,10 +206,12 @@ class OverRows(Stepper):
 
 class Collect(Stepper):
     def construct(self, x, count):
-        rows = ms.mutable([x], True)
+        rows = ms.mutable([], True)
         while count > 0:
-            rows.append(self.first(rows[-1]))
+            x = self.first(x)
+            rows.append(x)
             count = count - 1
+        rows.append(x)
         return ops.stack(rows)
 
 

@@ -1,4 +1,4 @@
-/* The values of parameters, and the .ckpt files that can give them. */
+/* The values of parameters, and the checkpoints that can give them: .ckpt, or safetensors. */
 #include <inttypes.h>
 #include <string.h>
 #include <strings.h>
@@ -7,12 +7,14 @@
 #include "formats/mindir/fields.h"
 #include "formats/mindir/mindir.h"
 #include "formats/mindir/program.h"
+#include "formats/tensors/safetensors.h"
 
 enum { TRAILER_BYTES = 17, MAX_PREFIXES = 64 };
 
 /* A large tensor is saved as several entries in a row, each with the whole shape. */
 typedef struct saved {
     const char *name;
+    tz_data header;
     TZ_LIST(tazza_string) pieces;
 } saved;
 
@@ -57,11 +59,51 @@ static tazza_status strip_trailer(tazza_string *file, tazza_error *err) {
     return tz_fail(err, TAZZA_BAD_MODEL, "the file is damaged: its checksum is wrong");
 }
 
+static tazza_string read_piece(checkpoint *c, tazza_string message, tz_data *header) {
+    tazza_string bytes = {0};
+    *header = (tz_data){0};
+    for (tz_field f = tz_fields(&c->decoder, message); tz_next_field(&f);) {
+        if (f.number == SAVED_BYTES) bytes = tz_field_bytes(&f);
+        for (uint64_t bits; f.number == SAVED_DIMS && tz_next_number(&f, TZ_WIRE_VARINT, &bits);)
+            if (header->rank < TZ_MAX_RANK) header->dims[header->rank++] = (int64_t)bits;
+        if (f.number != SAVED_TYPE) continue;
+        const char *type = tz_field_text(&f, c->program->scratch);
+        for (int dtype = 1; dtype <= TAZZA_BFLOAT16; dtype++)
+            if (dtype != TAZZA_STRING && !strcasecmp(type, tz_dtype((tazza_dtype)dtype)->name))
+                header->dtype = (tazza_dtype)dtype;
+    }
+    /* A scalar is saved with the shape [0]. */
+    if (header->rank == 1 && !header->dims[0] && bytes.size) header->rank = 0;
+    return bytes;
+}
+
+static saved *entry_named(checkpoint *c, const char *name) {
+    saved *s = tz_table_get(&c->by_name, name, strlen(name));
+    if (s) return s;
+    s = tz_arena_copy(c->program->scratch, &(saved){.name = name}, 1, sizeof *s);
+    tz_table_put(&c->by_name, name, strlen(name), s);
+    TZ_PUSH(c->program->scratch, c->entries, s);
+    return s;
+}
+
+static tazza_status open_safetensors(checkpoint *c, tazza_string file, tazza_error *err) {
+    tz_tensor_set set;
+    TZ_TRY(tz_read_safetensors(c->program->scratch, file, NULL, &set, err));
+    for (size_t i = 0; i < set.tensors.count; i++) {
+        const tz_data *data = set.tensors.items[i].data;
+        saved *s = entry_named(c, set.tensors.items[i].name);
+        s->header = *data;
+        TZ_PUSH(c->program->scratch, s->pieces, (tazza_string){data->data, tz_bytes(data)});
+    }
+    return TAZZA_OK;
+}
+
 static tazza_status open_checkpoint(checkpoint *c, tazza_string file, tazza_error *err) {
     tz_arena *scratch = c->program->scratch;
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
     TZ_TRY(tz_refuse_lfs_pointer(file, err));
     TZ_TRY(tz_mir_refuse_encrypted(file, err));
+    if (tz_is_safetensors(file)) return open_safetensors(c, file, err);
     if (!tz_is_mindspore_checkpoint(file)) {
         const char *kind = tz_is_mindir_model(file) ? "a MindIR model" : tz_identify(file);
         return tz_fail(err, TAZZA_BAD_MODEL, "not a MindSpore checkpoint%s%s",
@@ -76,13 +118,8 @@ static tazza_status open_checkpoint(checkpoint *c, tazza_string file, tazza_erro
             if (f.number == SAVED_NAME) name = tz_field_text(&f, scratch);
             if (f.number == SAVED_TENSOR) tensor = tz_field_bytes(&f);
         }
-        saved *s = tz_table_get(&c->by_name, name, strlen(name));
-        if (!s) {
-            s = tz_arena_copy(scratch, &(saved){.name = name}, 1, sizeof *s);
-            tz_table_put(&c->by_name, name, strlen(name), s);
-            TZ_PUSH(scratch, c->entries, s);
-        }
-        TZ_PUSH(scratch, s->pieces, tensor);
+        saved *s = entry_named(c, name);
+        TZ_PUSH(scratch, s->pieces, read_piece(c, tensor, &s->header));
     }
     return c->decoder.status;
 }
@@ -118,33 +155,13 @@ static const char *find_prefix(const checkpoint *c) {
     return best;
 }
 
-static tazza_string read_piece(checkpoint *c, tazza_string message, tz_data *header) {
-    tazza_string bytes = {0};
-    *header = (tz_data){0};
-    for (tz_field f = tz_fields(&c->decoder, message); tz_next_field(&f);) {
-        if (f.number == SAVED_BYTES) bytes = tz_field_bytes(&f);
-        for (uint64_t bits; f.number == SAVED_DIMS && tz_next_number(&f, TZ_WIRE_VARINT, &bits);)
-            if (header->rank < TZ_MAX_RANK) header->dims[header->rank++] = (int64_t)bits;
-        if (f.number != SAVED_TYPE) continue;
-        const char *type = tz_field_text(&f, c->program->scratch);
-        for (int dtype = 1; dtype <= TAZZA_BFLOAT16; dtype++)
-            if (dtype != TAZZA_STRING && !strcasecmp(type, tz_dtype((tazza_dtype)dtype)->name))
-                header->dtype = (tazza_dtype)dtype;
-    }
-    /* A scalar is saved with the shape [0]. */
-    if (header->rank == 1 && !header->dims[0] && bytes.size) header->rank = 0;
-    return bytes;
-}
-
 /* A copy, since the checkpoint's bytes do not last. One float type stands in for another. */
 static tazza_status read_saved(checkpoint *c, const saved *s, tz_mir_term *parameter) {
     tz_arena *arena = c->program->arena;
     const tz_fact *wanted = parameter->fact;
-    tz_data header = {0}, shape = {.rank = wanted->rank};
+    tz_data header = s->header, shape = {.rank = wanted->rank};
     size_t size = 0;
-    for (size_t i = 0; i < s->pieces.count; i++)
-        size += read_piece(c, s->pieces.items[i], &header).size;
-    TZ_TRY(c->decoder.status);
+    for (size_t i = 0; i < s->pieces.count; i++) size += s->pieces.items[i].size;
     const bool type_fits =
         header.dtype == wanted->dtype || (tz_is_float(header.dtype) && tz_is_float(wanted->dtype));
     if (!header.dtype || !type_fits || !tz_fact_is_static(wanted, shape.dims) ||
@@ -160,7 +177,7 @@ static tazza_status read_saved(checkpoint *c, const saved *s, tz_mir_term *param
                                        header.dtype == TAZZA_BOOL ? TAZZA_UINT8 : header.dtype,
                                        shape.rank, shape.dims);
     for (size_t i = 0, at = 0; i < s->pieces.count; i++) {
-        const tazza_string piece = read_piece(c, s->pieces.items[i], &header);
+        const tazza_string piece = s->pieces.items[i];
         if (piece.size) memcpy((char *)joined->data + at, piece.data, piece.size);
         at += piece.size;
     }
@@ -173,10 +190,11 @@ static tazza_status read_saved(checkpoint *c, const saved *s, tz_mir_term *param
 
 static tazza_status apply_checkpoint(tz_mir_program *p) {
     tazza_error *err = p->decoder.err;
-    checkpoint c = {p, .by_name.arena = p->scratch};
+    checkpoint c = {p, .decoder.err = err, .by_name.arena = p->scratch};
     TZ_TRY(open_checkpoint(&c, p->source->weights, err));
     if (!p->parameters.count)
         return tz_fail(err, TAZZA_BAD_MODEL, "the model has no parameters for them to replace");
+    if (!c.entries.count) return tz_fail(err, TAZZA_BAD_MODEL, "the file holds no tensors");
     const char *prefix = find_prefix(&c);
     if (!count_found(&c, prefix))
         return tz_fail(err, TAZZA_BAD_MODEL,

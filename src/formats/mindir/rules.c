@@ -99,6 +99,18 @@ tz_value *tz_mir_return(tz_mir_call *c, tz_mir_kind item_kind, tz_inputs items) 
     return NULL;
 }
 
+static bool writes_in_place(const char *name) {
+    static const char *const starts[] = {"Inplace", "Assign"};
+    static const char *const others[] = {"ScatterUpdate",   "ScatterAdd",   "ScatterSub",
+                                         "ScatterNdUpdate", "ScatterNdAdd", "ScatterNdSub",
+                                         "IndexAdd"};
+    bool found = false;
+    for (size_t i = 0; i < TZ_COUNT(starts); i++)
+        found |= !strncmp(name, starts[i], strlen(starts[i]));
+    for (size_t i = 0; i < TZ_COUNT(others); i++) found |= !strcmp(name, others[i]);
+    return found;
+}
+
 /* Such a primitive shares the rule of one that makes a new tensor. Its result is its first input.
  */
 static tz_mir_term *write_back(tz_mir_call *c, tz_value *value) {
@@ -123,7 +135,6 @@ tz_mir_term *tz_mir_translate(tz_mir_reader *r, const tz_mir_primitive *primitiv
     tz_value *value = c.rule->translate(&c);
     if (r->b.status || (!value && !c.result)) return tz_mir_make(r, TZ_MIR_NEVER, 0);
     if (!value) return c.result;
-    if (!strncmp(primitive->name, "Inplace", 7) || !strncmp(primitive->name, "Assign", 6))
-        return write_back(&c, value);
+    if (writes_in_place(primitive->name)) return write_back(&c, value);
     return conform(&c, tz_mir_leaf(r, TZ_MIR_TENSOR, value), declared);
 }

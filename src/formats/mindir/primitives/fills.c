@@ -57,6 +57,20 @@ static tz_value *triangle(tz_mir_call *c) {
     return OP(c, c->rule->spelling, tz_mir_tensor(c, "x"), tz_mir_index(c, "diagonal"));
 }
 
+/* A negative count keeps all of that side. */
+static tz_value *band(tz_mir_call *c) {
+    tz_value *x = tz_mir_tensor(c, "x");
+    const int below = tz_mir_int(c, "lower"), above = tz_mir_int(c, "upper");
+    if (below >= 0) x = OP(c, "Trilu upper=1", x, tz_mir_int64(c, -below));
+    return above < 0 ? x : OP(c, "Trilu upper=0", x, tz_mir_int64(c, above));
+}
+
+/* The numbers are Tazza's own, from the same distribution. */
+static tz_value *draw(tz_mir_call *c) {
+    return OP(c, c->rule->spelling,
+              tz_mir_fill(c, tz_mir_vector(c, "shape"), tz_emit_scalar(c->b, TAZZA_FLOAT32, 0)));
+}
+
 /* ---- Diagonals ---- */
 
 static tz_value *take_diagonal(tz_mir_call *c) {
@@ -114,6 +128,9 @@ const tz_mir_rule tz_mir_fills[] = {
     {"SequenceMask", "lengths most", sequence_mask, NULL},
     {"Tril TrilExt", "x diagonal=0", triangle, "Trilu upper=0"},
     {"Triu", "x diagonal=0", triangle, "Trilu upper=1"},
+    {"MatrixBandPart", "x lower upper", band, NULL},
+    {"StandardNormal", "shape", draw, "RandomNormalLike"},
+    {"UniformReal", "shape", draw, "RandomUniformLike"},
     {"Diag", "x; offset=0", make_diagonal, NULL},
     {"DiagExt", "x offset=0; first=0 second=1", diag, NULL},
     {"Diagonal DiagonalView", "x offset=0 first|dim1=0 second|dim2=1", take_diagonal, NULL},

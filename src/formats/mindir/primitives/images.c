@@ -138,6 +138,20 @@ static tz_value *sample(tz_mir_call *c) {
                    tz_mir_int(c, "align_corners"));
 }
 
+/* Each box is the number of its image, and then its corners. */
+static tz_value *align_regions(tz_mir_call *c) {
+    tz_value *boxes = tz_mir_tensor(c, "boxes");
+    tz_value *images =
+        tz_mir_cast(c, OP(c, "Gather axis=1", boxes, tz_mir_int64(c, 0)), TAZZA_INT64);
+    boxes = FORMULA(c, "Add($0, Mul(number($1), roi_end_mode))",
+                    tz_emit_slice(c->b, boxes, 1, INTS(c, 1), INTS(c, 5)), INTS(c, 0, 0, 1, 1));
+    return tz_emit(c->b, TZ_IN(tz_mir_tensor(c, "x"), boxes, images),
+                   "RoiAlign coordinate_transformation_mode=output_half_pixel output_height=%d "
+                   "output_width=%d sampling_ratio=%d spatial_scale=%.9g",
+                   tz_mir_int(c, "pooled_height"), tz_mir_int(c, "pooled_width"),
+                   (int)tz_max(tz_mir_int(c, "sample_num"), 0), tz_mir_real(c, "spatial_scale"));
+}
+
 static tz_value *affine_grid(tz_mir_call *c) {
     return tz_emit(c->b, TZ_IN(tz_mir_tensor(c, "theta"), tz_mir_vector(c, "size")),
                    "AffineGrid align_corners=%d", tz_mir_int(c, "align_corners"));
@@ -164,6 +178,8 @@ const tz_mir_rule tz_mir_images[] = {
     {"UpsampleBicubic2D", SCALED, resize, "cubic"},
     {"GridSampler2D GridSampler3D", "x grid interpolation_mode padding_mode align_corners", sample,
      NULL},
+    {"ROIAlign", "x boxes; pooled_height pooled_width spatial_scale sample_num=2 roi_end_mode=1",
+     align_regions, NULL},
     {"AffineGrid", "theta size align_corners=0", affine_grid, NULL},
     {0},
 };

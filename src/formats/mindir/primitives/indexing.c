@@ -1,4 +1,6 @@
 /* Slices, gathers and scatters. */
+#include <string.h>
+
 #include "formats/mindir/call.h"
 
 static tz_value *indices_of(tz_mir_call *c) {
@@ -149,14 +151,14 @@ static tz_value *masked_select(tz_mir_call *c) {
 
 /* ---- Scatters ---- */
 
-/* The spelling is a formula of x and the indices. */
+/* The spelling is a formula of x, the indices and [-1]. */
 static tz_value *scatter_nd(tz_mir_call *c) {
     tz_value *x =
         tz_mir_find(c, "x")
             ? tz_mir_tensor(c, "x")
             : tz_mir_fill(c, tz_mir_vector(c, "shape"),
                           tz_emit_scalar(c->b, tz_mir_require(c, "updates")->fact->dtype, 0));
-    return FORMULA(c, c->rule->spelling, x, indices_of(c));
+    return FORMULA(c, c->rule->spelling, x, indices_of(c), INTS(c, -1));
 }
 
 static tz_value *scatter_elements(tz_mir_call *c) {
@@ -183,14 +185,30 @@ static tz_value *scatter_slices(tz_mir_call *c) {
     return tz_mir_move_axis(c, x, 0, axis);
 }
 
-/* Negative ids go to a spare row at the end. */
-static tz_value *sum_segments(tz_mir_call *c) {
+/* The spelling is the reduction. Negative ids go to a spare row at the end. */
+static tz_value *reduce_segments(tz_mir_call *c) {
     tz_value *x = tz_mir_tensor(c, "x"), *ids = indices_of(c), *count = tz_mir_index(c, "count");
     tz_value *shape = JOIN(c, FORMULA(c, "Add($0, 1)", count),
                            tz_mir_shape(c, x, tz_mir_rank(c, ids, 0), TZ_MAX_RANK));
     tz_value *rows = FORMULA(c, "Unsqueeze(Max($0, -1), $1)", ids, INTS(c, -1));
-    x = FORMULA(c, "ScatterND[reduction=add](Expand(0, $1), $2, $0)", x, shape, rows);
+    const char *how = c->rule->spelling;
+    const tazza_dtype dtype = tz_mir_type(x);
+    const double empty = !strcmp(how, "max")   ? tz_dtype_lowest(dtype)
+                         : !strcmp(how, "min") ? tz_dtype_highest(dtype)
+                                               : !strcmp(how, "mul");
+    x = tz_emit(c->b, TZ_IN(tz_mir_fill(c, shape, tz_emit_scalar(c->b, dtype, empty)), rows, x),
+                "ScatterND reduction=%s", how);
     return tz_emit_slice(c->b, x, 0, INTS(c, 0), JOIN(c, count));
+}
+
+static tz_value *masked_scatter(tz_mir_call *c) {
+    tz_value *x = tz_mir_tensor(c, "x"), *zero = INTS(c, 0);
+    tz_value *places =
+        OP(c, "Transpose",
+           OP(c, "NonZero", OP(c, "Expand", tz_mir_tensor(c, "mask"), OP(c, "Shape", x))));
+    tz_value *updates = tz_mir_reshape(c, tz_mir_tensor(c, "updates"), INTS(c, -1));
+    return OP(c, "ScatterND", x, places,
+              OP(c, "Slice", updates, zero, tz_mir_shape(c, places, 0, 1)));
 }
 
 /* Finds the places by slicing a tensor of them. */
@@ -207,6 +225,7 @@ static tz_value *assign_slice(tz_mir_call *c) {
 }
 
 #define SCATTER "x indices updates"
+#define SEGMENTS "x indices count|num_segments"
 
 const tz_mir_rule tz_mir_indexing[] = {
     {"StridedSlice",
@@ -226,9 +245,11 @@ const tz_mir_rule tz_mir_indexing[] = {
     {"NonZero", "x", nonzero, NULL},
     {"MaskedSelect", "x mask", masked_select, NULL},
     {"ScatterNd", "indices updates shape", scatter_nd, "ScatterND[reduction=add]($0, $1, updates)"},
-    {"TensorScatterUpdate", SCATTER, scatter_nd, "ScatterND($0, $1, updates)"},
-    {"TensorScatterAdd", SCATTER, scatter_nd, "ScatterND[reduction=add]($0, $1, updates)"},
-    {"TensorScatterSub", SCATTER, scatter_nd, "ScatterND[reduction=add]($0, $1, negate(updates))"},
+    {"TensorScatterUpdate ScatterNdUpdate", SCATTER, scatter_nd, "ScatterND($0, $1, updates)"},
+    {"TensorScatterAdd ScatterNdAdd", SCATTER, scatter_nd,
+     "ScatterND[reduction=add]($0, $1, updates)"},
+    {"TensorScatterSub ScatterNdSub", SCATTER, scatter_nd,
+     "ScatterND[reduction=add]($0, $1, negate(updates))"},
     {"TensorScatterMul", SCATTER, scatter_nd, "ScatterND[reduction=mul]($0, $1, updates)"},
     {"TensorScatterMax", SCATTER, scatter_nd, "ScatterND[reduction=max]($0, $1, updates)"},
     {"TensorScatterMin", SCATTER, scatter_nd, "ScatterND[reduction=min]($0, $1, updates)"},
@@ -242,7 +263,16 @@ const tz_mir_rule tz_mir_indexing[] = {
      "x axis indices updates", scatter_slices, "ScatterND($0, $1, $2)"},
     {"IndexAddExt InplaceIndexAddExt", "x axis indices updates alpha=1", scatter_slices,
      "ScatterND[reduction=add]($0, $1, scale($2, alpha))"},
-    {"UnsortedSegmentSum", "x indices count|num_segments", sum_segments, NULL},
+    {"ScatterUpdate", SCATTER, scatter_nd, "ScatterND($0, Unsqueeze($1, $2), updates)"},
+    {"ScatterAdd", SCATTER, scatter_nd, "ScatterND[reduction=add]($0, Unsqueeze($1, $2), updates)"},
+    {"ScatterSub", SCATTER, scatter_nd,
+     "ScatterND[reduction=add]($0, Unsqueeze($1, $2), negate(updates))"},
+    {"IndexAdd", SCATTER " axis", scatter_slices, "ScatterND[reduction=add]($0, $1, $2)"},
+    {"MaskedScatter InplaceMaskedScatter", "x mask updates", masked_scatter, NULL},
+    {"UnsortedSegmentSum", SEGMENTS, reduce_segments, "add"},
+    {"UnsortedSegmentProd", SEGMENTS, reduce_segments, "mul"},
+    {"UnsortedSegmentMax", SEGMENTS, reduce_segments, "max"},
+    {"UnsortedSegmentMin", SEGMENTS, reduce_segments, "min"},
     {"TensorCopySlices", "x updates begin end strides", assign_slice, NULL},
     {0},
 };

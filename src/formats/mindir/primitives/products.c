@@ -70,6 +70,7 @@ const tz_mir_rule tz_mir_products[] = {
     {"Ger Outer", "a b", formula, "Mul(Unsqueeze(a, $0), b)"},
     {"Einsum", "parts; equation", einsum, NULL},
     {"EinsumExt", "equation parts", einsum, NULL},
+    {"MatrixDeterminant", "x", formula, "Det(x)"},
     {"Cross", "a b dim", cross, NULL},
     {0},
 };

@@ -136,6 +136,28 @@ static tz_value *top(tz_mir_call *c) {
 }
 static tz_value *order(tz_mir_call *c) { return rank_along(c)[1]; }
 
+/* The lower of two middle ones. */
+static tz_value *median(tz_mir_call *c) {
+    const bool is_global = !tz_mir_find(c, "axis") || tz_mir_int(c, "global_median");
+    const int axis = is_global ? 0 : tz_mir_int(c, "axis");
+    tz_value *x = tz_mir_tensor(c, "x");
+    if (is_global) x = tz_mir_reshape(c, x, INTS(c, -1));
+    tz_value *k = JOIN(c, FORMULA(c, "Div(Add($0, 1), 2)", tz_mir_size(c, x, axis)));
+    tz_value **lower = tz_emit_many(c->b, 2, TZ_IN(x, k), "TopK axis=%d largest=0", axis),
+             *found[2];
+    tz_value *last = !is_global && tz_mir_int(c, "keep_dims") ? INTS(c, -1) : tz_mir_int64(c, -1);
+    for (int i = 0; i < 2; i++)
+        found[i] = tz_emit(c->b, TZ_IN(lower[i], last), "Gather axis=%d", axis);
+    return c->declared->kind == TZ_FACT_TUPLE ? TUPLE(c, found[0], found[1]) : found[0];
+}
+
+static tz_value *in_top(tz_mir_call *c) {
+    tz_value *x = tz_mir_tensor(c, "x"), *last = INTS(c, 1);
+    tz_value *own =
+        OP(c, "GatherElements axis=1", x, OP(c, "Unsqueeze", tz_mir_vector(c, "targets"), last));
+    return FORMULA(c, "Less(ReduceSum[keepdims=0](number(Greater($1, $2)), $0), k)", last, x, own);
+}
+
 static tz_value *unique(tz_mir_call *c) {
     tz_value **found = tz_emit_many(c->b, 3, TZ_IN(tz_mir_tensor(c, "x")), "Unique sorted=0");
     return TUPLE(c, found[0], found[2]);
@@ -191,6 +213,9 @@ const tz_mir_rule tz_mir_reductions[] = {
     {"TopkExt", "x k axis=-1 descending=1", top, NULL},
     {"Sort SortExt", "x axis=-1 descending=0", top, NULL},
     {"ArgSort", "x axis=-1 descending=0", order, NULL},
+    {"Median", "x; axis=0 keep_dims=0 global_median=0", median, NULL},
+    {"MedianExt MedianDim", ALONG "; global_median=0", median, NULL},
+    {"InTopK", "x targets k", in_top, NULL},
     {"Unique", "x", unique, NULL},
     {"SearchSorted", "bounds x sorter dtype right=0", search, NULL},
     {"Bucketize", "x bounds|boundaries; right=1", search, NULL},
