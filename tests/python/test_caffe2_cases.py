@@ -76,7 +76,7 @@ def test_case(cases, name, monkeypatch):
 
 def run_script(path):
     """It asks for `caffe2.python`."""
-    environment = os.environ | {"C2PKG": "caffe2.python"}
+    environment = os.environ | {"C2PKG": "caffe2.python", "OMP_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "tazza.caffe2", path]
     return subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
 
