@@ -111,6 +111,21 @@ def test_a_clipped_output_passes_nothing_back():
     assert run("ClipGradient", [y, dy], min=0.0, max=1.0).tolist() == [0, 2, 0]
 
 
+@pytest.mark.parametrize("op", ["SpatialBN", "InstanceNorm", "GroupNorm", "PRelu", "Conv", "FC"])
+@pytest.mark.parametrize("any_size", [False, True])
+def test_an_empty_batch_gives_zeros(op, any_size):
+    _, (x, *weights), outputs, _, wrt, arguments = next(case for case in CASES if case[0] == op)
+    read, written = names(op, [x, *weights], outputs)
+    net = core.Net("empty")
+    getattr(net, op)(read, written, **arguments)
+    net.AddGradientOperators(written[:1])
+    workspace.CreateNet(net, input_blobs=read)
+    for batch in (1, 2, 3, 4, 5, 0) if any_size else (0,):
+        feed(dict(zip(read, [real(batch, *x.shape[1:]), *weights], strict=True)))
+        workspace.RunNet(net)
+        assert batch or not any(workspace.FetchBlob(f"x{i}_grad").any() for i in wrt)
+
+
 def test_dropout_uses_its_mask():
     net = core.Net("dropout")
     net.Dropout("x", ["x", "mask"], is_test=0, ratio=0.75)

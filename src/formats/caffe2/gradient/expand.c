@@ -61,12 +61,6 @@ static tz_value **emit_forward(tz_c2_backward *g, const tz_c2_rule *rule,
     return y;
 }
 
-/* In Caffe2, every element that ties with an extreme gets its whole gradient. */
-static void reward_all_ties(tz_arena *arena, tz_node *node) {
-    if (node->op->attributes && strstr(node->op->attributes, "ties?: string"))
-        tz_attr_set(arena, node, (tz_attr){"ties", TZ_ATTR_STRING, .s = {"all", strlen("all")}});
-}
-
 /* The gradient reads the outputs that it was given, and not those that were computed again. */
 static void use_given_outputs(const tz_c2_backward *g, tz_value *const *y, tz_node *node) {
     for (int k = 0; k < g->y_count; k++)
@@ -87,8 +81,6 @@ static void differentiate(tz_c2_backward *g, const tz_c2_role *roles, tz_value *
         seeds[count++] = tz_c2_cast(c, seed, tz_c2_type(output));
     }
     for (int i = 0; i < c->out_count; i++) wrt[i] = g->x[roles[c->in_count + i].index];
-    for (size_t n = 0; n < b->graph->nodes.count; n++)
-        reward_all_ties(b->arena, b->graph->nodes.items[n]);
     if (tz_differentiate(b, outputs, seeds, count, wrt, c->out_count, c->out)) return;
     for (size_t n = 0; n < b->graph->nodes.count; n++)
         use_given_outputs(g, y, b->graph->nodes.items[n]);

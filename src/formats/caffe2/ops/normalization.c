@@ -67,10 +67,6 @@ static void train_batch_norm(tz_c2_context *c, tz_value *x, float epsilon, float
                        (double)tz_max(tz_c2_int(c, "num_batches", 1), 1));
     const moments m = batch_moments(c, x, count);
     tz_value *inverse = tz_c2_unary(c, "Reciprocal", deviation(c, m.variance, epsilon));
-    tz_value *y = apply_to_channels(c, "Sub", x, m.mean);
-    y = apply_to_channels(c, "Mul", y, tz_c2_binary(c, "Mul", inverse, per_channel(c, SCALE, x)));
-    set_image(c, apply_to_channels(c, "Add", y, per_channel(c, BIAS, x)));
-
     tz_value *correction = tz_c2_binary(c, "Div", count, tz_c2_with(c, "Sub", count, 1));
     tz_value *const fresh[] = {m.mean, tz_c2_binary(c, "Mul", m.variance, correction)};
     tz_value *const saved[] = {m.mean, inverse};
@@ -81,6 +77,10 @@ static void train_batch_norm(tz_c2_context *c, tz_value *x, float epsilon, float
         c->out[1 + i] = tz_c2_where(c, any, blended, old);
         c->out[3 + i] = tz_c2_where(c, any, saved[i], tz_emit_scalar(c->b, TAZZA_FLOAT32, 0));
     }
+    /* By the saved values, so that the gradients of an empty batch are zeros. */
+    tz_value *y = apply_to_channels(c, "Sub", x, c->out[3]);
+    y = apply_to_channels(c, "Mul", y, tz_c2_binary(c, "Mul", c->out[4], per_channel(c, SCALE, x)));
+    set_image(c, apply_to_channels(c, "Add", y, per_channel(c, BIAS, x)));
 }
 
 static void spatial_bn(tz_c2_context *c) {
