@@ -144,7 +144,7 @@ int main(int argc, char **argv) {
         FAMILY(winograd, 40),
         {"crossed matmul", test_family, NULL, NULL, &(family){"matmul", crossed_matmul_case, 30}},
         {"crossed conv", test_family, NULL, NULL, &(family){"conv", crossed_conv_case, 12}},
-        {"crossed tiles", test_family, NULL, NULL, &(family){"winograd", crossed_winograd_case, 2}},
+        {"crossed tiles", test_family, NULL, NULL, &(family){"winograd", crossed_winograd_case, 4}},
         FAMILY(integer, 300),
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},
