@@ -3,9 +3,6 @@
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/backends/cpu/kernels/*.c)
 file(GLOB integer_sources CONFIGURE_DEPENDS src/backends/cpu/kernels/integer*.c)
 
-# GCC would move index arithmetic into vector registers, and stall on getting it back.
-set(keep_scalars $<$<AND:$<C_COMPILER_ID:GNU>,$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>>:-mno-stv>)
-
 foreach(isa ${isas})
   set(isa_sources ${kernel_sources})
   set(definitions TZ_TARGET=${isa} TZ_TARGET_${isa})
@@ -17,7 +14,7 @@ foreach(isa ${isas})
     add_library(tazza_${isa} OBJECT ${isa_sources})
     target_include_directories(tazza_${isa} PRIVATE include src)
     target_compile_definitions(tazza_${isa} PRIVATE ${definitions})
-    target_compile_options(tazza_${isa} PRIVATE ${flags_${isa}} -ftree-vectorize ${keep_scalars})
+    target_compile_options(tazza_${isa} PRIVATE ${flags_${isa}} -ftree-vectorize)
     list(APPEND objects $<TARGET_OBJECTS:tazza_${isa}>)
   endif()
 endforeach()

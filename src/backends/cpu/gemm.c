@@ -1,6 +1,6 @@
 #include "backends/cpu/gemm.h"
 
-#include <string.h>
+#include "backends/cpu/gemm_rows.h"
 
 /* A piece of B, one panel wide, stays in the second-level cache while a block of A's rows passes
  * over it, and meanwhile the next piece is prefetched. A is never copied: a tile reads only one
@@ -150,30 +150,6 @@ static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *
     }
 }
 
-/* Walks the rows of A. */
-typedef struct cursor {
-    const float *start, *at;
-    int64_t index[TZ_MAX_RANK];
-} cursor;
-
-static void seek_row(const tz_gemm *g, const float *a, int64_t row, cursor *c) {
-    tz_unravel(g->grid_rank, g->grid, row, c->index);
-    c->start = a;
-    c->at = a + tz_offset(g->grid_rank, c->index, g->grid_strides);
-}
-
-/* Moves on by rows that lie along the grid's last axis, and returns the first. */
-static inline const float *take_rows(const tz_gemm *g, cursor *c, int64_t count) {
-    const int last = g->grid_rank - 1;
-    const float *row = c->at;
-    c->at += count * g->grid_strides[last];
-    if ((c->index[last] += count) < g->grid[last]) return row;
-    c->index[last] = 0;
-    tz_next_index(last, g->grid, c->index);
-    c->at = c->start + tz_offset(last, c->index, g->grid_strides);
-    return row;
-}
-
 /* Passes the block's rows over one piece of B, in tiles of nearly equal height. `a` is at the
  * piece's first column of A, or is the block's crossed rows. */
 static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t column, bool is_last,
@@ -181,8 +157,8 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
     const tz_gemm *g = k->gemm;
     const int64_t tiles = tz_ceil_div(k->rows, tile_rows(g)), height = k->rows / tiles,
                   taller = k->rows % tiles, pitch = g->crossing ? crossed_pitch(g) : 0;
-    cursor rows;
-    seek_row(g, a, k->row, &rows);
+    tz_row_walk rows;
+    tz_seek_row(g, a, k->row, &rows);
     int64_t row = k->first_row + k->row;
     column += k->first_column;
     tile->c = tz_epilogue_target(&g->epilogue, k->step) + row * tile->c_step + column;
@@ -203,11 +179,11 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
         const int64_t done = count * tile->rows;
         if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
         if (count > 1) {
-            tile->a[0] = take_rows(g, &rows, done);
+            tile->a[0] = tz_take_rows(g, &rows, done);
             k->kernels->tile_run(tile, count, g->grid_strides[last]);
         } else {
             for (int i = 0; i < tile->rows; i++, a += pitch)
-                tile->a[i] = pitch ? a : take_rows(g, &rows, 1);
+                tile->a[i] = pitch ? a : tz_take_rows(g, &rows, 1);
             g->tile(tile);
         }
         if (is_last && g->epilogue.on_tiles && !g->ends_blocks)
@@ -228,32 +204,6 @@ static const float *piece_after(const block *k, int64_t column, int64_t begin, i
     return packed_piece(k, end < g->columns ? end : 0, 0);
 }
 
-/* Makes the crossed rows that meet the piece of B from `b_row` on. */
-static void cross_rows(const block *k, int64_t b_row, float *to) {
-    enum { TOGETHER = 8 };
-    const tz_gemm *g = k->gemm;
-    const int64_t depth = tz_min(g->crossing->piece, g->tap_count * g->depth - b_row),
-                  pitch = crossed_pitch(g), first_tap = b_row / g->depth, skip = b_row % g->depth;
-    cursor rows;
-    seek_row(g, k->a, k->row, &rows);
-    for (int64_t left = k->rows; left > 0; left -= TOGETHER, to += TOGETHER * pitch) {
-        const float *from[TOGETHER];
-        for (int64_t i = 0; i < tz_min(left, TOGETHER); i++) {
-            const float *row = take_rows(g, &rows, 1);
-            from[i] = row + g->taps[first_tap] + skip;
-            if (skip + depth <= g->depth) continue;
-            from[i] = to + i * pitch;
-            for (int64_t done = 0, tap = first_tap, at = skip; done < depth; tap++, at = 0) {
-                const int64_t run = tz_min(g->depth - at, depth - done);
-                memcpy(to + i * pitch + done, row + g->taps[tap] + at, (size_t)run * sizeof(float));
-                done += run;
-            }
-        }
-        k->kernels->cross_rows(tz_min(left, TOGETHER), depth, from, g->crossing->factors + b_row,
-                               to, pitch);
-    }
-}
-
 static float *shared_rows(const block *k, int64_t piece) {
     const tz_gemm *g = k->gemm;
     return (float *)k->step->scratch + g->scratch + (piece * g->rows + k->row) * crossed_pitch(g);
@@ -264,7 +214,8 @@ static void cross_shared_rows(const void *argument, int64_t begin, int64_t end, 
     block k = *(const block *)argument;
     k.row = begin, k.rows = end - begin;
     for (int64_t piece = 0; piece < k.gemm->crossing->pieces; piece++)
-        cross_rows(&k, piece * k.gemm->crossing->piece, shared_rows(&k, piece));
+        tz_cross_block(k.gemm, k.a, k.row, k.rows, piece * k.gemm->crossing->piece,
+                       shared_rows(&k, piece));
 }
 
 static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64_t end) {
@@ -273,7 +224,7 @@ static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64
     tile->tap_count = 1;
     for (int64_t piece = 0, b_row = 0; b_row < inner; piece++, b_row += tile->depth) {
         float *rows = shares_rows(g) ? shared_rows(k, piece) : k->scratch;
-        if (!shares_rows(g)) cross_rows(k, b_row, rows);
+        if (!shares_rows(g)) tz_cross_block(g, k->a, k->row, k->rows, b_row, rows);
         tile->depth = tz_min(g->crossing->piece, inner - b_row);
         tile->accumulates = b_row > 0;
         for (int64_t column = begin; column < end; column += k->kernels->panel) {

@@ -89,7 +89,7 @@ TZ_INLINE void measure_row(int64_t depth, const float *from, const float *factor
  * finite, NaN in place of the sum of a0 a1 has the row's tile multiplied plainly. */
 void TZ_ISA(tz_cross_rows)(int64_t rows, int64_t depth, const float *const *from,
                            const float *factors, float *to, int64_t to_step) {
-    const float crossed = (float)(depth - depth / 3);
+    const int64_t crossed = depth / 3 * 2;
     for (int64_t first = 0; first < rows; first += TZ_LANES) {
         const int64_t count = tz_min(rows - first, TZ_LANES);
         float squares[TZ_LANES] = {0}, products[TZ_LANES] = {0}, sums[2];
@@ -97,7 +97,7 @@ void TZ_ISA(tz_cross_rows)(int64_t rows, int64_t depth, const float *const *from
             measure_row(depth, from[first + i], factors, sums);
             squares[i] = sums[0], products[i] = sums[1];
         }
-        const tz_vf mean = tz_vload(squares) / crossed;
+        const tz_vf mean = tz_vload(squares) / (float)crossed;
         const tz_vi usual = (mean > 1e-24F) & (mean < 1e24F);
         const tz_vf scales = tz_vselect(usual, tz_vsqrt(mean), tz_vsplat(1)), inverses = 1 / scales;
         const tz_vf less =
@@ -134,7 +134,7 @@ float TZ_ISA(tz_measure_panel)(int64_t depth, int64_t width, const float *panel,
         const tz_vf scale = tz_vselect(sizes[j] > 0, root, tz_vsplat(0));
         tz_vstore(scales + j * TZ_LANES, scale);
         inverses[j] = inverse_of(scale);
-        size += sizes[j] * inverses[j] + (root - root); /* NaN if a square overflowed */
+        size += sizes[j] * inverses[j] + root * 0; /* NaN if a square overflowed */
     }
     for (int64_t k = 0; k < depth; k++) {
         tz_vf sum = {0};

@@ -86,16 +86,16 @@ TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const flo
     g.line_step = g.lines > 1 ? s->dilation[0] * s->input[1] * s->channels : 0;
     for (; g.pixel < s->output[1]; g.pixel += PIXELS) {
         const int64_t first = origin(s, 1, g.pixel);
-        const int64_t begin = tz_min(tz_max(-first, 0), span),
-                      end = tz_max(tz_min(s->input[1] - first, span), begin);
-        g.inside = (1U << end) - (1U << begin);
         g.first = first * s->channels;
         g.pixels = tz_min(s->output[1] - g.pixel, PIXELS);
         g.out = out + g.pixel * pitch;
-        if (end - begin == span && g.pixels == PIXELS)
+        if (first >= 0 && first + span <= s->input[1] && g.pixels == PIXELS) {
             depthwise_group(g, finish, width, stride, true);
-        else
-            depthwise_group(g, finish, width, stride, false);
+            continue;
+        }
+        g.inside = first <= -span || first >= s->input[1] ? 0 : ~0U << (first < 0 ? -first : 0);
+        if (g.inside && first + span > s->input[1]) g.inside &= (1U << (s->input[1] - first)) - 1;
+        depthwise_group(g, finish, width, stride, false);
     }
 }
 
