@@ -242,7 +242,7 @@ void tz_gradient_of_view(tz_grad *g) { tz_grad_add(g, 0, tz_reshaped(g, g->dout[
 /* The elements are numbered from 1, in float64 since some operators move only floats. */
 void tz_gradient_of_move(tz_grad *g, uint32_t moved) {
     tz_builder *b = g->b;
-    tz_value *inputs[TZ_MIN_SLOTS], *begins[TZ_MIN_SLOTS], *ends[TZ_MIN_SLOTS];
+    tz_value *inputs[TZ_MIN_SLOTS], *begins[TZ_MIN_SLOTS] = {0}, *ends[TZ_MIN_SLOTS] = {0};
     tz_value *total = TZ_INTS(b, 1);
     for (int i = 0; i < g->node->input_count; i++) {
         inputs[i] = g->in[i];

@@ -308,8 +308,13 @@ static void join_halves(tape *t) {
     memset(&graph->nodes, 0, sizeof graph->nodes);
     for (size_t n = t->passed.count; n-- > 0;)
         TZ_PUSH(t->b->arena, graph->nodes, t->passed.items[n]);
-    for (size_t n = 0; n < backward.nodes.count; n++)
-        if (backward.nodes.items[n]) TZ_PUSH(t->b->arena, graph->nodes, backward.nodes.items[n]);
+    for (size_t n = 0; n < backward.nodes.count; n++) {
+        tz_node *node = backward.nodes.items[n];
+        if (!node) continue;
+        /* It has done its work, and would make a second derivative wrong. */
+        if (node->op == &tz_op_stop_gradient) node->op = &tz_op_identity;
+        TZ_PUSH(t->b->arena, graph->nodes, node);
+    }
 }
 
 static void differentiate(obstacles *found, tz_builder *b, tz_value *const *outputs,

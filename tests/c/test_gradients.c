@@ -44,7 +44,7 @@ static void test_only_what_is_needed_is_appended(void **state) {
         tz_value *gradients[2] = {0};
         expect_ok(differentiate(&e, cases[i].graph, gradients), &e.err);
         assert_string_equal(sketch_operators(&e.arena, e.b.graph), cases[i].operators);
-        assert_true(tz_fact_equal(gradients[0]->fact, e.x->fact));
+        assert_true(gradients[0] && tz_fact_equal(gradients[0]->fact, e.x->fact));
         assert_int_equal(gradients[1] != NULL, cases[i].reaches_other);
         assert_null(e.y->replacement);
         tz_arena_release(&e.arena);

@@ -408,8 +408,9 @@ node("tazza.Attend", x(1, 2, 2), x(1, 2, 3), x(1, 3, 2), None, BLIND, fill=-np.i
 node("LinearAttention", x(1, 3, 4), x(1, 3, 2), x(1, 3, 3), outputs=2,
      q_num_heads=2, kv_num_heads=1, update_rule="linear", scale=0.5)  # fmt: skip
 for decays, betas in (2, 1), (4, 2):
-    node("LinearAttention", x(2, 2, 2), x(2, 2, 2), x(2, 2, 6), x(2, 2, 2, 3), x(2, 2, decays, high=0),
-         x(2, 2, betas), outputs=3, q_num_heads=1, kv_num_heads=1, v_num_heads=2)  # fmt: skip
+    node("LinearAttention", x(2, 2, 2), x(2, 2, 2), x(2, 2, 6), x(2, 2, 2, 3),
+         x(2, 2, decays, high=0), x(2, 2, betas),
+         outputs=3, q_num_heads=1, kv_num_heads=1, v_num_heads=2)  # fmt: skip
 for interleaved in 0, 1:
     node("RotaryEmbedding", x(1, 2, 2, 4), x(3, 2), x(3, 2), [[2, 0]], interleaved=interleaved)
     node(

@@ -64,7 +64,7 @@ def run(graph, feeds, names=None, **options):
     return tazza.InferenceSession(graph, threads=1, **options).run(names, feeds)
 
 
-def gradients(case, weights, dtype, symbolic):
+def gradients(case, weights, dtype, symbolic, names):
     """Of the sum of the outputs times `weights`, which is None for one that does not count."""
     graph, feeds = forward_graph(case, dtype, symbolic)
     terms = []
@@ -74,7 +74,6 @@ def gradients(case, weights, dtype, symbolic):
             terms.append(
                 graph.add("CastLike", [graph.add("ReduceSum", [weighted], keepdims=0), weight])
             )
-    names = [f"x{i}" for i, item in enumerate(case.inputs) if varies(item)]
     backward = graph.differentiate(graph.add("Sum", terms), names)
     return run(backward, feeds, [f"{name}_grad" for name in names])
 
@@ -93,7 +92,7 @@ def differences(function, array, step):
 
 
 def check(case):
-    """On fixed sizes and on symbols; and in float32 too, which has other kernels.
+    """On fixed sizes and on symbols; in float32, which has other kernels; and for each input alone.
 
     Returns the largest slope.
     """
@@ -110,14 +109,15 @@ def check(case):
         results = zip(session.run(None, feeds), weights, strict=True)
         return sum(np.vdot(y, weight) for y, weight in results if weight is not None)
 
-    arrays = [feeds[f"x{i}"] for i, item in enumerate(case.inputs) if varies(item)]
-    expected = [differences(loss, array, step) for array in arrays]
-    largest = max(np.abs(slopes).max(initial=0) for slopes in expected)
-    for dtype, symbolic in (case.dtype, False), (case.dtype, True), ("float32", True):
+    names = [f"x{i}" for i, item in enumerate(case.inputs) if varies(item)]
+    expected = {name: differences(loss, feeds[name], step) for name in names}
+    largest = max(np.abs(slopes).max(initial=0) for slopes in expected.values())
+    ways = [(case.dtype, False, names), (case.dtype, True, names), ("float32", True, names)]
+    ways += [("float32", False, [name]) for name in names]
+    for way in ways:
+        dtype, _, wanted = way
         allowed = (tolerance if dtype == case.dtype else 1e-4) * largest
-        for got, slopes in zip(gradients(case, weights, dtype, symbolic), expected, strict=True):
-            assert (got.dtype, got.shape) == (dtype, slopes.shape)
-            np.testing.assert_allclose(
-                got, slopes, rtol=0, atol=allowed, err_msg=f"{dtype} {symbolic=}"
-            )
+        for name, got in zip(wanted, gradients(case, weights, *way), strict=True):
+            assert (got.dtype, got.shape) == (dtype, expected[name].shape)
+            np.testing.assert_allclose(got, expected[name], 0, allowed, err_msg=f"{name} {way}")
     return largest

@@ -34,7 +34,8 @@ def test_functions_of_one_element(name):
 
 @pytest.mark.parametrize(
     "name",
-    "add subtract multiply divide floor_divide remainder power minimum maximum arctan2 hypot copysign".split(),
+    """add subtract multiply divide floor_divide remainder power minimum maximum arctan2 hypot
+    copysign""".split(),
 )
 def test_functions_of_two(name):
     check(

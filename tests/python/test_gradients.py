@@ -295,6 +295,15 @@ def test_a_gradient_can_be_differentiated():
     assert_close(gradient(once, "b_grad", feeds), -np.sin(feeds["x"] + feeds["b"]))
 
 
+def test_the_gradient_of_a_recurrence_can_be_differentiated():
+    feeds = {"x": values(3, 1, 2), "r": values(1, 8, 2, seed=1)}
+    g = graph_over(feeds)
+    once = g.differentiate(g.add("LSTM", ["x", values(1, 8, 2), "r"]), "r")
+    session = tazza.InferenceSession(once, threads=1)
+    expected = differences(lambda: session.run(None, feeds)[0].sum(), feeds["x"], 1e-6)
+    assert_close(gradient(once, "r_grad", feeds), expected, 1e-6)
+
+
 def test_gradients_can_be_saved_for_another_runtime(tmp_path):
     feeds = {"x": values(3, 1, 2), "w": values(1, 6, 2), "gain": values(1, 1)}
     feeds = {name: array.astype(np.float32) for name, array in feeds.items()}

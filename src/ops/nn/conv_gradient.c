@@ -56,19 +56,24 @@ static void emit_cuts(tz_grad *g, int axis, tz_value **begin, tz_value **end) {
     *end = tz_sub(g, both, *begin);
 }
 
+static bool is_pad(const tz_value *cut, int64_t *pad) {
+    const tz_dim known = tz_fact_element(cut->fact, 0);
+    *pad = known.value;
+    return tz_dim_is_const(known) && known.value >= 0;
+}
+
 void tz_conv_transpose_gradient(tz_grad *g) {
     tz_builder *b = g->b;
     tz_value *x = g->in[X], *w = g->in[W], *dy = g->dout[0], *cuts[2 * TZ_MAX_RANK];
     const int rank = x->fact->rank - 2;
     bias_gradient(g, BIAS);
-    for (int axis = 0; axis < rank; axis++) emit_cuts(g, axis, &cuts[axis], &cuts[rank + axis]);
 
     int64_t *pads = TZ_NEW(b->arena, int64_t, 2 * rank);
     bool plain = true;
-    for (int i = 0; i < 2 * rank; i++) {
-        const tz_dim cut = tz_fact_element(cuts[i]->fact, 0);
-        plain &= tz_dim_is_const(cut) && cut.value >= 0;
-        pads[i] = cut.value;
+    for (int axis = 0; axis < rank; axis++) {
+        emit_cuts(g, axis, &cuts[axis], &cuts[rank + axis]);
+        plain = plain && is_pad(cuts[axis], &pads[axis]) &&
+                is_pad(cuts[rank + axis], &pads[rank + axis]);
     }
     tz_node window = {0};
     for (size_t i = 0; i < g->node->attrs.count; i++)

@@ -103,7 +103,7 @@ static tz_value *own_state(tz_grad *g, const layer *l, tz_value *states) {
     return tz_binary(g, "Expand", tz_scalar_like(g, l->x, 0), shape);
 }
 
-/* Gradients come to these through the loop, so none may come here. */
+/* Gradients come to these through the loop, so none may come through the products. */
 static tz_value *emit_earlier_hidden(tz_grad *g, const layer *l, tz_value *initial) {
     tz_builder *b = g->b;
     tz_value *y = own_sequence(g, l, tz_grad_output(g, 0));
@@ -122,7 +122,7 @@ static tz_value *emit_earlier_cells(tz_grad *outer, const layer *l, const operan
     const operands o = {.gates = tz_nest_scan(&nest, all->gates, 0, l->reverse),
                         .cell = tz_nest_carry(&nest, initial),
                         .inner = tz_nest_capture(&nest, all->inner)};
-    tz_value *live = tz_nest_scan(&nest, l->live, 0, l->reverse), *next[2];
+    tz_value *live = tz_nest_scan(&nest, l->live, 0, l->reverse), *next[2] = {0};
     emit_step(nest.g, l, &o, next);
     tz_nest_next(&nest, if_live(nest.g, live, next[1], o.cell));
     tz_nest_stack(&nest, o.cell, 0, l->reverse);
