@@ -146,14 +146,15 @@ static const cli_member *find_member(const cli_members *members, const char *nam
 static tazza_status choose_member(const cli_members *members, const char *path, const char *chosen,
                                   const char *const *names, const cli_member **out,
                                   tazza_error *err) {
-    *out = chosen ? find_member(members, chosen) : members->count == 1 ? members->items : NULL;
+    const char *const only[] = {members->items[0].name, NULL};
+    if (members->count == 1) names = only;
+    *out = chosen ? find_member(members, chosen) : NULL;
     for (; !*out && !chosen && *names; names++) *out = find_member(members, *names);
     if (*out) return TAZZA_OK;
     if (chosen)
         tz_fail(err, TAZZA_BAD_FILE, "no array is called \"%s\"; there are", chosen);
     else
-        tz_fail(err, TAZZA_BAD_FILE, "say which array to read, as in %s:%s; there are", path,
-                members->items[0].name);
+        tz_fail(err, TAZZA_BAD_FILE, "say which array to read, as in %s:NAME; there are", path);
     for (size_t i = 0; i < members->count; i++)
         tz_explain(err, "%s \"%s\"", i ? "," : "", members->items[i].name);
     return TAZZA_BAD_FILE;

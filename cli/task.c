@@ -19,7 +19,7 @@ static int64_t class_count(const cli_task *task) {
 /* ---- Targets that are names ---- */
 
 static const char *name_at(tz_arena *arena, const cli_column *targets, int64_t index) {
-    if (targets->gallery.classes.count) return targets->gallery.classes.items[index];
+    if (!targets->array.strings) return targets->gallery.classes.items[index];
     return tz_strndup(arena, targets->array.strings[index].data,
                       targets->array.strings[index].size);
 }

@@ -98,7 +98,7 @@ def test_one_archive_can_hold_everything(tmp_path):
     words = ("--data", f"x={archive}:first", "--labels", f"{archive}:second", *PLAIN)
     assert_weights(train(model, *words)[0], numpy_sgd(X, Y))
     message = refusal("train", model, "--data", archive, "-o", tmp_path / "o.onnx")
-    assert f'as in {archive}:first; there are "first", "second"' in message
+    assert f'as in {archive}:NAME; there are "first", "second"' in message
 
 
 def test_several_inputs(tmp_path):
