@@ -139,6 +139,8 @@ def test_ops_prints_a_schema():
         assert part in text
     both = tazza("ops", "Conv").stdout
     assert both.startswith("Conv\n") and both.endswith(tazza("ops", "caffe2.Conv").stdout)
+    for name in ("caffe2.Relu", "ReluGradient"):
+        assert "X_grad = ReluGradient(Y, Y_grad)" in tazza("ops", name).stdout
     assert "caffe2.IsEmpty " in tazza("ops").stdout
 
 

@@ -60,10 +60,15 @@ typedef struct settings {
         const float *restrict g
 
 /* The blocks have a fixed size so that they become vector code. */
-#define FOR_EACH_COLUMN(statements)                                 \
-    for (int64_t first = 0; first + BLOCK <= width; first += BLOCK) \
-        for (int64_t k = first, j = 0; j < BLOCK; j++, k++)         \
-    statements for (int64_t k = width - width % BLOCK; k < width; k++) statements
+#define FOR_EACH_COLUMN(...)                                          \
+    for (int64_t first = 0; first + BLOCK <= width; first += BLOCK) { \
+        for (int64_t k = first, j = 0; j < BLOCK; j++, k++) {         \
+            __VA_ARGS__                                               \
+        }                                                             \
+    }                                                                 \
+    for (int64_t k = width - width % BLOCK; k < width; k++) {         \
+        __VA_ARGS__                                                   \
+    }
 
 static float mean_square(int64_t width, const float *g, const float *w, float weight_decay) {
     float sums[BLOCK] = {0}, sum = 0;

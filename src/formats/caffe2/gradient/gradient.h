@@ -12,8 +12,8 @@ const tz_c2_schema *tz_c2_gradient_find(const char *name);
 /* The `translate` of them all. */
 void tz_c2_translate_gradient(tz_c2_context *c);
 
-/* Adds the forms of a forward operator's gradient to its manual entry. tazza.caffe2 reads them
- * there, to add gradient operators to a net. */
-void tz_c2_gradient_describe(tz_text *text, const char *forward);
+/* Adds the forms to the manual entry of a gradient operator, or of its forward one. tazza.caffe2
+ * reads them there, to add gradient operators to a net. */
+void tz_c2_gradient_describe(tz_text *text, const char *name);
 
 #endif

@@ -9,8 +9,7 @@
         .schema = {.name = (gradient),                                                       \
                    .signature = "(operands...: any) -> (gradients...: any)",                 \
                    .in_place = "*>*",                                                        \
-                   .doc = "A gradient of " op ", whose arguments it takes. The entry of " op \
-                          " gives the operands.",                                            \
+                   .doc = "A gradient of " op ", whose arguments it takes.", \
                    .translate = tz_c2_translate_gradient},                                   \
         .forward = (op), .forms = __VA_ARGS__                                                \
     }
@@ -189,7 +188,8 @@ static const tz_c2_rule rules[] = {
 
     BY_LENGTHS("Sum"), BY_LENGTHS("Mean"),
     NAMED("LengthsMax", "LengthsMaxWithMainInputAndForwardOutputGradient",
-          "data_grad = LengthsMaxWithMainInputAndForwardOutputGradient(Y, Y_grad, lengths, data)\n"),
+          "data_grad = LengthsMaxWithMainInputAndForwardOutputGradient("
+          "Y, Y_grad, lengths, data)\n"),
     NAMED("LengthsWeightedSum", "LengthsWeightedSumWithMainInputGradient",
           "data_grad, weights_grad = LengthsWeightedSumWithMainInputGradient(weights, Y_grad, "
           "lengths, data) if grad_on_weights\n"),
@@ -243,10 +243,11 @@ const tz_c2_schema *tz_c2_gradient_find(const char *name) {
     return NULL;
 }
 
-void tz_c2_gradient_describe(tz_text *text, const char *forward) {
-    const char *title = "\nGradient\n";
+void tz_c2_gradient_describe(tz_text *text, const char *name) {
+    const char *title = tz_c2_gradient_find(name) ? "\nForms\n" : "\nGradient\n";
     for (const tz_c2_rule *rule = rules; rule < rules + TZ_COUNT(rules); rule++) {
-        if (rule->unlisted || strcmp(rule->forward, forward) != 0) continue;
+        const bool is_own = rule->schema.name && !strcmp(rule->schema.name, name);
+        if (!is_own && (rule->unlisted || strcmp(rule->forward, name) != 0)) continue;
         for (const char *form = rule->forms; *form; form = strchr(form, '\n') + 1, title = "")
             tz_text_add(text, "%s  %.*s\n", title, (int)strcspn(form, "\n"), form);
     }
