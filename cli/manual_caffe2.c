@@ -39,7 +39,8 @@ void cli_print_caffe2_markdown(tz_arena *arena) {
         "`tazza ops NAME` prints one entry. An example is Python with NumPy's names: a call of an\n"
         "operator runs it on the blobs of those names, and each other line feeds a blob or is "
         "true.\n\n"
-        "\"Gradient\" lists what [`AddGradientOperators`](caffe2-training.md) may add: the first line\n"
+        "\"Gradient\" lists what [`AddGradientOperators`](caffe2-training.md) may add: the first "
+        "line\n"
         "whose operands exist and whose flag is set. `X_grad[indices]` is a sparse gradient.\n\n"
         "This page is generated from the operators' schemas:\n\n"
         "    build/tazza ops --caffe2 --markdown > docs/caffe2-operators.md");

@@ -4,14 +4,14 @@
 
 #include "formats/caffe2/gradient/rule.h"
 
-#define NAMED(op, gradient, ...)                                                             \
-    {                                                                                        \
-        .schema = {.name = (gradient),                                                       \
-                   .signature = "(operands...: any) -> (gradients...: any)",                 \
-                   .in_place = "*>*",                                                        \
+#define NAMED(op, gradient, ...)                                             \
+    {                                                                        \
+        .schema = {.name = (gradient),                                       \
+                   .signature = "(operands...: any) -> (gradients...: any)", \
+                   .in_place = "*>*",                                        \
                    .doc = "A gradient of " op ", whose arguments it takes.", \
-                   .translate = tz_c2_translate_gradient},                                   \
-        .forward = (op), .forms = __VA_ARGS__                                                \
+                   .translate = tz_c2_translate_gradient},                   \
+        .forward = (op), .forms = __VA_ARGS__                                \
     }
 #define FORMS(op, ...) NAMED(op, op "Gradient", __VA_ARGS__)
 #define FORM(op, outputs, inputs) outputs " = " op "Gradient(" inputs ")\n"
@@ -43,7 +43,7 @@
 #define RESIZING(op) \
     FORMS(op, FORM(op, "X_grad", "Y_grad, X, scales") FORM(op, "X_grad", "Y_grad, X"))
 #define REDUCING(op) RULE(op, "X_grad", "Y_grad, X, Y")
-#define REDUCING_END(op) \
+#define REDUCING_END(op)                                                                \
     FORMS(op, FORM(op, "X_grad", "Y_grad, X, lengths") FORM(op, "X_grad", "Y_grad, X"), \
           .restore = tz_c2_restore_from_shape)
 #define BY_LENGTHS(kind)                                                                \

@@ -64,9 +64,9 @@ static const tz_c2_schema schemas[] = {
         .arguments = "decay: float = 0.9: the weight of the old squares\n"
                      "momentum: float = 0\nepsilon: float = 1e-5\n",
         .example = "grad = float32([2])\nvelocity = float32([4])\nlr = float32([0.5])\n"
-        "squares = float32([4])\n"
-        "step, squares, velocity = RmsProp(grad, squares, velocity, lr, momentum=0.5)\n"
-        "step == float32([2.5])\n",
+                   "squares = float32([4])\n"
+                   "step, squares, velocity = RmsProp(grad, squares, velocity, lr, momentum=0.5)\n"
+                   "step == float32([2.5])\n",
         .translate = rms_prop,
         .updates = true,
     },
@@ -124,7 +124,8 @@ static const tz_c2_schema schemas[] = {
     {
         .name = "ZeroGradient",
         .signature = "(X: any) -> ()",
-        .doc = "Does nothing. Caffe2 needs it on an output that gets no gradient, where Tazza takes zeros anyway.",
+        .doc = "Does nothing. Caffe2 needs it on an output that gets no gradient, where Tazza "
+               "takes zeros anyway.",
         .example = "X = float32([1])\n() = ZeroGradient(X)\n",
         .translate = nothing,
         .any_rank = true,
