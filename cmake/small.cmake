@@ -53,6 +53,7 @@ endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(backends/cpu/kernels|expr|train|workspace)/")
+list(FILTER sources EXCLUDE REGEX "/src/(api/train[a-z_]*|formats/tensors/safetensors)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/src/(api|graph|ops|passes)/([a-z]+/)?(derivatives|nest|[a-z_]*gradient)\\.c$")
 
 file(GLOB formats RELATIVE ${PROJECT_SOURCE_DIR}/src/formats src/formats/*)
