@@ -100,6 +100,12 @@ const char *depthwise_case(dice *d) {
     return convolution(d, w, 1 + positive_up_to(d, 70), 1, 1, ":");
 }
 
+const char *grouped_case(dice *d) {
+    const int members = 2 << roll(d, 0, 2);
+    return convolution(d, draw_window(d, roll(d, 1, 2), 1, 20, 0, 0, roll(d, 0, 1)),
+                       roll(d, 16 / members, 9), members, members, ":");
+}
+
 const char *winograd_case(dice *d) {
     return convolution(d, draw_window(d, 2, 12, 26, 3, 1, false), 1, roll(d, 16, 35),
                        roll(d, 16, 70), ":");

@@ -141,6 +141,7 @@ int main(int argc, char **argv) {
         FAMILY(conv, 150),
         cmocka_unit_test(test_bfloat16),
         FAMILY(depthwise, 100),
+        {"grouped", test_family, NULL, NULL, &(family){"depthwise", grouped_case, 40}},
         FAMILY(winograd, 40),
         {"crossed matmul", test_family, NULL, NULL, &(family){"matmul", crossed_matmul_case, 30}},
         {"crossed conv", test_family, NULL, NULL, &(family){"conv", crossed_conv_case, 12}},

@@ -171,6 +171,12 @@ static uint8_t register_of(compiler *c, const tz_value *value) {
     return r;
 }
 
+static bool gates_its_input(const tz_node *gate, const tz_node *next) {
+    const tz_value *x = gate->inputs[0], *y = gate->outputs[0];
+    return next->op == &tz_op_mul && y->uses == 1 && next->inputs[next->inputs[0] == x] == y &&
+           next->inputs[next->inputs[0] != x] == x;
+}
+
 tz_compiled tz_compile(tz_arena *arena, const tz_node *fused, size_t first,
                        const tz_value *result) {
     const tz_graph *body = tz_attr_graph(fused, "body");
@@ -180,8 +186,12 @@ tz_compiled tz_compile(tz_arena *arena, const tz_node *fused, size_t first,
         const tz_node *node = body->nodes.items[n];
         int arity = 0;
         tz_instruction made = translate(arena, fused, node, &arity);
+        tz_value *const *sources = node->inputs, *twice[] = {sources[0], sources[0]};
+        if (made.opcode == TZ_SIGMOID && node != result->producer &&
+            gates_its_input(node, body->nodes.items[n + 1]))
+            made.opcode = TZ_SWISH, sources = twice, arity = 2, node = body->nodes.items[++n];
         for (int i = 0; i < TZ_MAX_SOURCES; i++)
-            made.from[i] = register_of(&c, i < arity ? node->inputs[i] : NULL);
+            made.from[i] = register_of(&c, i < arity ? sources[i] : NULL);
         /* Not a source's register: that may hold a single chunk, which every step reads. */
         made.to = take_register(&c, node->outputs[0], node->outputs[0]->uses);
         for (int i = 0; i < arity; i++) c.reads_left[made.from[i]]--;

@@ -1,9 +1,10 @@
-/* Convolution with one filter for each channel. */
+/* Convolution with one filter for each channel, or with groups narrower than a vector. */
 #include "backends/cpu/conv.h"
 
 typedef struct depthwise {
     const tz_kernels *kernels;
     tz_sweep sweep;
+    int members; /* of a group */
     tz_epilogue_plan epilogue;
 } depthwise;
 
@@ -11,6 +12,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     depthwise *d = TZ_NEW(arena, depthwise, 1);
     const tz_window window = tz_conv_plan(step, arena, &d->epilogue);
     d->sweep = tz_sweep_of(&window, step->call.in[1]->dims[0]);
+    d->members = (int)step->call.in[1]->dims[1];
     const tz_sweep *s = &d->sweep;
     if (s->input[1] == 1 && s->output[1] == 1 && s->kernel[1] == 1 && !s->pad_begin[1])
         d->sweep = tz_sweep_turned(s);
@@ -33,9 +35,13 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
         const int64_t pixel = row * s->output[1];
         tz_finish head;
         tz_epilogue_head(&d->epilogue, step, pixel, 0, &head);
-        d->kernels->depthwise(s, image, conv->weights, row % s->output[0],
-                              tz_epilogue_target(&d->epilogue, step) + pixel * d->epilogue.pitch,
-                              d->epilogue.pitch, &head);
+        float *out = tz_epilogue_target(&d->epilogue, step) + pixel * d->epilogue.pitch;
+        if (d->members == 1)
+            d->kernels->depthwise(s, image, conv->weights, row % s->output[0], out,
+                                  d->epilogue.pitch, &head);
+        else
+            d->kernels->grouped(s, d->members, image, conv->weights, row % s->output[0], out,
+                                d->epilogue.pitch, &head);
         tz_epilogue_block(&d->epilogue, step, pixel, 0, s->output[1], s->channels);
     }
 }
@@ -43,7 +49,8 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
 static tazza_status run(const tz_step *step) {
     const depthwise *d = step->sizes;
     const tz_sweep *s = &d->sweep;
-    const int64_t cycles = s->output[1] * s->channels * s->kernel[0] * s->kernel[1] / 8;
+    const int64_t cycles =
+        s->output[1] * s->channels * d->members * s->kernel[0] * s->kernel[1] / 8;
     tz_split(step->host, step->call.in[0]->dims[0] * s->output[0], cycles, run_rows, step);
     return tz_epilogue_end(&d->epilogue, step);
 }
@@ -60,11 +67,16 @@ const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const
                                      tz_conv *conv) {
     static const tz_kernel kernel = {"depthwise", plan, run};
     const tz_data *w = node->inputs[1]->constant;
-    if (!w || w->rank > 4 || w->dims[1] != 1 || w->dims[0] != conv->groups || conv->groups == 1)
-        return NULL;
-    const int64_t taps = w->count / conv->groups;
+    if (!w || w->rank > 4 || !w->count || conv->groups == 1) return NULL;
+    const tz_kernels *kernels = tz_kernels_for(host->isa);
+    const int64_t channels = w->dims[0], members = w->dims[1], taps = w->count / channels / members;
+    const bool fits =
+        members < kernels->lanes && kernels->lanes % members == 0 && channels >= kernels->lanes;
+    if (channels != conv->groups * members || (members > 1 && !fits)) return NULL;
     float *weights = tz_weights_create(arena, w->count);
-    tz_kernels_for(host->isa)->transpose(conv->groups, taps, w->data, taps, weights, conv->groups);
+    for (int64_t member = 0; member < members; member++)
+        kernels->transpose(channels, taps, (const float *)w->data + member * taps, members * taps,
+                           weights + member * channels, members * channels);
     conv->weights = weights;
     conv->epilogue_of = epilogue_of;
     conv->run_lines = run_lines;

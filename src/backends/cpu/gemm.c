@@ -218,6 +218,15 @@ static void cross_shared_rows(const void *argument, int64_t begin, int64_t end, 
                        shared_rows(&k, piece));
 }
 
+/* Part of the next block's rows of A, if they are dense: crossing them would wait for memory. */
+static const float *rows_after(const block *k, int64_t b_row) {
+    const tz_gemm *g = k->gemm;
+    if (g->grid_rank > 1 || g->grid_strides[0] != g->tap_count * g->depth ||
+        k->row + 2 * k->rows > g->rows)
+        return NULL;
+    return k->a + (k->row + k->rows) * g->depth + b_row * k->rows;
+}
+
 static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64_t end) {
     const tz_gemm *g = k->gemm;
     const int64_t inner = g->tap_count * g->depth;
@@ -230,8 +239,9 @@ static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64
         for (int64_t column = begin; column < end; column += k->kernels->panel) {
             fetch_piece(k, column, b_row, tile, NULL);
             tz_aim_crossed_tile(g->crossing, piece, column, tile);
+            const float *next = piece_after(k, column, begin, end, b_row, b_row + tile->depth);
             sweep_rows(k, tile, rows, column, b_row + tile->depth == inner,
-                       piece_after(k, column, begin, end, b_row, b_row + tile->depth));
+                       next || column > begin ? next : rows_after(k, b_row));
         }
     }
 }

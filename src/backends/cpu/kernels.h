@@ -133,7 +133,7 @@ typedef enum tz_opcode {
     /* On float32. */
     TZ_POW, TZ_CLIP, TZ_RECIPROCAL, TZ_EXP, TZ_LOG, TZ_TANH, TZ_ERF, TZ_SIGMOID, TZ_LEAKY_RELU,
     TZ_PRELU, TZ_HARD_SIGMOID, TZ_HARD_SWISH, TZ_GELU, TZ_GELU_TANH, TZ_FLOOR, TZ_CEIL, TZ_ROUND,
-    TZ_SIN, TZ_COS, TZ_IS_NAN,
+    TZ_SIN, TZ_COS, TZ_IS_NAN, TZ_SWISH,
 } tz_opcode;
 
 /* The casts that have code: X(from, its C type, to, its C type). */
@@ -223,6 +223,10 @@ typedef struct tz_kernels {
     /* One output row, whose pixels are `pitch` apart. Weights are [height, width, channels]. */
     void (*depthwise)(const tz_sweep *sweep, const float *image, const float *weights, int64_t row,
                       float *out, int64_t pitch, const tz_finish *finish);
+    /* The same where each group has `members` channels and as many filters, which divides `lanes`.
+     * Weights are [height, width, member, channels]. */
+    void (*grouped)(const tz_sweep *sweep, int members, const float *image, const float *weights,
+                    int64_t row, float *out, int64_t pitch, const tz_finish *finish);
     void (*pool)(const tz_sweep *sweep, tz_pooling pooling, const float *image, int64_t row,
                  float *out);
     void (*blend)(const tz_blend *blend, float *out);

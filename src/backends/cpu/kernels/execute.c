@@ -232,6 +232,7 @@ static void on_float32(const tz_instruction *instruction, sources s, int64_t cou
     case TZ_TANH: VECTORS(tz_vtanh(A));
     case TZ_ERF: VECTORS(tz_verf(A));
     case TZ_SIGMOID: VECTORS(tz_vsigmoid(A));
+    case TZ_SWISH: VECTORS(tz_vsigmoid(A) * (A));
     case TZ_LEAKY_RELU: VECTORS(tz_vselect(A < zero, (A)*alpha, A));
     case TZ_PRELU: VECTORS(tz_vselect(A < zero, (B) * (A), A));
     case TZ_HARD_SIGMOID: VECTORS(tz_vclamp(tz_vfma(A, alpha, beta), zero, one));

@@ -13,7 +13,7 @@
     X(depthwise, TZ_WITH(conv)) X(pool, TZ_KEEPS_POOLS) X(evaluate, true) X(transpose, true) \
     X(softmax, TZ_KEEPS_SOFTMAX) X(log_softmax, TZ_WITH(log_softmax)) X(normalize, TZ_KEEPS_NORMS) \
     X(reduce, TZ_KEEPS_REDUCTIONS) X(winograd_filter, TZ_WITH(conv)) \
-    X(exponentiate, TZ_WITH(attend)) X(scale_rows, TZ_WITH(attend)) \
+    X(grouped, TZ_WITH(conv)) X(exponentiate, TZ_WITH(attend)) X(scale_rows, TZ_WITH(attend)) \
     X(stream, true) X(fold, TZ_KEEPS_REDUCTIONS) \
     X(winograd_input, TZ_WITH(conv)) X(winograd_output, TZ_WITH(conv)) \
     X(widen_range, TZ_WITH(dynamic_quantize_linear)) X(row_input, TZ_WITH(conv)) \

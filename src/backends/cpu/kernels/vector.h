@@ -59,13 +59,15 @@ TZ_INLINE tz_vf tz_vselect(tz_vi mask, tz_vf yes, tz_vf no) {
     return (tz_vf)((mask & (tz_vi)yes) | (~mask & (tz_vi)no));
 }
 
-/* -1 in the first `count` lanes. */
-TZ_INLINE tz_vi tz_vfirst(int64_t count) {
+TZ_INLINE tz_vi tz_vlane_numbers(void) {
     static const int32_t lanes[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    tz_vi lane;
-    memcpy(&lane, lanes, sizeof lane);
-    return lane < (int32_t)count;
+    tz_vi numbers;
+    memcpy(&numbers, lanes, sizeof numbers);
+    return numbers;
 }
+
+/* -1 in the first `count` lanes. */
+TZ_INLINE tz_vi tz_vfirst(int64_t count) { return tz_vlane_numbers() < (int32_t)count; }
 
 /* In each set below: tz_vmax and tz_vmin give `b` if either is NaN; the "first" loads and stores
  * touch only `count` elements, which is below TZ_LANES, and load zeros after them; tz_vzip
@@ -158,6 +160,19 @@ TZ_INLINE void tz_vzip(tz_vf a, tz_vf b, tz_vf *low, tz_vf *high) {
 }
 
 #endif
+
+/* Lane i of the result is lane order[i] of `v`. */
+TZ_INLINE tz_vf tz_vpermute(tz_vf v, tz_vi order) {
+#if defined(TZ_TARGET_avx512)
+    return _mm512_permutexvar_ps((__m512i)order, v);
+#elif defined(TZ_TARGET_avx2)
+    return _mm256_permutevar8x32_ps(v, (__m256i)order);
+#elif defined(TZ_TARGET_neon)
+    return (tz_vf)vqtbl1q_u8((uint8x16_t)v, (uint8x16_t)(order * 0x04040404 + 0x03020100));
+#else
+    return (tz_vf){v[order[0]], v[order[1]], v[order[2]], v[order[3]]};
+#endif
+}
 
 /* A whole vector, or what is `left` of a row. */
 TZ_INLINE tz_vf tz_vload_upto(const float *from, int64_t left) {
