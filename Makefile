@@ -9,6 +9,7 @@
 #   make bench-expr               compare expressions with NumPy, numexpr and plain C
 #   make bench-tflite             compare TFLite models with LiteRT
 #   make bench-training           compare training steps with PyTorch
+#   make bench-mindir             compare MindIR models with MindSpore
 #   make bench-caffe2 ARGS=--help compare with real Caffe2
 #   make python                   the package, to import with PYTHONPATH=build/python
 #   make small MODEL=m.tflite     a static library and program with only what the model needs
@@ -33,7 +34,7 @@ export PYTHON ARCH
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
-.PHONY: bench-training fashion small test-small cross test-cross sanitize-threads
+.PHONY: bench-training fashion small test-small cross test-cross sanitize-threads bench-mindir
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -94,6 +95,9 @@ bench: python .venv/bench.txt
 
 bench-tflite: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/tflite.py $(ARGS)
+
+bench-mindir: python .venv/mindspore.txt
+	$(WITH_TAZZA) .venv/bin/python bench/mindir.py $(ARGS)
 
 bench-expr: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/expressions.py $(ARGS)

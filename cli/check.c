@@ -26,16 +26,17 @@ static tazza_status read_tolerance(tz_arena *arena, const char *folder, double *
 
 static tazza_status find_model(tz_arena *arena, const char *folder, const char **out,
                                tazza_error *err) {
-    static const char *const usual[] = {"model.onnx", "model.tflite", "predict_net.pb", "net.pb"};
+    static const char *const usual[] = {"model.onnx", "model.tflite", "model.mindir",
+                                        "predict_net.pb", "net.pb"};
     for (size_t i = 0; i < TZ_COUNT(usual); i++)
         if (cli_exists(*out = cli_join(arena, folder, usual[i]))) return TAZZA_OK;
     cli_names models;
     TZ_TRY(cli_list(arena, folder, "*.onnx", &models, err));
     if (models.count != 1)
-        return tz_fail(
-            err, TAZZA_BAD_FILE,
-            "%s holds no model.onnx, model.tflite or predict_net.pb, and %zu other .onnx files",
-            folder, models.count);
+        return tz_fail(err, TAZZA_BAD_FILE,
+                       "%s holds no model.onnx, model.tflite, model.mindir or predict_net.pb, and "
+                       "%zu other .onnx files",
+                       folder, models.count);
     *out = cli_join(arena, folder, models.items[0]);
     return TAZZA_OK;
 }
@@ -184,8 +185,8 @@ const cli_command cli_check_command = {
         "output_N.pb. Types, shapes, integers and strings must match exactly. A float may be off\n"
         "by 1e-4 of its output's largest finite value, or by the number in the case's file\n"
         "`tolerance`. Or a case holds model.tflite, in/N.npy and out/N.npy; its `tolerance` then\n"
-        "covers integers too. So may predict_net.pb, with init_net.pb; an array may be named\n"
-        "after its input or output.\n",
+        "covers integers too. So may model.mindir, or predict_net.pb with init_net.pb; an array\n"
+        "may be named after its input or output.\n",
     .examples = "tazza check cases/mnist\n"
                 "tazza check cases/* --backends ref\n",
     .min_operands = 1,

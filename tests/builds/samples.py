@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import pytest
 import tflite_models as lite
+from mindir_runs import stored_runs
 from onnx.helper import make_node
 from onnx.reference import ReferenceEvaluator
 from support import ROOT, make_model, run_ort
@@ -89,6 +90,12 @@ def integer_tflite(folder):
     model = lite.write(lite.Graph([conv, depthwise, pool]))
     (folder / "model.tflite").write_bytes(model)
     return Sample(folder / "model.tflite", [x.data], lite.run_litert(lite.litert(model), [x.data]))
+
+
+def float_mindir(folder):
+    model = ROOT / "tests/mindir/2.10/lstm.mindir"
+    inputs, outputs = stored_runs(model)[0][0]
+    return Sample(model, inputs, outputs)
 
 
 SAMPLES = [float_onnx, integer_onnx, integer_tflite]

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import onnx
 import pytest
-from samples import SAMPLES, float_onnx, outside_tflite
+from samples import SAMPLES, float_mindir, float_onnx, outside_tflite
 from support import COMMAND, ROOT, assert_close, op_model
 
 ONE_ISA = {"x86_64": "avx2", "aarch64": "neon"}.get(platform.machine(), "plain")
@@ -57,6 +57,11 @@ def program(samples, tmp_path_factory):
 def test_it_runs_the_models_that_it_was_built_for(program, samples, isa, tmp_path):
     for sample in samples:
         check(program, sample, tmp_path, TAZZA_ISA=isa)
+
+
+def test_it_runs_a_mindir_model(tmp_path):
+    sample = float_mindir(tmp_path)
+    check(build(tmp_path / "build", [sample.model], ISAS="none"), sample, tmp_path)
 
 
 def test_it_is_static_and_stripped(program):

@@ -2,8 +2,10 @@
 
     python tests/mindir/export.py FOLDER [NAME]...
 
-It needs MindSpore, and not Tazza. A NAME is a network of nets.py or a group of cases.txt; the
-default is all of them. Each gives NAME.mindir, and NAME.npz with its runs' inputs and outputs.
+It needs MindSpore, and not Tazza. A NAME is a network of nets.py, a group of cases.txt or
+"weights"; the default is all. Each gives NAME.mindir, and NAME.npz with the inputs and outputs of
+its runs. The folders beside this script hold what the releases of their names gave, with the larger
+models compressed by gzip.
 """
 
 import argparse
@@ -14,6 +16,7 @@ import re
 import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import mindspore as ms
 import nets
@@ -106,10 +109,10 @@ def cell_of(expressions, dynamic):
         name for name in " ".join(INPUTS).split() if re.search(rf"(?<![\w.]){name}\b", results)
     ]
     source = CELL.format(layers="; ".join(layers), inputs=", ".join(names), results=results)
-    with tempfile.NamedTemporaryFile("w", suffix=".py", dir=sys.path[0], delete=False) as file:
-        file.write(source)
+    module = f"cases_{len(list(Path(sys.path[0]).glob('*.py')))}"
+    Path(sys.path[0], f"{module}.py").write_text(source)
     importlib.invalidate_caches()
-    cell = importlib.import_module(Path(file.name).stem).Cases
+    cell = importlib.import_module(module).Cases
     return cell, [case_inputs(names, variant) for variant in range(1 + dynamic)]
 
 
@@ -153,6 +156,7 @@ def describe(value, arrays):
 
 
 def export(make, runs, stem, labels=()):
+    """Writes both files, and gives the cell."""
     cell = make().set_train(False)
     randomize(cell, 1)
     arguments = [argument(values) for values in zip(*runs, strict=True)]
@@ -161,10 +165,31 @@ def export(make, runs, stem, labels=()):
     arrays, described = {}, []
     for inputs in runs:
         given = describe(inputs, arrays)
-        outputs = cell(*(argument([value]) for value in inputs))
+        outputs = None if stem.name == "unrun" else cell(*(argument([v]) for v in inputs))
         described.append([given, describe(outputs, arrays)])
     index = json.dumps({"runs": described, "labels": labels})
     np.savez_compressed(f"{stem}.npz", index=index, **arrays)
+    return cell
+
+
+def export_weights(folder):
+    """The network "tiny" in the other ways that weights travel."""
+    folder.mkdir(exist_ok=True)
+    make, runs = nets.SMALL["tiny"]
+    cell = export(make, runs, folder / "tiny")
+    example = ms.Tensor(runs[0][0])
+    key = {"enc_key": b"0123456789abcdef", "enc_mode": "AES-GCM"}
+    ms.export(cell, example, file_name=str(folder / "encrypted"), file_format="MINDIR", **key)
+    ms.save_checkpoint(cell, str(folder / "tiny.ckpt"))
+    ms.save_checkpoint(cell, str(folder / "checked.ckpt"), crc_check=True)
+    ms.save_checkpoint(cell, str(folder / "encrypted.ckpt"), **key)
+    ms.save_checkpoint(cell, str(folder / "tiny.safetensors"), format="safetensors")
+    with mock.patch.object(ms.train.serialization, "TOTAL_SAVE", 0):  # else only from 1 GB up
+        ms.export(cell, example, file_name=str(folder / "split"), file_format="MINDIR")
+    randomize(cell, 2)
+    ms.export(cell, example, file_name=str(folder / "untrained"), file_format="MINDIR")
+    for path in folder.rglob("*"):
+        path.chmod(0o755 if path.is_dir() else 0o644)
 
 
 def main():
@@ -178,9 +203,13 @@ def main():
     networks, cases = nets.SMALL | nets.LARGE, groups()
     with tempfile.TemporaryDirectory() as modules:
         sys.path.insert(0, modules)
-        for name in options.names or [*networks, *cases]:
+        for name in options.names or [*networks, *cases, "weights"]:
             print(name, flush=True)
-            made = networks[name] if name in networks else cell_of(cases[name], options.dynamic)
+            if name == "weights":
+                export_weights(options.folder / name)
+                continue
+            dynamic = options.dynamic or name.startswith("dynamic")
+            made = networks[name] if name in networks else cell_of(cases[name], dynamic)
             export(*made, options.folder / name, cases.get(name, ()))
 
 

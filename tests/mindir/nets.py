@@ -204,15 +204,10 @@ class OverRows(Stepper):
         return total
 
 
-class Collect(Stepper):
+class Uneven(nn.Cell):
     def construct(self, x, count):
-        rows = ms.mutable([], True)
-        while count > 0:
-            x = self.first(x)
-            rows.append(x)
-            count = count - 1
-        rows.append(x)
-        return ops.stack(rows)
+        parts = (x, x + 1) if count > 2 else (x, x * 2, x * 3)
+        return parts[1], len(parts)
 
 
 class Choose(nn.Cell):
@@ -237,6 +232,53 @@ class Counter(nn.Cell):
             count = count - 1
         self.total = self.total * 0.5
         return before, self.total + 1
+
+
+class Raises(nn.Cell):
+    def construct(self, x, count):
+        if count > 10:
+            raise ValueError(f"{count} is too many")
+        return x * count
+
+
+class Recursive(nn.Cell):
+    def construct(self, x, count):
+        def factorial(n):
+            return x if n <= 1 else factorial(n - 1) * n
+
+        return factorial(count)
+
+
+class InPlace(nn.Cell):
+    def construct(self, x, count):
+        y = x * 2
+        same = y
+        y += 1
+        y *= x
+        y[0] -= 2
+        if count > 2:
+            y.add_(1)
+        rows = ops.zeros((6, 4))
+        while count > 0:
+            rows[count] = y[0] * count
+            count = count - 1
+        return y, same, rows
+
+
+class Cache(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.rows = ms.Parameter(floats(6, 4), "rows")
+
+    def construct(self, x, count):
+        ops.scatter_update(self.rows, count.reshape(1), x[:1])
+        ops.scatter_nd_add(self.rows, count.reshape(1, 1) // 2, x[1:])
+        return self.rows.sum(0)
+
+
+class Unsupported(nn.Cell):
+    def construct(self, x):
+        return ops.lgamma(ops.lgamma(x)) + ops.digamma(x)
 
 
 def rows(*counts):
@@ -274,7 +316,12 @@ SMALL = {
     "jumps": (Jumps, counted()),
     "loop_in_branch": (LoopInBranch, counted()),
     "over_rows": (OverRows, rows(3, 1, 5)),
-    "collect": (Collect, counted()),
+    "uneven": (Uneven, counted()),
     "choose": (Choose, counted()),
     "counter": (Counter, counted()),
+    "cache": (Cache, counted()),
+    "in_place": (InPlace, counted()),
+    "raises": (Raises, counted()[:2]),
+    "recursive": (Recursive, counted()[:1]),
+    "unsupported": (Unsupported, rows(2)),
 }

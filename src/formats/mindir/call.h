@@ -35,7 +35,7 @@ struct tz_mir_call {
 // clang-format off
 #define TZ_MIR_FAMILIES(X) \
     X(structure) X(scalars) X(elementwise) X(reductions) X(shapes) X(fills) X(indexing) \
-    X(products) X(convolutions) X(pools) X(norms) X(images) X(recurrent) X(losses)
+    X(subscripts) X(products) X(convolutions) X(pools) X(norms) X(images) X(recurrent) X(losses)
 // clang-format on
 #define TZ_MIR_DECLARE(family) extern const tz_mir_rule tz_mir_##family[];
 TZ_MIR_FAMILIES(TZ_MIR_DECLARE)

@@ -145,7 +145,7 @@ static void decode_parameter(tz_mir_program *p, tazza_string tensor) {
     const char *key = text_of(p, p->scratch, tensor, TENSOR_KEY);
     tz_mir_term *term = tz_mir_term_make(p->scratch, TZ_MIR_TENSOR, NULL, 0);
     term->text = *key ? key : local_name(name);
-    term->is_parameter = true;
+    term->is_parameter = term->is_weight = true;
     term->fact = tz_mir_decode_shape(p, tensor);
     define(p, (tz_mir_symbol){name, .constant = term});
     TZ_PUSH(p->scratch, p->parameters, (tz_mir_parameter){term, tensor});

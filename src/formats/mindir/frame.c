@@ -108,6 +108,7 @@ tz_mir_term *tz_mir_leaf(tz_mir_reader *r, tz_mir_kind kind, tz_value *value) {
     t->fact = t->value->fact;
     t->data = t->value->constant;
     t->text = t->value->name;
+    t->is_weight = t->data && t->text && !t->value->is_literal;
     t->frame = r->frame;
     return t;
 }
@@ -129,10 +130,11 @@ static tz_value *import(tz_mir_reader *r, tz_mir_frame *frame, const tz_mir_term
     const void *source = outer ? (const void *)outer : t->data;
     tz_value *value = find_import(frame, source);
     if (value) return value;
-    if (!outer)
-        return add_import(
-            frame, source,
-            tz_constant_create(r->b.arena, frame->graph, tz_mir_label(r, t), t->data));
+    if (!outer) {
+        value = tz_constant_create(r->b.arena, frame->graph, tz_mir_label(r, t), t->data);
+        value->is_literal = !t->is_weight;
+        return add_import(frame, source, value);
+    }
     size_t at = 0;
     while (at < frame->captures->count && frame->captures->items[at] != outer) at++;
     if (at == frame->captures->count) TZ_PUSH(r->scratch, *frame->captures, outer);

@@ -67,10 +67,10 @@ tazza_status tz_mir_survey(tz_mir_program *p) {
 /* ---- Results ---- */
 
 static bool contradicts(const tz_fact *found, const tz_fact *declared) {
-    /* Old files give a number the shape [1], and MindSpore's own join confuses [1] with []. */
-    if (found->rank <= 0 || declared->rank <= 0) return false;
+    /* MindSpore confuses [1] with [], and is not always right about a shape that is dynamic. */
+    if (found->rank <= 0 || declared->rank <= 0 || !tz_fact_is_static(declared, NULL)) return false;
     for (int axis = 0; found->rank == declared->rank && axis < found->rank; axis++)
-        if (tz_dim_is_const(found->dims[axis]) && tz_dim_is_const(declared->dims[axis]) &&
+        if (tz_dim_is_const(found->dims[axis]) &&
             found->dims[axis].value != declared->dims[axis].value)
             return true;
     return found->rank != declared->rank;

@@ -42,6 +42,7 @@ struct tz_mir_term {
     tz_mir_term **items;
     const char *text; /* a string, or the name of a stored tensor */
     bool is_parameter;
+    bool is_weight;    /* a parameter, or what one holds */
     int cell;          /* of a tensor that has been written: 1 + its place in a state; else 0 */
     tazza_dtype dtype; /* of a type */
     tz_mir_function *function;

@@ -95,8 +95,24 @@ static tz_value *equal_items(tz_mir_call *c) {
 }
 
 static tz_value *contains(tz_mir_call *c) {
-    return give(c, FORMULA(c, "bool(ReduceSum[keepdims=0](number(Equal($0, x))))",
-                           tz_mir_vector(c, "items")));
+    tz_value *items = tz_mir_vector(c, "items"), *x = tz_mir_index(c, "x");
+    tz_value *found = tz_emit_scalar(c->b, TAZZA_BOOL, 0);
+    for (int i = 0; i < tz_mir_fixed_size(c, items, 0) && tz_mir_spend(c->r, 64); i++)
+        if (!tz_dim_conflicts(c->b->arena, tz_fact_element(items->fact, i),
+                              tz_fact_element(x->fact, 0)))
+            found = FORMULA(c, "Or($0, Equal(Gather($1, $2), $3))", found, items,
+                            tz_mir_int64(c, i), x);
+    return give(c, found);
+}
+
+/* Python's `is`, which a model asks of None and of bools. There is a spelling for `is not`. */
+static tz_value *is(tz_mir_call *c) {
+    const tz_mir_term *x = tz_mir_find(c, "x"), *y = tz_mir_find(c, "y");
+    const bool comparable = x && y && x->kind == TZ_MIR_SCALAR && y->kind == TZ_MIR_SCALAR &&
+                            x->fact->dtype == y->fact->dtype;
+    tz_value *same = comparable ? tz_mir_formula(c, x->fact->dtype, "Equal(x, y)", (tz_inputs){0})
+                                : tz_emit_scalar(c->b, TAZZA_BOOL, x == y);
+    return give(c, c->rule->spelling ? OP(c, "Not", same) : same);
 }
 
 static tz_value *type_of(tz_mir_call *c) {
@@ -143,6 +159,8 @@ const tz_mir_rule tz_mir_scalars[] = {
     {"SequenceMax", "x", measure, "ReduceMax keepdims=0"},
     {"SequenceMin", "x", measure, "ReduceMin keepdims=0"},
     {"tuple_equal list_equal", "x y", equal_items, NULL},
+    {"is_", "x y", is, NULL},
+    {"is_not", "x y", is, "not"},
     {"InSequence", "x items", contains, NULL},
     {0},
 };

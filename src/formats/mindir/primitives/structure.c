@@ -137,10 +137,12 @@ static int place(tz_mir_call *c, const tz_mir_term *t) {
 static tz_value *get_item(tz_mir_call *c) {
     tz_mir_term *t = input(c, 0);
     tz_value *index = tz_mir_index(c, "index");
-    if (tz_mir_is_leaf(t)) { /* a tensor here is the shape of one whose rank is not known */
-        const bool is_scalar = t->kind == TZ_MIR_TENSOR || t->holds_scalars;
-        tz_value *item =
-            OP(c, t->kind == TZ_MIR_TENSOR ? "Gather" : "SequenceAt", tz_mir_value(c->r, t), index);
+    /* The shape of a tensor whose rank is not known is a vector. */
+    const bool is_shape =
+        t->kind == TZ_MIR_TENSOR && t->fact->rank == 1 && t->fact->dtype == TAZZA_INT64;
+    if (is_shape || t->kind == TZ_MIR_SEQUENCE) {
+        const bool is_scalar = is_shape || t->holds_scalars;
+        tz_value *item = OP(c, is_shape ? "Gather" : "SequenceAt", tz_mir_value(c->r, t), index);
         return give(c, tz_mir_leaf(c->r, is_scalar ? TZ_MIR_SCALAR : TZ_MIR_TENSOR, item));
     }
     if (!tz_mir_has_items(t) || !index->constant) return pick(c, fixed(c, 0), index);
