@@ -55,6 +55,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(backends/cpu/kernels|expr|train|workspace)/")
 list(FILTER sources EXCLUDE REGEX "/src/(api/train[a-z_]*|formats/tensors/safetensors)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/src/(api|graph|ops|passes)/([a-z]+/)?(derivatives|nest|[a-z_]*gradient)\\.c$")
+list(FILTER sources EXCLUDE REGEX
+     "/src/formats/caffe2/(gradient/|ops/(cluster|row_optimizers|training)\\.c$)")
 
 file(GLOB formats RELATIVE ${PROJECT_SOURCE_DIR}/src/formats src/formats/*)
 list(FILTER formats EXCLUDE REGEX "\\.|^tensors$")

@@ -192,7 +192,7 @@ void tz_c2_schema_describe(tz_text *text, const tz_c2_schema *schema) {
     describe_lines(text, "Operands", schema->operands);
     describe_lines(text, "Arguments", schema->arguments);
     describe_in_place(text, schema);
-    tz_c2_gradient_describe(text, schema->name);
+    if (TZ_WITH(training)) tz_c2_gradient_describe(text, schema->name);
     if (!schema->translate) tz_text_add(text, "\nOnly a workspace can run it.\n");
     describe_lines(text, "Example", schema->example);
 }
