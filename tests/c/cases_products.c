@@ -3,14 +3,16 @@
 
 static const char *epilogue(dice *d, const char *whole, const char *channel) {
     const char *operands = TEXT("r = float32[%s]; c = float32[%s]:;", whole, channel);
-    return TEXT("%s %s", operands,
-                PICK(d, "y = Identity(h);", "y = Relu(h);", "t = Add(c,h); y = Clip(t,-0.5,1);",
-                     "t = Add(h,c); u = Add(r,t); y = Relu(u);",
-                     "t = Add(h,c); u = Add(t,r); y = Add(u,r);", "t = Add(h,c); y = Gelu(t);",
-                     "t = Sigmoid(h); u = Mul(h,t); y = Add(u,r);", "t = Relu(h); y = Mul(t,c);",
-                     "y = Add(h,0.25);", "t = Mul(h,c); u = HardSwish(t); y = Sub(r,u);",
-                     "y = IsNaN(h);",
-                     TEXT("e = float32[2,%s]; t = Add(h,e); y = Relu(t);", whole)));
+    return TEXT(
+        "%s %s", operands,
+        PICK(d, "y = Identity(h);", "y = Relu(h);", "t = Add(c,h); y = Clip(t,-0.5,1);",
+             "t = Add(h,c); u = Add(r,t); y = Relu(u);",
+             "t = Add(h,c); u = Add(t,r); y = Add(u,r);", "t = Add(h,c); y = Gelu(t);",
+             "t = Sigmoid(h); u = Mul(h,t); y = Add(u,r);", "t = Relu(h); y = Mul(t,c);",
+             "y = Add(h,0.25);", "t = Mul(h,c); u = HardSwish(t); y = Sub(r,u);", "y = IsNaN(h);",
+             "t = Add(h,c); m = Greater(r,0.1); y = Where(m,t,0.0);",
+             "m = Less(r,0.5); t = Where(m,h,0.0); o = Greater(r,-0.5); y = Where(o,t,0.0);",
+             TEXT("e = float32[2,%s]; t = Add(h,e); y = Relu(t);", whole)));
 }
 
 const char *draw_epilogue(dice *d, const char *whole, const char *channel) {

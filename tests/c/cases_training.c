@@ -15,8 +15,8 @@ static layer square_layer(dice *d) {
     return (layer){draw_window(d, 2, most / 2, most, 3, 1, false),
                    roll(d, 3, 5),
                    1,
-                   wide ? roll(d, 60, 140) : roll(d, 16, 35),
-                   wide ? roll(d, 60, 140) : roll(d, 16, 35),
+                   wide ? roll(d, 120, 200) : roll(d, 16, 35),
+                   wide ? roll(d, 120, 200) : roll(d, 16, 35),
                    2.0 * most * most};
 }
 

@@ -20,6 +20,7 @@ tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused) {
         else
             break;
     }
+    if (TZ_KEEPS_TRAINING) n = tz_extend_head(fused, n, &e);
     e.tail = tz_compile(arena, fused, n, result);
     return e;
 }
@@ -53,7 +54,7 @@ static bool plan_tiles(tz_arena *arena, tz_epilogue_plan *plan, const tz_call *c
     if (!has_rows(out, out, &plan->pitch)) return false;
     tz_finish head = e->head;
     bool has_head = true;
-    for (int i = 0; i < head.addend_count; i++)
+    for (int i = 0; i < tz_operand_count(&head); i++)
         has_head &= has_rows(call->in[e->addend_inputs[i]], out, &head.addend_steps[i]);
     const tz_compiled *program = has_head ? &e->tail : &e->whole;
     plan->operands = TZ_NEW(arena, tz_operand, program->operand_count);
@@ -62,7 +63,7 @@ static bool plan_tiles(tz_arena *arena, tz_epilogue_plan *plan, const tz_call *c
                      &plan->operands[i]))
             return false;
     if (has_head) plan->head = head;
-    if (program->expression.count > 1) plan->on_tiles = program;
+    if (program->expression.count > 1 || (TZ_KEEPS_TRAINING && e->gates)) plan->on_tiles = program;
     const int64_t columns = out->dims[out->rank - 1];
     bool is_flat = plan->pitch == columns;
     for (int i = 0; i < program->operand_count; i++) {
@@ -100,6 +101,10 @@ void tz_epilogue_block(const tz_epilogue_plan *plan, const tz_step *step, int64_
                        int64_t column, int64_t rows, int64_t columns) {
     const tz_compiled *program = plan->on_tiles;
     if (!program) return;
+    if (TZ_KEEPS_TRAINING && plan->epilogue->gates && plan->head.has_extra) {
+        tz_gate_block(plan, step, row, column, rows, columns);
+        if (program->expression.count == 1) return;
+    }
     if (columns == plan->flat_columns) columns *= rows, rows = 1;
     const int64_t width = tz_min(columns, TZ_BLOCK), height = TZ_BLOCK / width;
     tz_operand operands[TZ_MAX_LOADS],

@@ -8,6 +8,7 @@
 
 typedef struct tz_epilogue {
     tz_finish head; /* without its pointers */
+    bool gates;     /* by its extra operand, next: see tz_gate_block */
     int addend_inputs[TZ_MAX_ADDENDS];
     tz_compiled tail, whole; /* after the head, and with it */
 } tz_epilogue;
@@ -36,11 +37,19 @@ void tz_epilogue_block(const tz_epilogue_plan *plan, const tz_step *step, int64_
                        int64_t column, int64_t rows, int64_t columns);
 tazza_status tz_epilogue_end(const tz_epilogue_plan *plan, const tz_step *step);
 
+/* Gives a head that ends before the body's node `next` its extra operand, if that is of use, and
+ * returns where the tail starts then. */
+size_t tz_extend_head(const tz_node *fused, size_t next, tz_epilogue *epilogue);
+/* The gradient of a clamp: zeroes the results unless the extra operand lies between the head's
+ * bounds, either of which may be NaN for none. */
+void tz_gate_block(const tz_epilogue_plan *plan, const tz_step *step, int64_t row, int64_t column,
+                   int64_t rows, int64_t columns);
+
 /* The head, for a block that starts here. */
 static inline void tz_epilogue_head(const tz_epilogue_plan *plan, const tz_step *step, int64_t row,
                                     int64_t column, tz_finish *head) {
     *head = plan->head;
-    for (int i = 0; i < head->addend_count; i++)
+    for (int i = 0; i < tz_operand_count(head); i++)
         head->addends[i] = (const float *)step->call.in[plan->epilogue->addend_inputs[i]]->data +
                            row * head->addend_steps[i] + column;
 }

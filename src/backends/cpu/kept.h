@@ -6,6 +6,7 @@
 #include "backends/cpu/kernels.h"
 
 enum {
+    TZ_KEEPS_TRAINING = TZ_WITH(training),
     TZ_KEEPS_CELLS = TZ_WITH(rnn) | TZ_WITH(gru) | TZ_WITH(lstm),
     TZ_KEEPS_MATMUL = TZ_WITH(matmul) | TZ_KEEPS_CELLS,
     TZ_KEEPS_PRODUCTS =
@@ -21,6 +22,10 @@ enum {
     TZ_KEEPS_REDUCTIONS = TZ_WITH(reduce_sum) | TZ_WITH(reduce_mean) | TZ_WITH(reduce_max) |
                           TZ_WITH(reduce_min) | TZ_WITH(reduce_prod),
 };
+
+static inline int tz_operand_count(const tz_finish *finish) {
+    return finish->addend_count + (TZ_KEEPS_TRAINING && finish->has_extra);
+}
 
 /* Instructions that go when an operator does: X(opcode, operator). Others always stay. */
 // clang-format off

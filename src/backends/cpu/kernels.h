@@ -22,6 +22,7 @@ enum {
 typedef struct tz_finish {
     int addend_count;
     bool clamps;
+    bool has_extra; /* an operand of the epilogue's tail follows the addends, to be prefetched */
     float low, high;
     const float *addends[TZ_MAX_ADDENDS];
     int64_t addend_steps[TZ_MAX_ADDENDS]; /* from row to row */

@@ -13,7 +13,7 @@
 
 /* What the end of the tile will touch arrives while it multiplies. */
 TZ_INLINE void fetch_results(const tz_tile *t, int64_t row, const int rows, const int vectors) {
-    for (int n = -1; t->fetches_results && n < t->finish.addend_count; n++) {
+    for (int n = -1; t->fetches_results && n < tz_operand_count(&t->finish); n++) {
         const float *lines = n < 0 ? t->c : t->finish.addends[n];
         const int64_t step = n < 0 ? t->c_step : t->finish.addend_steps[n];
         if (step)

@@ -1,4 +1,4 @@
-/* Gradients that combine a whole row. */
+/* Gradients, a row at a time. */
 #include "backends/cpu/kernels/training_table.h"
 
 TZ_INLINE float total_of(tz_vf v) { return tz_vfold(v, tz_vadd)[0]; }
@@ -43,5 +43,29 @@ void TZ_ISA(tz_softmax_back)(int64_t count, const float *y, float scale, float *
     TZ_EACH_VECTOR(count) {
         const tz_vf excess = tz_vload_upto(slopes + i, left) - mean;
         tz_vstore_upto(slopes + i, left, tz_vload_upto(y + i, left) * scale * excess);
+    }
+}
+
+void TZ_ISA(tz_finish_rows)(const tz_finish *given, int64_t rows, int64_t columns, float *sums) {
+    const tz_finish finish = *given;
+    if (!finish.addend_count && !finish.clamps) return;
+    for (int64_t row = 0; row < rows; row++, sums += columns) {
+        TZ_EACH_VECTOR(columns) {
+            tz_vstore_upto(sums + i, left,
+                           tz_vfinish(&finish, tz_vload_upto(sums + i, left), row, i, left));
+        }
+    }
+}
+
+void TZ_ISA(tz_gate)(int64_t rows, int64_t columns, float low, float high, const float *y,
+                     int64_t y_step, float *slopes, int64_t step) {
+    for (; rows > 0; rows--, y += y_step, slopes += step) {
+        TZ_EACH_VECTOR(columns) {
+            const tz_vf value = tz_vload_upto(y + i, left);
+            tz_vf slope = tz_vload_upto(slopes + i, left);
+            if (!isnan(low)) slope = tz_vselect(value > low, slope, tz_vsplat(0));
+            if (!isnan(high)) slope = tz_vselect(value < high, slope, tz_vsplat(0));
+            tz_vstore_upto(slopes + i, left, slope);
+        }
     }
 }

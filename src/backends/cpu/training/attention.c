@@ -3,8 +3,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "backends/cpu/pack.h"
-#include "backends/cpu/training/training.h"
+#include "backends/cpu/training/panel.h"
 
 enum { Q, K, V, BIAS, KEEP, DY, DQ, DK, DV, OPERANDS };
 enum { CHUNK = 16 * TZ_TILE_ROWS, FLOAT = sizeof(float) };

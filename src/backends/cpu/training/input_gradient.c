@@ -3,7 +3,6 @@
  * it; bands follow from the shapes alone, so the thread count never changes the order of a sum. */
 #include <string.h>
 
-#include "backends/cpu/pack.h"
 #include "backends/cpu/training/correlation.h"
 
 enum {
@@ -14,10 +13,6 @@ enum {
     CHUNK = 32 * TZ_TILE_ROWS, /* the most patches that are held at once */
 };
 
-typedef struct spreading {
-    tz_epilogue whole, headless;
-} spreading;
-
 typedef struct band {
     const struct bands *plan;
     const tz_step *step;
@@ -27,6 +22,7 @@ typedef struct band {
     tz_interval pixels;        /* the same, over the batch */
     const float *dy, *weights;
     float *dx, *patches;
+    tz_fetches *ahead; /* what the epilogue will read */
 } band;
 
 typedef struct bands {
@@ -88,6 +84,8 @@ static void spread_products(const band *k) {
                   chunks = tz_ceil_div(count, b->chunk);
     tz_panel_product p = {
         .depth = s->maps, .c = k->patches, .a_step = s->filters, .b_step = panel, .c_step = panel};
+    p.fetches = k->ahead;
+    tz_spread_fetches(k->ahead, tz_ceil_div(count, TZ_TILE_ROWS) * s->groups * b->panels);
     tz_patches where = {.lines = k->lines, .pitch = panel};
     for (int64_t chunk = 0; chunk < chunks; chunk++) {
         const tz_interval part = tz_part_of(count, chunks, chunk);
@@ -133,7 +131,14 @@ static void run_bands(const void *argument, int64_t begin, int64_t end, int thre
         const int64_t first = k.images.begin * s->inputs + k.lines.begin * line,
                       count = (k.images.end - 1) * s->inputs + k.lines.end * line - first;
         memset(k.dx + first * s->channels, 0, (size_t)(count * s->channels) * sizeof(float));
+        tz_finish head;
+        tz_epilogue_head(&b->epilogue, step, first, 0, &head);
+        tz_fetches ahead = {0};
+        for (int i = 0; i < tz_operand_count(&head); i++)
+            tz_plan_fetch(&ahead, head.addends[i], 1, count * head.addend_steps[i], 0);
+        k.ahead = &ahead;
         if (b->spread) b->spread(&k);
+        k.kernels->finish_rows(&head, count, s->channels, k.dx + first * s->channels);
         tz_epilogue_block(&b->epilogue, step, first, 0, count, s->channels);
     }
 }
@@ -211,7 +216,6 @@ static void plan_pool(bands *b, const tz_node *node) {
 }
 
 static void plan(tz_step *step, tz_arena *arena) {
-    const spreading *state = step->state;
     const tz_node *node = tz_anchor(step->call.node);
     const tz_op *op = tz_portable_op(node);
     const bool transposes = op == &tz_op_conv_transpose;
@@ -225,9 +229,9 @@ static void plan(tz_step *step, tz_arena *arena) {
     b->sliding = tz_sliding_make(arena, window, &dx, w, tz_attr_int(node, "group"));
     const tz_sliding *s = &b->sliding;
     if (dy->count && dx.count)
-        b->quick = tz_plan_correlation(step, arena, s, true, &state->whole, &dx);
+        b->quick = tz_plan_correlation(step, arena, s, true, step->state, &dx);
     if (b->quick) return;
-    b->epilogue = tz_epilogue_make_plan(arena, &state->headless, step, &dx, s->channels);
+    b->epilogue = tz_epilogue_make_plan(arena, step->state, step, &dx, s->channels);
     b->kernels = tz_kernels_of(step);
     cut_bands(b);
     if (!w) {
@@ -244,10 +248,8 @@ static void plan(tz_step *step, tz_arena *arena) {
 tz_workload tz_prepare_input_gradient(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)host;
     static const tz_kernel kernel = {"input_gradient", plan, run};
-    spreading *state = TZ_NEW(arena, spreading, 1);
-    state->whole = tz_epilogue_prepare(arena, node);
-    state->headless.tail = state->headless.whole = state->whole.whole;
+    const tz_epilogue epilogue = tz_epilogue_prepare(arena, node);
     return (tz_workload){.kernel = &kernel,
-                         .state = state,
+                         .state = tz_arena_copy(arena, &epilogue, 1, sizeof epilogue),
                          .row_inputs = TZ_ALL_INPUTS << tz_anchor(node)->input_count};
 }

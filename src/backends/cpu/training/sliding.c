@@ -85,6 +85,20 @@ void tz_visit_runs(const tz_sliding *s, const tz_patches *p, tz_run_visitor *vis
     }
 }
 
+void tz_fetch_lines(tz_fetches *fetches, const tz_sliding *s, tz_interval pixels,
+                    const float *images) {
+    const tz_window *w = &s->window;
+    if (s->groups > 1 || s->taps * s->outputs < s->inputs) return;
+    const double each = (double)s->inputs / (double)s->outputs * (double)s->channels;
+    const int64_t lead =
+        w->input[0] > 1 ? (w->kernel[0] - 1) * w->dilation[0] - w->pad_begin[0] : 0;
+    const int64_t first =
+        (int64_t)((double)pixels.begin * each) +
+        tz_min(tz_max(lead, 0), w->input[0]) * (s->inputs / w->input[0]) * s->channels;
+    tz_plan_fetch(fetches, images + first, 1, (int64_t)((double)(pixels.end - pixels.begin) * each),
+                  0);
+}
+
 tz_sweep tz_sweep_backwards(const tz_sliding *s) {
     const tz_window *w = &s->window;
     tz_sweep sweep = tz_sweep_of(w, s->filters);

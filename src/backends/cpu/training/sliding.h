@@ -3,7 +3,7 @@
 #ifndef TZ_BACKENDS_CPU_TRAINING_SLIDING_H
 #define TZ_BACKENDS_CPU_TRAINING_SLIDING_H
 
-#include "backends/cpu/training/training.h"
+#include "backends/cpu/training/panel.h"
 
 typedef struct tz_sliding {
     tz_window window; /* of two axes or more */
@@ -33,6 +33,11 @@ typedef void tz_run_visitor(const void *argument, const tz_runs *runs, int64_t l
                             int64_t column);
 void tz_visit_runs(const tz_sliding *s, const tz_patches *patches, tz_run_visitor *visit,
                    const void *argument);
+
+/* Plans to fetch about what these outputs, and none before them, read of the images, unless the
+ * window skips some of that. */
+void tz_fetch_lines(tz_fetches *fetches, const tz_sliding *s, tz_interval pixels,
+                    const float *images);
 
 /* The sweep of the convolution, of two axes and no stride, that takes dY to dX by flipped filters.
  */

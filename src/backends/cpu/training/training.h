@@ -6,12 +6,6 @@
 #include "backends/cpu/layout.h"
 #include "backends/cpu/training/kernels.h"
 
-#ifdef TZ_SMALL
-enum { TZ_KEEPS_TRAINING = false };
-#else
-enum { TZ_KEEPS_TRAINING = true };
-#endif
-
 /* Each of these is asked before the rest of the back end, and declines with false or NULL. */
 bool tz_training_supports(const tz_node *node);
 bool tz_lower_training(tz_lowering *l, const tz_node *node);
@@ -63,18 +57,5 @@ static inline float *tz_scratch_at(const tz_step *step, int64_t offset) {
 static inline tz_interval tz_part_of(int64_t total, int64_t count, int64_t index) {
     return (tz_interval){total * index / count, total * (index + 1) / count};
 }
-
-/* C = A B, or C += A B, on this thread, where B is one panel. Steps are in floats. */
-typedef struct tz_panel_product {
-    int64_t rows, columns, depth;
-    const float *a, *b;
-    float *c;
-    int64_t a_step, b_step, c_step;
-    const int64_t *a_columns; /* where each column of A starts; NULL if they follow each other */
-    bool accumulates;
-    const float *next_b; /* a contiguous panel to prefetch, or NULL */
-} tz_panel_product;
-
-void tz_multiply_panel(const tz_kernels *kernels, const tz_panel_product *p);
 
 #endif

@@ -3,31 +3,24 @@
  * so the thread count never changes the order of a sum. */
 #include <string.h>
 
-#include "backends/cpu/pack.h"
-#include "backends/cpu/training/correlation.h"
+#include "backends/cpu/training/squares.h"
 
 enum {
-    POINTS = TZ_WINOGRAD_POINTS,
     TASKS = 16,       /* that are wished for */
     LEAST_PART = 512, /* outputs */
-    LEAST_SQUARES = 96,
-    MOST_MAPS = 132, /* of a block */
+    MOST_MAPS = 132,  /* of a block */
     MOST_COLUMNS = 640,
     CHUNK = 256, /* outputs that are multiplied at once */
 };
 
 typedef struct gathering {
+    const tz_square_sums *by_squares; /* instead of all the rest, or NULL */
     tz_sliding sliding;
     tz_task *task;
     int64_t size, rows; /* of a patch, and how many the result has */
     int64_t parts, map_blocks, column_blocks;
     int64_t partials, scratch, thread_scratch;
     bool threaded;
-    /* Only for Winograd's method. */
-    tz_sweep sweep;
-    tz_squares squares;
-    int64_t chunk, slope_point, slope_step, sum_point, slopes, sums;
-    const int64_t *slope_columns;
 } gathering;
 
 typedef struct worker {
@@ -107,7 +100,9 @@ static void sum_products(const void *step, int64_t task, int thread) {
                   chunks = tz_ceil_div(pixels.end - pixels.begin, CHUNK);
     float *slopes = k.scratch + CHUNK * panel;
     memset(k.scratch, 0, CHUNK * (size_t)panel * sizeof(float));
-    tz_panel_product p = {.rows = maps.end - maps.begin,
+    tz_fetches ahead;
+    tz_panel_product p = {.fetches = &ahead,
+                          .rows = maps.end - maps.begin,
                           .a = slopes,
                           .b = k.scratch,
                           .a_step = CHUNK + TZ_SKEW,
@@ -119,6 +114,11 @@ static void sum_products(const void *step, int64_t task, int thread) {
         p.depth = part.end - part.begin;
         k.kernels->transpose(p.depth, p.rows, k.dy + where.pixels.begin * s->filters + filter,
                              s->filters, slopes, p.a_step);
+        ahead.count = 0;
+        tz_plan_fetch(&ahead, k.dy + where.pixels.end * s->filters + filter, p.depth, p.rows,
+                      s->filters);
+        tz_fetch_lines(&ahead, s, (tz_interval){where.pixels.end, where.pixels.end + p.depth}, k.x);
+        tz_spread_fetches(&ahead, tz_ceil_div(p.rows, TZ_TILE_ROWS) * (panels.end - panels.begin));
         for (int64_t column = panels.begin * panel; column < panels.end * panel; column += panel) {
             p.columns = tz_min(panel, g->size - column);
             p.c = k.partial + filter * g->size + column;
@@ -129,81 +129,7 @@ static void sum_products(const void *step, int64_t task, int thread) {
     }
 }
 
-/* ---- Winograd's method: at each of its points, a product over the squares ---- */
-
-static void transform_slopes(const worker *k, tz_interval which, tz_interval maps) {
-    const gathering *g = k->plan;
-    const int64_t filters = g->sliding.filters;
-    float *to = k->scratch + g->slopes;
-    int64_t at[3], pixels[2];
-    tz_unravel(3, g->squares.grid, which.begin, at);
-    for (int64_t i = which.begin; i < which.end; i++, to += g->slope_step) {
-        const int64_t pixel = tz_square_pixels(&g->sweep, at, pixels);
-        k->training->winograd_slopes(k->dy + pixel * filters + maps.begin, maps.end - maps.begin,
-                                     pixels, g->sweep.output[1], filters, to, g->slope_point);
-        tz_next_index(3, g->squares.grid, at);
-    }
-}
-
-/* The scratch holds the inputs, the slopes, and the sums as [point, panel, filter, channel]. */
-static void sum_squares(const void *step, int64_t task, int thread) {
-    const worker k = worker_for(step, task, thread);
-    const gathering *g = k.plan;
-    const int64_t panel = k.kernels->panel, channels = g->sliding.channels;
-    const tz_interval all = tz_part_of(g->squares.count, g->parts, k.part),
-                      maps = tz_part_of(g->sliding.maps, g->map_blocks, k.block);
-    const int64_t chunks = tz_ceil_div(all.end - all.begin, g->chunk);
-    tz_panel_product p = {.rows = maps.end - maps.begin,
-                          .a_step = 1,
-                          .b_step = g->squares.step,
-                          .c_step = panel,
-                          .a_columns = g->slope_columns};
-    float *sums = k.scratch + g->sums;
-    for (int64_t chunk = 0; chunk < chunks; chunk++, p.accumulates = true) {
-        tz_interval which = tz_part_of(all.end - all.begin, chunks, chunk);
-        which = (tz_interval){all.begin + which.begin, all.begin + which.end};
-        tz_transform_squares(k.kernels, &g->sweep, &g->squares, which, k.x, k.scratch);
-        transform_slopes(&k, which, maps);
-        p.depth = which.end - which.begin;
-        for (int64_t point = 0; point < POINTS; point++) {
-            p.a = k.scratch + g->slopes + point * g->slope_point;
-            for (int64_t column = 0; column < channels; column += panel) {
-                p.columns = tz_packed_width(k.kernels, tz_min(panel, channels - column));
-                p.b = k.scratch + point * g->squares.point_step + column;
-                p.c = sums + point * g->sum_point + column * p.rows;
-                tz_multiply_panel(k.kernels, &p);
-            }
-        }
-    }
-    for (int64_t column = 0; column < channels; column += panel)
-        for (int64_t row = 0; row < p.rows; row++)
-            k.training->winograd_taps(sums + column * p.rows + row * panel, g->sum_point,
-                                      tz_min(panel, channels - column),
-                                      k.partial + (maps.begin + row) * g->size + column, channels);
-}
-
-static void plan_squares(tz_step *step, tz_arena *arena, gathering *g) {
-    const tz_kernels *kernels = tz_kernels_of(step);
-    const tz_sliding *s = &g->sliding;
-    g->task = sum_squares;
-    g->sweep = tz_sweep_of(&s->window, s->channels);
-    g->squares = tz_squares_of(kernels, &g->sweep, s->batch);
-    g->map_blocks = tz_ceil_div(s->maps, s->channels > 256 ? 66 : MOST_MAPS);
-    g->parts = tz_max(tz_min(TASKS / 2 / g->map_blocks, g->squares.count / LEAST_SQUARES), 1);
-    g->chunk = 48;
-    const int64_t maps = tz_ceil_div(s->maps, g->map_blocks);
-    g->slope_point = tz_packed_width(kernels, maps);
-    g->slope_step = POINTS * g->slope_point + TZ_SKEW;
-    g->sum_point = maps * tz_round_up(s->channels, kernels->panel) + TZ_SKEW;
-    g->slopes = g->chunk * g->squares.step;
-    g->sums = g->slopes + g->chunk * g->slope_step;
-    g->thread_scratch = g->sums + POINTS * g->sum_point;
-    int64_t *columns = TZ_NEW(arena, int64_t, g->chunk);
-    for (int64_t i = 0; i < g->chunk; i++) columns[i] = i * g->slope_step;
-    g->slope_columns = columns;
-}
-
-/* ---- All methods ---- */
+/* ---- Both methods ---- */
 
 static void join_parts(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
@@ -225,7 +151,10 @@ static void join_parts(const void *argument, int64_t begin, int64_t end, int thr
 static tazza_status run(const tz_step *step) {
     const gathering *g = step->sizes;
     if (!g->task) {
-        memset(step->call.out[0]->data, 0, tz_bytes(step->call.out[0]));
+        if (g->by_squares)
+            tz_run_square_sums(g->by_squares, step);
+        else
+            memset(step->call.out[0]->data, 0, tz_bytes(step->call.out[0]));
         return TAZZA_OK;
     }
     tz_parallel(g->threaded ? step->host->pool : NULL,
@@ -259,10 +188,11 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->size = s->taps * s->depth;
     g->rows = s->groups * s->maps;
     g->map_blocks = g->column_blocks = 1;
-    if (tz_winograd_pays(step->host, s))
-        plan_squares(step, arena, g);
-    else
-        plan_patches(step, g);
+    if (tz_winograd_pays(step->host, s)) {
+        g->by_squares = tz_plan_square_sums(step, arena, s);
+        return;
+    }
+    plan_patches(step, g);
     const bool is_in_order = g->parts == 1 && (s->taps == 1 || s->depth == 1);
     g->partials = is_in_order ? -1 : tz_reserve_floats(step, dw->count, g->parts);
     g->scratch =

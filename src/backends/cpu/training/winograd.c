@@ -1,176 +1,231 @@
-/* Winograd's F(4x4, 3x3) on filters that change. Transformed, they are four times as large, so each
- * thread transforms only a group of panels, and passes its squares over that while it is in cache.
- */
-#include "backends/cpu/pack.h"
+/* Winograd's F(4x4, 3x3) on filters that change. Transformed, they are four times as large. If they
+ * still fit in cache, each thread keeps them all, and takes a few squares at a time through every
+ * stage. Otherwise many squares are transformed first, and the filters piece by piece. */
+#include <string.h>
+
 #include "backends/cpu/training/correlation.h"
 
 enum {
-    SIDE = TZ_WINOGRAD_SIDE,
     POINTS = TZ_WINOGRAD_POINTS,
     TOGETHER = 16, /* channels of the filters that are transposed at once */
-    WIDEST_PANEL = 64,
-    /* As so many products of each pair of channels. */
-    SQUARE_COST = 48,
-    FILTER_COST = 300,
+    PIECE = 64,    /* and that are multiplied at once */
+    FEW_SQUARES = 4 * TZ_TILE_ROWS,
+    MANY_SQUARES = 22 * TZ_TILE_ROWS,
 };
-
-bool tz_winograd_pays(const tz_host *host, const tz_sliding *s) {
-    const tz_window *w = &s->window;
-    if (!host->optimize || s->groups != 1 || s->is_depthwise || !tz_has_unit_strides(s) ||
-        tz_min(s->channels, s->filters) < TZ_WINOGRAD_CHANNELS || w->kernel[0] != 3 ||
-        w->kernel[1] != 3 || w->dilation[0] != 1 || w->dilation[1] != 1)
-        return false;
-    const int64_t squares = tz_ceil_div(w->output[0], SIDE) * tz_ceil_div(w->output[1], SIDE);
-    return s->batch * squares * SQUARE_COST + FILTER_COST < s->batch * s->outputs * 9;
-}
-
-tz_squares tz_squares_of(const tz_kernels *kernels, const tz_sweep *s, int64_t batch) {
-    tz_squares q = {{batch, tz_ceil_div(s->output[0], SIDE), tz_ceil_div(s->output[1], SIDE)},
-                    .point_step = tz_packed_width(kernels, s->channels)};
-    q.count = tz_dims_product(q.grid, 0, 3);
-    q.step = POINTS * q.point_step + TZ_SKEW;
-    return q;
-}
-
-void tz_transform_squares(const tz_kernels *kernels, const tz_sweep *s, const tz_squares *q,
-                          tz_interval which, const float *images, float *to) {
-    int64_t at[3];
-    tz_unravel(3, q->grid, which.begin, at);
-    for (int64_t i = which.begin; i < which.end; i++, tz_next_index(3, q->grid, at), to += q->step)
-        kernels->winograd_input(s, images + at[0] * s->input[0] * s->input[1] * s->channels,
-                                at[1] * SIDE - s->pad_begin[0], at[2] * SIDE - s->pad_begin[1], to,
-                                q->point_step);
-}
-
-int64_t tz_square_pixels(const tz_sweep *s, const int64_t *at, int64_t *pixels) {
-    for (int axis = 0; axis < 2; axis++)
-        pixels[axis] = tz_min(SIDE, s->output[axis] - at[axis + 1] * SIDE);
-    return (at[0] * s->output[0] + at[1] * SIDE) * s->output[1] + at[2] * SIDE;
-}
 
 typedef struct winograd {
     tz_correlation base;
     tz_squares squares;
-    int64_t panels, groups, blocks;
-    int64_t weight_step, sum_step; /* between points of a panel, and between squares */
-    int64_t scratch, thread_scratch, weights, inputs, sums;
+    bool keeps_filters;
+    int64_t panels, blocks, parts; /* the last of a block, for each panel */
+    int64_t weight_step;           /* between the points of a panel */
+    tz_points sums;
+    int64_t shared, scratch, thread_scratch, inputs_at, sums_at;
 } winograd;
 
-/* A thread's scratch starts with the group whose filters it holds. */
+/* A thread's scratch starts with whether it has the filters yet, and then with those. */
 typedef struct worker {
     const winograd *plan;
     const tz_step *step;
     const tz_kernels *kernels;
     float *scratch;
+    tz_interval squares;
+    const float *inputs; /* of those */
+    int64_t column, columns;
+    tz_fetches ahead;
 } worker;
 
-static void transform_filters(const worker *k, int64_t column, float *to) {
-    const winograd *w = k->plan;
-    const int64_t channels = w->base.sweep.channels, filters = w->base.filters;
-    const int64_t columns = tz_min(k->kernels->panel, filters - column),
-                  width = tz_packed_width(k->kernels, columns);
-    const float *given = k->step->call.in[1]->data;
-    _Alignas(TZ_ALIGNMENT) float taps[TOGETHER * 9 * WIDEST_PANEL];
-    for (int64_t i = 0; columns < width && i < TOGETHER * 9 * width; i++) taps[i] = 0;
-    for (int64_t c = 0; c < channels; c++) {
-        float *own = taps + (w->base.flips ? 0 : c % TOGETHER * 9 * width);
-        if (w->base.flips)
-            k->kernels->transpose(columns, 9, given + (c * filters + column) * 9, 9,
-                                  own + 8 * width, -width);
+static void choose_panel(worker *k, int64_t panel) {
+    k->column = panel * k->kernels->panel;
+    k->columns = tz_min(k->kernels->panel, k->plan->base.filters - k->column);
+}
+
+static const float *filter_at(const worker *k, int64_t column, int64_t channel) {
+    const tz_correlation *c = &k->plan->base;
+    return (const float *)k->step->call.in[1]->data +
+           9 * (c->flips ? channel * c->filters + column : column * c->sweep.channels + channel);
+}
+
+static void transform_filters(const worker *k, tz_interval channels, float *to) {
+    const tz_correlation *base = &k->plan->base;
+    const int64_t width = tz_packed_width(k->kernels, k->columns);
+    _Alignas(TZ_ALIGNMENT) float taps[TOGETHER * 9 * TZ_WIDEST_PANEL];
+    if (k->columns < width) memset(taps, 0, sizeof taps);
+    for (int64_t c = channels.begin; c < channels.end; c++, to += width) {
+        const float *given = filter_at(k, k->column, c);
+        float *own = taps + (base->flips ? 0 : c % TOGETHER * 9 * width);
+        if (base->flips)
+            k->kernels->transpose(k->columns, 9, given, 9, own + 8 * width, -width);
         else if (c % TOGETHER == 0)
-            k->kernels->transpose(columns, tz_min(TOGETHER, channels - c) * 9,
-                                  given + (column * channels + c) * 9, channels * 9, own, width);
-        k->kernels->winograd_filter(own, width, to + c * width, w->weight_step);
+            k->kernels->transpose(k->columns, tz_min(TOGETHER, channels.end - c) * 9, given,
+                                  base->sweep.channels * 9, own, width);
+        k->kernels->winograd_filter(own, width, to, k->plan->weight_step);
     }
 }
 
-static void finish_squares(const worker *k, tz_interval which, int64_t column, int64_t columns) {
+static void fetch_results(worker *k) {
+    const tz_epilogue_plan *epilogue = &k->plan->base.epilogue;
+    const tz_squares *q = &k->plan->squares;
+    tz_finish head;
+    tz_epilogue_head(epilogue, k->step, 0, k->column, &head);
+    for (int i = 0; i < tz_operand_count(&head); i++)
+        tz_fetch_results(&k->ahead, q, k->squares, head.addends[i], k->columns,
+                         head.addend_steps[i]);
+    tz_fetch_results(&k->ahead, q, k->squares, tz_epilogue_target(epilogue, k->step) + k->column,
+                     k->columns, epilogue->pitch);
+}
+
+static void multiply(worker *k, tz_interval channels, const float *weights) {
+    const winograd *w = k->plan;
+    const tz_points *inputs = &w->squares.inputs;
+    const int64_t width = tz_packed_width(k->kernels, k->columns);
+    tz_panel_product p = {.rows = k->squares.end - k->squares.begin,
+                          .columns = width,
+                          .depth = channels.end - channels.begin,
+                          .a_step = inputs->pitch,
+                          .b_step = width,
+                          .c_step = w->sums.pitch,
+                          .accumulates = channels.begin > 0,
+                          .fetches = &k->ahead};
+    const int64_t tiles = tz_ceil_div(p.rows, TZ_TILE_ROWS);
+    tz_spread_fetches(&k->ahead, POINTS * tiles);
+    const int lasting = k->ahead.count;
+    for (int64_t point = 0; point < POINTS; point++, k->ahead.count = lasting) {
+        p.a = k->inputs + point * inputs->step + channels.begin;
+        p.b = weights + point * w->weight_step;
+        p.c = k->scratch + w->sums_at + point * w->sums.step;
+        p.next_b = p.b + w->weight_step;
+        if (!w->keeps_filters)
+            tz_plan_fetch(&k->ahead, p.a + inputs->step, p.rows, p.depth, p.a_step);
+        tz_spread_fetches(&k->ahead, tiles);
+        tz_multiply_panel(k->kernels, &p);
+    }
+    k->ahead.count = 0;
+}
+
+static void finish_squares(const worker *k) {
     const winograd *w = k->plan;
     const tz_epilogue_plan *epilogue = &w->base.epilogue;
     const int64_t width = w->base.sweep.output[1];
-    const float *sums = k->scratch + w->sums;
+    const float *sums = k->scratch + w->sums_at;
     int64_t at[3], pixels[2];
-    tz_unravel(3, w->squares.grid, which.begin, at);
-    for (int64_t i = which.begin; i < which.end; i++, sums += w->sum_step) {
-        const int64_t pixel = tz_square_pixels(&w->base.sweep, at, pixels);
+    tz_unravel(3, w->squares.grid, k->squares.begin, at);
+    for (int64_t i = k->squares.begin; i < k->squares.end; i++, sums += w->sums.pitch) {
+        const int64_t pixel = tz_square_pixels(&w->squares, at, pixels);
         tz_finish head;
-        tz_epilogue_head(epilogue, k->step, pixel, column, &head);
+        tz_epilogue_head(epilogue, k->step, pixel, k->column, &head);
         k->kernels->winograd_output(
-            sums, k->kernels->panel, columns, pixels, width, epilogue->pitch,
-            tz_epilogue_target(epilogue, k->step) + pixel * epilogue->pitch + column, &head);
-        for (int64_t y = 0; y < pixels[0]; y++)
-            tz_epilogue_block(epilogue, k->step, pixel + y * width, column, pixels[1], columns);
+            sums, w->sums.step, k->columns, pixels, width, epilogue->pitch,
+            tz_epilogue_target(epilogue, k->step) + pixel * epilogue->pitch + k->column, &head);
+        for (int64_t y = 0; epilogue->on_tiles && y < pixels[0]; y++)
+            tz_epilogue_block(epilogue, k->step, pixel + y * width, k->column, pixels[1],
+                              k->columns);
         tz_next_index(3, w->squares.grid, at);
     }
 }
 
-static void multiply(const worker *k, tz_interval which, int64_t column, const float *weights) {
-    const winograd *w = k->plan;
-    const int64_t columns = tz_min(k->kernels->panel, w->base.filters - column),
-                  width = tz_packed_width(k->kernels, columns);
-    tz_panel_product p = {.rows = which.end - which.begin,
-                          .columns = width,
-                          .depth = w->base.sweep.channels,
-                          .a_step = w->squares.step,
-                          .b_step = width,
-                          .c_step = w->sum_step};
-    for (int64_t point = 0; point < POINTS; point++) {
-        p.a = k->scratch + w->inputs + point * w->squares.point_step;
-        p.b = weights + point * w->weight_step;
-        p.c = k->scratch + w->sums + point * k->kernels->panel;
-        p.next_b = p.b + w->weight_step;
-        tz_multiply_panel(k->kernels, &p);
-    }
-    finish_squares(k, which, column, columns);
-}
+/* ---- With all filters kept ---- */
 
-static void run_block(const void *argument, int64_t task, int thread) {
+static void run_few_squares(const void *argument, int64_t task, int thread) {
     worker k = *(const worker *)argument;
     const winograd *w = k.plan;
+    const float *images = k.step->call.in[0]->data;
+    const tz_interval channels = {0, w->base.sweep.channels};
     k.scratch += thread * w->thread_scratch;
-    const int64_t group = task / w->blocks, panel = k.kernels->panel;
-    const tz_interval panels = tz_part_of(w->panels, w->groups, group),
-                      which = tz_part_of(w->squares.count, w->blocks, task % w->blocks);
-    tz_transform_squares(k.kernels, &w->base.sweep, &w->squares, which, k.step->call.in[0]->data,
-                         k.scratch + w->inputs);
-    float *weights = k.scratch + w->weights;
-    for (int64_t p = panels.begin; p < panels.end; p++, weights += POINTS * w->weight_step) {
-        if (k.scratch[0] != (float)group) transform_filters(&k, p * panel, weights);
-        multiply(&k, which, p * panel, weights);
+    k.squares = tz_part_of(w->squares.count, w->blocks, task);
+    k.inputs = k.scratch + w->inputs_at;
+    tz_transform_squares(k.kernels, &w->squares, k.squares, images, k.scratch + w->inputs_at);
+    for (int64_t panel = 0; panel < w->panels; panel++) {
+        float *weights = k.scratch + TZ_SKEW + panel * POINTS * w->weight_step;
+        choose_panel(&k, panel);
+        if (k.scratch[0] == 0) transform_filters(&k, channels, weights);
+        fetch_results(&k);
+        if (panel + 1 == w->panels)
+            tz_fetch_inputs(&k.ahead, &w->squares,
+                            tz_part_of(w->squares.count, w->blocks, task + 1), images);
+        multiply(&k, channels, weights);
+        finish_squares(&k);
     }
-    k.scratch[0] = (float)group;
+    k.scratch[0] = 1;
 }
+
+/* ---- With the filters in pieces ---- */
+
+static void transform_shared(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
+    const worker *k = argument;
+    const winograd *w = k->plan;
+    tz_transform_squares(k->kernels, &w->squares,
+                         (tz_interval){k->squares.begin + begin, k->squares.begin + end},
+                         k->step->call.in[0]->data,
+                         tz_scratch_at(k->step, w->shared + begin * w->squares.inputs.pitch));
+}
+
+static void run_panel(const void *argument, int64_t task, int thread) {
+    worker k = *(const worker *)argument;
+    const winograd *w = k.plan;
+    const tz_correlation *c = &w->base;
+    const tz_interval part =
+        tz_part_of(k.squares.end - k.squares.begin, w->parts, task / w->panels);
+    k.scratch += thread * w->thread_scratch;
+    k.squares = (tz_interval){k.squares.begin + part.begin, k.squares.begin + part.end};
+    k.inputs = tz_scratch_at(k.step, w->shared + part.begin * w->squares.inputs.pitch);
+    choose_panel(&k, task % w->panels);
+    for (int64_t first = 0; first < c->sweep.channels; first += PIECE) {
+        const tz_interval channels = {first, tz_min(first + PIECE, c->sweep.channels)};
+        const bool is_last = channels.end == c->sweep.channels;
+        const float *next = is_last ? filter_at(&k, k.column + k.columns, 0)
+                                    : filter_at(&k, k.column, channels.end);
+        transform_filters(&k, channels, k.scratch + TZ_SKEW);
+        if (c->flips)
+            tz_plan_fetch(&k.ahead, next, PIECE, 9 * k.columns, 9 * c->filters);
+        else
+            tz_plan_fetch(&k.ahead, next, k.columns, 9L * PIECE, 9 * c->sweep.channels);
+        if (is_last) fetch_results(&k);
+        multiply(&k, channels, k.scratch + TZ_SKEW);
+    }
+    finish_squares(&k);
+}
+
+/* ---- Either way ---- */
 
 static tazza_status run(const tz_correlation *c, const tz_step *step) {
     const winograd *w = (const winograd *)c;
-    const worker k = {w, step, tz_kernels_of(step), tz_scratch_at(step, w->scratch)};
-    for (int i = 0; i < tz_pool_size(step->host->pool); i++) k.scratch[i * w->thread_scratch] = -1;
-    tz_parallel(step->host->pool, w->groups * w->blocks, run_block, &k);
+    tz_pool *pool = step->host->pool;
+    worker k = {w, step, tz_kernels_of(step), .scratch = tz_scratch_at(step, w->scratch)};
+    for (int i = 0; i < tz_pool_size(pool); i++) k.scratch[i * w->thread_scratch] = 0;
+    if (w->keeps_filters) tz_parallel(pool, w->blocks, run_few_squares, &k);
+    for (int64_t block = 0; !w->keeps_filters && block < w->blocks; block++) {
+        k.squares = tz_part_of(w->squares.count, w->blocks, block);
+        tz_split(step->host, k.squares.end - k.squares.begin, 16 * c->sweep.channels,
+                 transform_shared, &k);
+        tz_parallel(pool, w->panels * w->parts, run_panel, &k);
+    }
     return tz_epilogue_end(&c->epilogue, step);
 }
 
 const tz_correlation *tz_plan_winograd(tz_step *step, tz_arena *arena, const tz_correlation *c) {
-    const tz_kernels *kernels = tz_kernels_of(step);
-    const int64_t threads = tz_pool_size(step->host->pool),
-                  cache = step->host->l2_size / (int64_t)sizeof(float);
+    const int64_t threads = tz_pool_size(step->host->pool), panel = tz_kernels_of(step)->panel,
+                  cache = step->host->l2_size / (int64_t)sizeof(float),
+                  channels = c->sweep.channels;
     winograd *w = TZ_NEW(arena, winograd, 1);
     w->base = *c;
     w->base.run = run;
-    w->squares = tz_squares_of(kernels, &c->sweep, c->batch);
-    w->panels = tz_ceil_div(c->filters, kernels->panel);
-    w->weight_step = c->sweep.channels * kernels->panel + TZ_SKEW;
-    w->sum_step = POINTS * (int64_t)kernels->panel + TZ_SKEW;
-    /* Each group transforms the images again. */
-    w->groups = tz_ceil_div(w->panels, tz_max(5 * cache / (POINTS * w->weight_step), 1));
-    const int64_t fitting = cache * 3 / 4 / (w->squares.step + w->sum_step) / TZ_TILE_ROWS;
-    w->blocks = tz_ceil_div(w->squares.count, tz_min(tz_max(fitting, 4), 5) * TZ_TILE_ROWS);
-    if (w->blocks < 2 * threads) w->groups = tz_min(tz_round_up(w->groups, threads), w->panels);
-    if (w->groups % threads) w->blocks = tz_min(tz_round_up(w->blocks, threads), w->squares.count);
-    const int64_t block = tz_ceil_div(w->squares.count, w->blocks);
-    w->weights = TZ_SKEW;
-    w->inputs = w->weights + tz_ceil_div(w->panels, w->groups) * POINTS * w->weight_step;
-    w->sums = w->inputs + block * w->squares.step;
-    w->thread_scratch = w->sums + block * w->sum_step;
+    w->squares = tz_squares_of(&c->sweep, c->batch);
+    w->panels = tz_ceil_div(c->filters, panel);
+    w->sums = tz_points_for(panel);
+    const int64_t count = w->squares.count;
+    w->keeps_filters = POINTS * channels * c->filters <= 3 * cache;
+    w->weight_step = (w->keeps_filters ? channels : PIECE) * panel + TZ_SKEW;
+    w->blocks = tz_ceil_div(count, w->keeps_filters ? FEW_SQUARES : MANY_SQUARES);
+    if (w->keeps_filters) w->blocks = tz_min(tz_round_up(w->blocks, threads), count);
+    const int64_t block = tz_ceil_div(count, w->blocks), inputs = block * w->squares.inputs.pitch;
+    w->parts =
+        tz_min(w->panels < 2 * threads && w->panels % threads ? threads : 1, count / w->blocks);
+    w->inputs_at = TZ_SKEW + (w->keeps_filters ? w->panels : 1) * POINTS * w->weight_step;
+    w->sums_at = w->inputs_at + (w->keeps_filters ? inputs : 0);
+    w->thread_scratch = w->sums_at + block * w->sums.pitch;
     w->scratch = tz_reserve_floats(step, w->thread_scratch, threads);
+    if (!w->keeps_filters) w->shared = tz_reserve_floats(step, inputs, 1);
     return &w->base;
 }
