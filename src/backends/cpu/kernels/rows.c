@@ -133,11 +133,28 @@ TZ_INLINE void fold_short_rows(const tz_reduction reduction, int64_t rows, const
     }
 }
 
+/* Sums down the columns, as for the gradient of a bias, in groups of rows that fill whole vectors.
+ */
+static void sum_narrow_rows(int64_t groups, int64_t columns, const float *x, double *totals) {
+    for (int64_t v = 0, column = 0; v < columns; v++) {
+        double sums[TZ_LANES] = {0};
+        for (int64_t group = 0; group < groups; group++)
+            for (int i = 0; i < TZ_LANES; i++) sums[i] += x[(group * columns + v) * TZ_LANES + i];
+        for (int i = 0; i < TZ_LANES; i++, column = column + 1 < columns ? column + 1 : 0)
+            totals[column] += sums[i];
+    }
+}
+
 TZ_INLINE void reduce(const tz_reduction reduction, int64_t rows, int64_t columns, const float *x,
                       bool folds_rows, bool folds_columns, double *totals, combiner *combine,
                       float neutral) {
     if (folds_rows == folds_columns) columns *= rows, rows = 1;
     if (!folds_columns) {
+        if (TZ_KEEPS_TRAINING && reduction == TZ_REDUCE_SUM && columns < 32 &&
+            rows >= 4L * TZ_LANES) {
+            sum_narrow_rows(rows / TZ_LANES, columns, x, totals);
+            x += rows / TZ_LANES * TZ_LANES * columns, rows %= TZ_LANES;
+        }
         for (int64_t row = 0; row < rows; row++, x += columns)
             for (int64_t i = 0; i < columns; i++) totals[i] = COMBINE(reduction, totals[i], x[i]);
     } else if (columns >= TZ_LANES) {

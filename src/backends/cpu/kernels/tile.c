@@ -30,14 +30,6 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, con
     store_sums(t, 0, sums, rows, vectors);
 }
 
-#define EACH_HEIGHT(X, vectors) \
-    X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
-#if TZ_TILE_VECTORS == 4
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
-#else
-#define EACH_SHAPE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
-#endif
-
 #define DEFINE(rows, vectors) \
     static void multiply_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors, false); }
 #define ENTRY(rows, vectors) multiply_##rows##x##vectors,

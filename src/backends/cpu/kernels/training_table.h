@@ -9,7 +9,7 @@
 #define TZ_TRAINING_KERNEL_NAMES(X) \
     X(gather_runs) X(scatter_runs) X(correlate_runs) X(accumulate) X(unpool) X(winograd_slopes) \
     X(winograd_taps) X(sum_columns) X(scale_columns) X(normalize_back) X(softmax_back) \
-    X(draw_mask) X(finish_rows) X(gate)
+    X(draw_mask) X(finish_rows) X(gate) X(tile_across)
 // clang-format on
 
 #define TZ_DECLARE_TRAINING_KERNEL(name) \

@@ -5,57 +5,100 @@ TZ_INLINE void add_to(float *to, int64_t left, tz_vf v) {
     tz_vstore_upto(to, left, tz_vload_upto(to, left) + v);
 }
 
+/* The pixels whose runs lie wholly on the line. */
+TZ_INLINE tz_interval whole_runs(const tz_runs *r) {
+    tz_interval whole = {0, r->pixels};
+    while (whole.begin < whole.end && r->first + whole.begin * r->step < 0) whole.begin++;
+    while (whole.begin < whole.end && r->first + (whole.end - 1) * r->step + r->length > r->size)
+        whole.end--;
+    return whole;
+}
+
+/* Steps `pixel` over all others. */
+#define EACH_EDGE(r, whole)                                                   \
+    for (int64_t pixel = (whole).begin ? 0 : (whole).end; pixel < (r).pixels; \
+         pixel = pixel + 1 == (whole).begin ? (whole).end : pixel + 1)
+
 /* The part of a pixel's run that is on the line, which may end before it begins. */
 TZ_INLINE tz_interval inside(const tz_runs *r, int64_t at) {
     return (tz_interval){tz_max(-at, 0), tz_min(r->length, r->size - at)};
 }
 
-void TZ_ISA(tz_gather_runs)(const tz_runs *runs, const float *line, float *to) {
+void TZ_ISA(tz_gather_runs)(const tz_runs *runs, const float *line, float *patches) {
     const tz_runs r = *runs;
-    for (int64_t pixel = 0, at = r.first; pixel < r.pixels; pixel++, at += r.step, to += r.pitch) {
+    const tz_interval whole = whole_runs(&r);
+    TZ_EACH_VECTOR(r.length) {
+        int64_t at = r.first + whole.begin * r.step + i;
+        float *to = patches + whole.begin * r.pitch + i;
+        if (left >= TZ_LANES)
+            for (int64_t n = whole.end - whole.begin; n > 0; n--, at += r.step, to += r.pitch)
+                tz_vstore(to, tz_vload(line + at));
+        else
+            for (int64_t n = whole.end - whole.begin; n > 0; n--, at += r.step, to += r.pitch)
+                tz_vstore(to, tz_vload_first(line + at, left));
+    }
+    EACH_EDGE(r, whole) {
+        const int64_t at = r.first + pixel * r.step;
         const tz_interval part = inside(&r, at);
-        if (part.end - part.begin < r.length)
-            TZ_EACH_VECTOR(r.length) tz_vstore_upto(to + i, left, tz_vsplat(0));
-        TZ_EACH_VECTOR(part.end - part.begin)
-        tz_vstore_upto(to + part.begin + i, left, tz_vload_upto(line + at + part.begin + i, left));
+        float *to = patches + pixel * r.pitch;
+        TZ_EACH_VECTOR(r.length) { tz_vstore(to + i, tz_vsplat(0)); }
+        TZ_EACH_VECTOR(part.end - part.begin) {
+            tz_vstore(to + part.begin + i, tz_vload_upto(line + at + part.begin + i, left));
+        }
     }
 }
 
+TZ_INLINE void scatter_run(int64_t count, const float *from, const float *weights, float *to) {
+    int64_t i = 0;
+    for (; i + TZ_LANES <= count; i += TZ_LANES)
+        add_to(to + i, TZ_LANES,
+               weights ? tz_vload(from + i) * tz_vload(weights + i) : tz_vload(from + i));
+    if (i >= count) return;
+    const tz_vf v = tz_vload_first(from + i, count - i);
+    add_to(to + i, count - i, weights ? v * tz_vload_first(weights + i, count - i) : v);
+}
+
 /* A load waits long for a recent store that it partly overlaps, so such pixels are taken apart. */
+TZ_INLINE void scatter(const tz_runs r, const float *from, const float *weights, float *line) {
+    const tz_interval whole = whole_runs(&r);
+    const int64_t reach = tz_round_up(r.length, TZ_LANES);
+    int64_t gap = 1;
+    while (gap * r.step < reach && gap < whole.end - whole.begin) gap++;
+    for (int64_t start = whole.begin; start < whole.begin + gap; start++)
+        for (int64_t pixel = start; pixel < whole.end; pixel += gap)
+            scatter_run(r.length, from + pixel * r.pitch, weights,
+                        line + (r.first + pixel * r.step));
+    EACH_EDGE(r, whole) {
+        const int64_t at = r.first + pixel * r.step;
+        const tz_interval part = inside(&r, at);
+        if (part.begin < part.end)
+            scatter_run(part.end - part.begin, from + pixel * r.pitch + part.begin,
+                        weights ? weights + part.begin : NULL, line + (at + part.begin));
+    }
+}
+
 void TZ_ISA(tz_scatter_runs)(const tz_runs *runs, const float *from, const float *weights,
                              float *line) {
-    const tz_runs r = *runs;
-    const int64_t reach = tz_round_up(r.length, TZ_LANES);
-    const int64_t gap = r.step >= reach ? 1 : tz_min(tz_ceil_div(reach, r.step), r.pixels);
-    for (int64_t start = 0; start < gap; start++) {
-        for (int64_t pixel = start; pixel < r.pixels; pixel += gap) {
-            const int64_t at = r.first + pixel * r.step;
-            const tz_interval part = inside(&r, at);
-            TZ_EACH_VECTOR(part.end - part.begin) {
-                const int64_t k = part.begin + i;
-                const tz_vf v = tz_vload_upto(from + pixel * r.pitch + k, left);
-                add_to(line + at + k, left, weights ? v * tz_vload_upto(weights + k, left) : v);
-            }
-        }
-    }
+    if (weights)
+        scatter(*runs, from, weights, line);
+    else
+        scatter(*runs, from, NULL, line);
 }
 
 void TZ_ISA(tz_correlate_runs)(const tz_runs *runs, const float *line, const float *slopes,
                                float *sums) {
     enum { CHAINS = 4 };
     const tz_runs r = *runs;
-    int64_t begin = 0, end = r.pixels;
-    while (begin < end && r.first + begin * r.step < 0) begin++;
-    while (begin < end && r.first + (end - 1) * r.step >= r.size) end--;
+    const tz_interval whole = whole_runs(&r);
     TZ_EACH_VECTOR(r.length) {
 #define TERM(pixel, sum)                                                \
     tz_vfma(tz_vload_upto(line + (r.first + (pixel)*r.step + i), left), \
             tz_vload_upto(slopes + (pixel)*r.pitch + i, left), sum)
         tz_vf parts[CHAINS] = {0};
-        int64_t pixel = begin;
-        for (; pixel + CHAINS <= end; pixel += CHAINS)
+        int64_t pixel = whole.begin;
+        for (; pixel + CHAINS <= whole.end; pixel += CHAINS)
             TZ_UNROLL for (int k = 0; k < CHAINS; k++) parts[k] = TERM(pixel + k, parts[k]);
-        for (; pixel < end; pixel++) parts[0] = TERM(pixel, parts[0]);
+        for (; pixel < whole.end; pixel++) parts[0] = TERM(pixel, parts[0]);
         add_to(sums + i, left, parts[0] + parts[1] + (parts[2] + parts[3]));
     }
 }

@@ -34,7 +34,6 @@ typedef struct attention {
     int64_t pitch; /* of rows with a column for each key */
     int64_t tasks, cycles;
     int64_t rooms[ROOMS + 1];
-    int64_t query_columns[CHUNK], slope_columns[CHUNK];
 } attention;
 
 static void plan_operand(const tz_call *call, int operand, int64_t *dims, int64_t *strides) {
@@ -83,8 +82,6 @@ static void plan(tz_step *step, tz_arena *arena) {
         if (dims[i][0] != a->batch) a->tasks = tz_min(a->tasks, 1);
     }
     a->cycles = (int64_t)fmin((double)a->queries * (double)(sizes[K] + sizes[V]) / 8, 1e9);
-    for (int i = 0; i < CHUNK; i++)
-        a->query_columns[i] = i * a->depth, a->slope_columns[i] = i * a->width;
     plan_rooms(step, a);
     step->sizes = a;
 }
@@ -148,7 +145,7 @@ static void multiply(const head *h, room a, room b, room c, tz_panel_product p) 
         p.b = h->rooms[b] + (pitch ? column : column * p.depth);
         p.b_step = pitch ? pitch : tz_packed_width(h->kernels, p.columns);
         p.c = h->rooms[c] + column;
-        tz_multiply_panel(h->kernels, &p);
+        tz_multiply_panel(h->step, &p);
     }
 }
 
@@ -198,10 +195,10 @@ static void pass_queries(head *h, tz_interval queries) {
                                .a_step = 1,
                                .b_step = pitch,
                                .c_step = pitch,
-                               .a_columns = a->query_columns,
+                               .a_pitch = a->depth,
                                .accumulates = queries.begin > 0};
     if (a->depth) multiply(h, QUERIES, OF_WEIGHTS, OF_KEYS, across);
-    across.rows = a->width, across.a_columns = a->slope_columns;
+    across.rows = across.a_pitch = a->width;
     multiply(h, SLOPES, WEIGHTS, OF_VALUES, across);
 }
 

@@ -99,7 +99,7 @@ static void spread_products(const band *k) {
                 p.columns = tz_packed_width(b->kernels, where.columns.end - column);
                 p.b = p.next_b;
                 p.next_b += s->maps * panel;
-                tz_multiply_panel(b->kernels, &p);
+                tz_multiply_panel(k->step, &p);
                 tz_visit_runs(s, &where, scatter, k);
             }
         }

@@ -32,7 +32,10 @@ typedef struct tz_scaling {
 } tz_scaling;
 
 typedef struct tz_training_kernels {
-    /* From a line, with zeros for padding; and back, adding, times `weights` unless NULL. */
+    /* A tile of one tap, where the columns of A are contiguous and `a_pitch` apart. */
+    void (*tile_across)(const tz_tile *tile, int64_t a_pitch);
+    /* From a line, with zeros for padding, and up to a vector of zeros after each run; and back,
+     * adding, times `weights` unless NULL. */
     void (*gather_runs)(const tz_runs *runs, const float *line, float *to);
     void (*scatter_runs)(const tz_runs *runs, const float *from, const float *weights, float *line);
     /* Adds to `sums` the products of all runs with `slopes`. No run is partly padding. */

@@ -22,13 +22,15 @@ static void fetch_some(tz_fetch *fetch) {
     *fetch = f;
 }
 
-void tz_multiply_panel(const tz_kernels *kernels, const tz_panel_product *p) {
+void tz_multiply_panel(const tz_step *step, const tz_panel_product *p) {
     static const int64_t one_tap[] = {0};
+    const tz_kernels *kernels = tz_kernels_of(step);
+    const tz_training_kernels *training = tz_training_kernels_of(step);
     const int64_t tiles = tz_ceil_div(p->rows, TZ_TILE_ROWS), height = p->rows / tiles,
                   taller = p->rows % tiles;
-    tz_tile tile = {.taps = p->a_columns ? p->a_columns : one_tap,
-                    .tap_count = p->a_columns ? p->depth : 1,
-                    .depth = p->a_columns ? 1 : p->depth,
+    tz_tile tile = {.taps = one_tap,
+                    .tap_count = 1,
+                    .depth = p->depth,
                     .b = p->b,
                     .b_step = p->b_step,
                     .c = p->c,
@@ -43,7 +45,10 @@ void tz_multiply_panel(const tz_kernels *kernels, const tz_panel_product *p) {
         tile.rows = (int)(height + (t < taller));
         for (int i = 0; i < tile.rows; i++, a += p->a_step) tile.a[i] = a;
         for (int i = 0; p->fetches && i < p->fetches->count; i++) fetch_some(&p->fetches->all[i]);
-        kernels->tile(&tile);
+        if (p->a_pitch)
+            training->tile_across(&tile, p->a_pitch);
+        else
+            kernels->tile(&tile);
         tile.c += tile.rows * p->c_step;
         tile.ahead += tile.ahead_step * p->depth;
     }

@@ -29,12 +29,12 @@ typedef struct tz_panel_product {
     const float *a, *b;
     float *c;
     int64_t a_step, b_step, c_step;
-    const int64_t *a_columns; /* where each column of A starts; NULL if they follow each other */
+    int64_t a_pitch; /* from column to column, if A is transposed, with a step of 1; else 0 */
     bool accumulates;
     const float *next_b; /* a contiguous panel to prefetch, or NULL */
     tz_fetches *fetches; /* or NULL */
 } tz_panel_product;
 
-void tz_multiply_panel(const tz_kernels *kernels, const tz_panel_product *p);
+void tz_multiply_panel(const tz_step *step, const tz_panel_product *p);
 
 #endif

@@ -12,7 +12,6 @@ struct tz_square_sums {
     int64_t filters, blocks, panels, map_blocks;
     int64_t sum_step; /* between points */
     int64_t inputs_at, slopes_at, sums_at;
-    int64_t slope_columns[MOST_SQUARES];
 };
 
 typedef struct block {
@@ -77,7 +76,7 @@ static void multiply(const void *argument, int64_t task, int thread) {
                           .a_step = 1,
                           .b_step = inputs->pitch,
                           .c_step = panel,
-                          .a_columns = g->slope_columns,
+                          .a_pitch = g->slopes.pitch,
                           .fetches = &ahead};
     const int64_t tiles = tz_ceil_div(p.rows, TZ_TILE_ROWS);
     tz_plan_fetch(&ahead, to, p.rows, 9 * channels, 9 * all);
@@ -88,7 +87,7 @@ static void multiply(const void *argument, int64_t task, int thread) {
         tz_plan_fetch(&ahead, p.a + g->slopes.step, p.depth, p.rows, g->slopes.pitch);
         tz_plan_fetch(&ahead, p.b + inputs->step, p.depth, p.columns, inputs->pitch);
         tz_spread_fetches(&ahead, tiles);
-        tz_multiply_panel(k->kernels, &p);
+        tz_multiply_panel(k->step, &p);
         p.a += g->slopes.step, p.b += inputs->step, p.c += g->sum_step;
     }
     for (int64_t row = 0; row < p.rows; row++)
@@ -122,7 +121,6 @@ const tz_square_sums *tz_plan_square_sums(tz_step *step, tz_arena *arena, const 
         g->map_blocks = tz_min(tz_round_up(g->map_blocks, threads), s->filters / TZ_TILE_ROWS);
     g->sum_step = tz_ceil_div(s->filters, g->map_blocks) * panel + TZ_SKEW;
     const int64_t size = tz_ceil_div(g->squares.count, g->blocks);
-    for (int64_t i = 0; i < size; i++) g->slope_columns[i] = i * g->slopes.pitch;
     g->inputs_at = tz_reserve_floats(step, g->squares.inputs.pitch, size);
     g->slopes_at = tz_reserve_floats(step, g->slopes.pitch, size);
     g->sums_at = tz_reserve_floats(step, POINTS * g->sum_step, threads);

@@ -10,7 +10,7 @@ enum {
     LEAST_PART = 512, /* outputs */
     MOST_MAPS = 132,  /* of a block */
     MOST_COLUMNS = 640,
-    CHUNK = 256, /* outputs that are multiplied at once */
+    CHUNK = 128, /* outputs that are multiplied at once */
 };
 
 typedef struct gathering {
@@ -82,7 +82,7 @@ static void gather(const void *argument, const tz_runs *runs, int64_t line, int6
     k->training->gather_runs(runs, k->x + line, k->scratch + pixel * runs->pitch + column);
 }
 
-/* The scratch holds a panel of patches, then the slopes with a row for each filter. */
+/* The scratch holds a panel of patches, then a copy of slopes whose rows might collide in cache. */
 static void sum_products(const void *step, int64_t task, int thread) {
     const worker k = worker_for(step, task, thread);
     const gathering *g = k.plan;
@@ -90,7 +90,7 @@ static void sum_products(const void *step, int64_t task, int thread) {
     const int64_t panel = k.kernels->panel;
     tz_patches where = patches_of(&k);
     where.group = k.block / (g->map_blocks * g->column_blocks);
-    where.pitch = panel;
+    where.pitch = panel + TZ_SKEW;
     const tz_interval pixels = where.pixels,
                       maps = tz_part_of(s->maps, g->map_blocks,
                                         k.block / g->column_blocks % g->map_blocks),
@@ -98,22 +98,25 @@ static void sum_products(const void *step, int64_t task, int thread) {
                                           k.block % g->column_blocks);
     const int64_t filter = where.group * s->maps + maps.begin,
                   chunks = tz_ceil_div(pixels.end - pixels.begin, CHUNK);
-    float *slopes = k.scratch + CHUNK * panel;
-    memset(k.scratch, 0, CHUNK * (size_t)panel * sizeof(float));
+    float *slopes = k.scratch + CHUNK * where.pitch;
+    const bool is_wide = s->filters > 4L * TZ_SKEW && panels.end - panels.begin > 1;
+    memset(k.scratch, 0, CHUNK * (size_t)where.pitch * sizeof(float));
     tz_fetches ahead;
     tz_panel_product p = {.fetches = &ahead,
                           .rows = maps.end - maps.begin,
-                          .a = slopes,
                           .b = k.scratch,
-                          .a_step = CHUNK + TZ_SKEW,
-                          .b_step = panel,
+                          .a_step = 1,
+                          .a_pitch = is_wide ? tz_round_up(maps.end - maps.begin, TZ_SKEW) | TZ_SKEW
+                                             : s->filters,
+                          .b_step = where.pitch,
                           .c_step = g->size};
     for (int64_t chunk = 0; chunk < chunks; chunk++, p.accumulates = true) {
         const tz_interval part = tz_part_of(pixels.end - pixels.begin, chunks, chunk);
         where.pixels = (tz_interval){pixels.begin + part.begin, pixels.begin + part.end};
         p.depth = part.end - part.begin;
-        k.kernels->transpose(p.depth, p.rows, k.dy + where.pixels.begin * s->filters + filter,
-                             s->filters, slopes, p.a_step);
+        p.a = k.dy + where.pixels.begin * s->filters + filter;
+        if (is_wide)
+            k.kernels->pack_rows(p.depth, p.rows, p.a, s->filters, slopes, p.a_pitch), p.a = slopes;
         ahead.count = 0;
         tz_plan_fetch(&ahead, k.dy + where.pixels.end * s->filters + filter, p.depth, p.rows,
                       s->filters);
@@ -124,7 +127,7 @@ static void sum_products(const void *step, int64_t task, int thread) {
             p.c = k.partial + filter * g->size + column;
             where.columns = (tz_interval){column, column + p.columns};
             tz_visit_runs(s, &where, gather, &k);
-            tz_multiply_panel(k.kernels, &p);
+            tz_multiply_panel(step, &p);
         }
     }
 }
@@ -169,7 +172,8 @@ static void plan_patches(const tz_step *step, gathering *g) {
     if (!s->is_depthwise) {
         g->map_blocks = tz_ceil_div(s->maps, MOST_MAPS);
         g->column_blocks = tz_ceil_div(g->size, MOST_COLUMNS);
-        g->thread_scratch = CHUNK * tz_kernels_of(step)->panel + MOST_MAPS * (CHUNK + TZ_SKEW);
+        g->thread_scratch = CHUNK * (tz_kernels_of(step)->panel + TZ_SKEW) +
+                            CHUNK * (tz_round_up(MOST_MAPS, TZ_SKEW) | TZ_SKEW);
     }
     const int64_t blocks = s->groups * g->map_blocks * g->column_blocks;
     g->parts = tz_max(tz_min(TASKS / blocks, s->batch * s->outputs / LEAST_PART), 1);

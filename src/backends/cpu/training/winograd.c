@@ -98,7 +98,7 @@ static void multiply(worker *k, tz_interval channels, const float *weights) {
         if (!w->keeps_filters)
             tz_plan_fetch(&k->ahead, p.a + inputs->step, p.rows, p.depth, p.a_step);
         tz_spread_fetches(&k->ahead, tiles);
-        tz_multiply_panel(k->kernels, &p);
+        tz_multiply_panel(k->step, &p);
     }
     k->ahead.count = 0;
 }
