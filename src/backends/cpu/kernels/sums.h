@@ -14,9 +14,9 @@
 #define EACH_OF_SIX(X, vectors) \
     X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
 #if TZ_TILE_VECTORS == 4
-#define EACH_SHAPE(X) EACH_OF_SIX(X, 1) EACH_OF_SIX(X, 2) EACH_OF_SIX(X, 3) EACH_OF_SIX(X, 4)
+#define EACH_TILE(X) EACH_OF_SIX(X, 1) EACH_OF_SIX(X, 2) EACH_OF_SIX(X, 3) EACH_OF_SIX(X, 4)
 #else
-#define EACH_SHAPE(X) EACH_OF_SIX(X, 1) EACH_OF_SIX(X, 2)
+#define EACH_TILE(X) EACH_OF_SIX(X, 1) EACH_OF_SIX(X, 2)
 #endif
 
 /* What the end of the tile will touch arrives while it multiplies. */

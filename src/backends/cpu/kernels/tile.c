@@ -34,10 +34,10 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, con
     static void multiply_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors, false); }
 #define ENTRY(rows, vectors) multiply_##rows##x##vectors,
 
-EACH_SHAPE(DEFINE)
+EACH_TILE(DEFINE)
 
 void TZ_ISA(tz_tile)(const tz_tile *tile) {
-    static void (*const shapes[])(const tz_tile *) = {EACH_SHAPE(ENTRY)};
+    static void (*const shapes[])(const tz_tile *) = {EACH_TILE(ENTRY)};
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
 }
 
@@ -82,10 +82,10 @@ void TZ_ISA(tz_tile_run)(const tz_tile *t, int64_t count, int64_t a_step) {
     static void pairs_##rows##x##vectors(const tz_tile *t) { multiply(t, rows, vectors, true); }
 #define PAIRS_ENTRY(rows, vectors) pairs_##rows##x##vectors,
 
-EACH_SHAPE(DEFINE_PAIRS)
+EACH_TILE(DEFINE_PAIRS)
 
 void TZ_ISA(tz_tile_of_pairs)(const tz_tile *tile) {
-    static void (*const shapes[])(const tz_tile *) = {EACH_SHAPE(PAIRS_ENTRY)};
+    static void (*const shapes[])(const tz_tile *) = {EACH_TILE(PAIRS_ENTRY)};
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
 }
 #endif

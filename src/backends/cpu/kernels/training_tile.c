@@ -18,9 +18,9 @@ TZ_INLINE void multiply(const tz_tile *t, int64_t a_pitch, const int rows, const
     }
 #define ENTRY(rows, vectors) across_##rows##x##vectors,
 
-EACH_SHAPE(DEFINE)
+EACH_TILE(DEFINE)
 
 void TZ_ISA(tz_tile_across)(const tz_tile *tile, int64_t a_pitch) {
-    static void (*const shapes[])(const tz_tile *, int64_t) = {EACH_SHAPE(ENTRY)};
+    static void (*const shapes[])(const tz_tile *, int64_t) = {EACH_TILE(ENTRY)};
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile, a_pitch);
 }
