@@ -1,6 +1,6 @@
 # libtazza.a and libtazza.so, from one set of objects.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
-list(FILTER sources EXCLUDE REGEX "/backends/cpu/kernels/")
+list(FILTER sources EXCLUDE REGEX "/backends/(cpu/kernels|gpu|opencl|cuda)/")
 
 add_library(tazza_objects OBJECT ${sources})
 target_include_directories(tazza_objects PRIVATE include src)

@@ -59,6 +59,26 @@ typedef struct tazza_backend_attribute {
     const tazza_backend_tensor *tensor;
 } tazza_backend_attribute;
 
+/* Along one axis of a convolution or pool, tap k of result o reads o * stride + k * dilation -
+ * before. A ConvTranspose has the window of the convolution that it transposes. */
+typedef struct tazza_backend_window {
+    int64_t kernel, stride, dilation, before, after;
+} tazza_backend_window;
+
+/* Where a part lies in a dense whole, counted in elements, with a stride for each of its axes. */
+typedef struct tazza_backend_place {
+    int64_t offset;
+    const int64_t *strides;
+} tazza_backend_place;
+
+/* One axis that is resampled. Without weights, result i is the input's element sources[i], or the
+ * padding if that is -1. With them, it sums the taps from first[i] up to first[i + 1]. */
+typedef struct tazza_backend_filter {
+    int axis;
+    const int64_t *sources, *first;
+    const double *weights;
+} tazza_backend_filter;
+
 /* A node of the simplified graph, or a group of them. It lasts until the function that is given it
  * returns; the node of a step lasts as long as the step. */
 typedef struct tazza_backend_node tazza_backend_node;
@@ -72,6 +92,14 @@ struct tazza_backend_node {
     const tazza_backend_node *const *members;
     size_t input_count, output_count, attribute_count, member_count;
     size_t tensor_count; /* of the outermost node: one more than the highest index */
+
+    /* From `plan` on, what the attributes and sizes come to, so that no back end works it out. */
+    const tazza_backend_window *windows; /* for each spatial axis */
+    /* Of the outputs of Slice, Split, Transpose and Expand in input 0, and of Concat's inputs in
+     * its output. */
+    const tazza_backend_place *places;
+    const tazza_backend_filter *filters; /* of Pad, and of a Resize that does not crop, in order */
+    size_t filter_count;
 };
 
 /* NULL if the node has none of that name. */
@@ -95,10 +123,11 @@ struct tazza_backend_context {
                      void (*task)(const void *argument, int64_t task, int thread),
                      const void *argument);
 
-    /* For `open` to set. The last two describe its own memory, and zero is the default. */
+    /* For `open` to set. Zero is the default of the last three. */
     void *state;
     size_t alignment;       /* of offsets in a buffer; 64 by default */
     size_t max_buffer_size; /* the memory plan is spread over buffers of at most this size */
+    int max_fused_nodes;    /* the members of a "tazza.Fused" node; at most 32, and by default */
 };
 
 /* ---- What a back end makes ---- */
@@ -178,6 +207,7 @@ typedef struct tazza_backend {
     void (*release_workload)(const tazza_backend_context *context, void *state);
     tazza_status (*plan)(const tazza_backend_context *context, tazza_backend_step *step,
                          tazza_error *err);
+    /* No stream is running the step any more. */
     void (*release_plan)(const tazza_backend_context *context, void *state);
     /* Is not called if all of the outputs are empty. */
     tazza_status (*run)(const tazza_backend_context *context, const tazza_backend_step *step,

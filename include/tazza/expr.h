@@ -171,6 +171,11 @@ TAZZA_API tazza_status tazza_expr_assign(tazza_expr *target, tazza_binary op, ta
  * also frees the compiled expressions and ends the old threads, once they are not in use. */
 TAZZA_API tazza_status tazza_expr_set_threads(int threads, tazza_error *err);
 TAZZA_API int tazza_expr_threads(void);
+/* Where all expressions run: a list as in tazza_options, or NULL for "cpu,ref". Their tensors stay
+ * in host memory. This too frees the compiled expressions. */
+TAZZA_API tazza_status tazza_expr_set_backends(const char *backends, tazza_error *err);
+/* How many steps a back end has been given, in the expressions compiled since either was set. */
+TAZZA_API int64_t tazza_expr_steps(const char *backend);
 /* How many expressions this process has compiled. Those that hit the cache add nothing. */
 TAZZA_API int64_t tazza_expr_compilations(void);
 

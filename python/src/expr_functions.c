@@ -204,6 +204,19 @@ FUNCTION(threads) {
     return PyLong_FromLong(tazza_expr_threads());
 }
 
+FUNCTION(set_backends) {
+    const char *backends;
+    tazza_error err;
+    PARSE("z", &backends);
+    return tazza_expr_set_backends(backends, &err) ? tzpy_raise(&err) : Py_NewRef(Py_None);
+}
+
+FUNCTION(steps) {
+    const char *backend;
+    PARSE("s", &backend);
+    return PyLong_FromLongLong(tazza_expr_steps(backend));
+}
+
 FUNCTION(compilations) {
     PARSE("");
     return PyLong_FromLongLong(tazza_expr_compilations());
@@ -213,12 +226,19 @@ int tzpy_add_expr_functions(PyObject *module) {
 #define ENTRY(name) \
     { "expr_" #name, expr_##name, METH_VARARGS, "See tazza/expr.h." }
     static PyMethodDef functions[] = {
-        ENTRY(tensor),      ENTRY(range),   ENTRY(random),       ENTRY(unary),
-        ENTRY(binary),      ENTRY(where),   ENTRY(clip),         ENTRY(cast),
-        ENTRY(transpose),   ENTRY(reshape), ENTRY(broadcast),    ENTRY(concat),
-        ENTRY(windows),     ENTRY(reduce),  ENTRY(pad),          ENTRY(take),
-        ENTRY(gather),      ENTRY(scatter), ENTRY(grad),         ENTRY(assign),
-        ENTRY(set_threads), ENTRY(threads), ENTRY(compilations), {0},
+        ENTRY(tensor),       ENTRY(range),
+        ENTRY(random),       ENTRY(unary),
+        ENTRY(binary),       ENTRY(where),
+        ENTRY(clip),         ENTRY(cast),
+        ENTRY(transpose),    ENTRY(reshape),
+        ENTRY(broadcast),    ENTRY(concat),
+        ENTRY(windows),      ENTRY(reduce),
+        ENTRY(pad),          ENTRY(take),
+        ENTRY(gather),       ENTRY(scatter),
+        ENTRY(grad),         ENTRY(assign),
+        ENTRY(set_threads),  ENTRY(threads),
+        ENTRY(compilations), ENTRY(set_backends),
+        ENTRY(steps),        {0},
     };
     return PyModule_AddFunctions(module, functions);
 }

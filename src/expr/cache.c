@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <string.h>
+#include <strings.h>
 
 #include "backends/cpu/cpu.h"
 #include "backends/ref/ref.h"
@@ -10,11 +11,16 @@
 enum { SETS = 128, WAYS = 4, PLANS = 16 };
 /* Of programs, plans and the temporaries that they keep for the next run. */
 #define MOST_IDLE_BYTES ((size_t)128 << 20)
+/* Of device memory, for each expression. */
+#define MOST_IDLE_DEVICE_BYTES (MOST_IDLE_BYTES / SETS / WAYS)
 
+/* What expressions run on. A new choice of threads or back ends makes a new one. */
 typedef struct crew {
     atomic_size_t holders;
     tz_arena arena;
     tz_pool *pool;
+    tz_expr_backends backends;
+    _Atomic int64_t steps[TZ_MAX_BACKENDS];
 } crew;
 
 typedef struct compiled {
@@ -26,12 +32,16 @@ typedef struct compiled {
     tazza_session session;
 } compiled;
 
+static const tz_backends usual = {.items = {&tz_backend_cpu, &tz_backend_ref}, .count = 2};
+
 /* Nothing is allocated or freed under the lock. */
 static struct {
     pthread_mutex_t lock;
     compiled *sets[SETS][WAYS]; /* the most recently used first */
     crew *crew;
     atomic_int threads;
+    tz_expr_backends backends;
+    uint64_t choices; /* how many have been made */
     atomic_size_t bytes;
     _Atomic int64_t compilations;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
@@ -83,19 +93,45 @@ static void forget_all(void) {
     }
 }
 
-/* ---- Threads ---- */
+/* ---- Threads and back ends ---- */
+
+/* Ends a change that was made under the lock. */
+static void dismiss_crew(void) {
+    crew *old = cache.crew;
+    cache.crew = NULL;
+    cache.choices++;
+    unlock();
+    forget_all();
+    drop_crew(old);
+}
+
+void tz_expr_set_backends(const tz_expr_backends *backends) {
+    lock();
+    cache.backends = *backends;
+    dismiss_crew();
+}
+
+static const char *name_of(const tz_expr_backends *backends, int index) {
+    if (backends->open) return backends->names[index];
+    return index < usual.count ? usual.items[index]->name : "";
+}
+
+int64_t tazza_expr_steps(const char *backend) {
+    int64_t steps = 0;
+    lock();
+    for (int i = 0; backend && cache.crew && i < TZ_MAX_BACKENDS; i++)
+        if (!strcasecmp(name_of(&cache.backends, i), backend)) steps += cache.crew->steps[i];
+    unlock();
+    return steps;
+}
 
 tazza_status tazza_expr_set_threads(int threads, tazza_error *err) {
     if (threads < 0 || threads > TZ_MAX_THREADS)
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "threads is %d; expected 0 to %d", threads,
                        TZ_MAX_THREADS);
     lock();
-    crew *old = cache.crew;
-    cache.crew = NULL;
     cache.threads = threads;
-    unlock();
-    forget_all();
-    drop_crew(old);
+    dismiss_crew();
     return TAZZA_OK;
 }
 
@@ -110,15 +146,17 @@ int64_t tazza_expr_compilations(void) { return cache.compilations; }
 static void join_crew(crew **joined) {
     lock();
     if ((*joined = cache.crew)) cache.crew->holders++;
-    int wanted = cache.threads;
+    const int wanted = cache.threads;
+    const uint64_t choices = cache.choices;
+    const tz_expr_backends backends = cache.backends;
     unlock();
     if (*joined) return;
     crew *made = tz_allocate(&tz_system_allocator, sizeof *made);
-    *made = (crew){.holders = 1, .arena = tz_arena_make(NULL)};
+    *made = (crew){.holders = 1, .arena = tz_arena_make(NULL), .backends = backends};
     *joined = made;
     made->pool = tz_pool_create(&made->arena, wanted ? wanted : tz_usable_cpus());
     lock();
-    if (!cache.crew && cache.threads == wanted) cache.crew = made, made->holders++;
+    if (!cache.crew && cache.choices == choices) cache.crew = made, made->holders++;
     unlock();
 }
 
@@ -156,14 +194,21 @@ static tazza_status compile(tz_arena *arena, const tz_trace *trace, compiled *c,
     tazza_session *session = &c->session;
     c->key = tz_arena_copy(&session->arena, trace->key.items, c->key_size, 1);
     join_crew(&c->crew);
-    session->backends = (tz_backends){.items = {&tz_backend_cpu, &tz_backend_ref}, .count = 2};
     session->plan_cache_size = PLANS;
     session->host = (tz_host){.pool = c->crew->pool, .l2_size = tz_l2_size(), .optimize = true};
     TZ_TRY(tz_choose_isa(&session->host.isa, err));
+    const tz_expr_backends *chosen = &c->crew->backends;
+    if (chosen->open)
+        TZ_TRY(chosen->open(session, chosen->list, err));
+    else
+        session->backends = usual;
     tz_graph *graph = NULL;
     TZ_TRY(tz_trace_graph(arena, trace, &graph, err));
     TZ_TRY(tz_session_compile(session, graph, err));
     cache.compilations++;
+    for (int i = 0; i < session->backends.count; i++)
+        c->crew->steps[i] +=
+            (int64_t)tz_program_steps(session->program, session->backends.items[i]);
     remember(c);
     return TAZZA_OK;
 }
@@ -178,7 +223,9 @@ typedef struct loan {
 static void give_back(void *argument) {
     const loan *l = argument;
     bool crowded = cache.bytes > MOST_IDLE_BYTES;
-    if (l->context && crowded) {
+    const tz_frame *frame = l->context ? l->context->frame : NULL;
+    if (frame && (crowded || tz_frame_device_size(frame) > MOST_IDLE_DEVICE_BYTES)) {
+        tz_frame_clear(l->context->frame);
         tz_arena_release(&l->context->arena);
         l->context->frame = NULL; /* so that it is not kept */
     }

@@ -3,6 +3,16 @@
 #define TZ_EXPR_CACHE_H
 
 #include "expr/trace.h"
+#include "runtime/partition.h"
+
+/* A choice of back ends; zero is `cpu,ref`. Each compiled expression opens them for itself. */
+typedef struct tz_expr_backends {
+    tazza_status (*open)(tazza_session *session, const char *list, tazza_error *err);
+    char list[1024];
+    char names[TZ_MAX_BACKENDS][64]; /* of those that `open` gives */
+} tz_expr_backends;
+
+void tz_expr_set_backends(const tz_expr_backends *backends);
 
 /* Computes a traced expression into `target`, which has its type and shape, and aligned elements.
  * What it borrows is given back when `arena` is released. */

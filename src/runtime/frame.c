@@ -74,6 +74,16 @@ const tz_data *tz_frame_output(const tz_frame *frame, size_t index) {
 
 tz_arena *tz_frame_memory(tz_frame *frame) { return frame->blank.call.results; }
 
+size_t tz_frame_device_size(const tz_frame *frame) {
+    size_t size = 0;
+    for (size_t q = 0; q < frame->queues.list.count; q++) {
+        const tz_queue *queue = frame->queues.list.items[q];
+        for (size_t i = 0; i < queue->buffers.count; i++)
+            size += (size_t)queue->buffers.items[i]->size;
+    }
+    return size;
+}
+
 void tz_frame_clear(tz_frame *frame) {
     if (frame->queues.list.count) tz_queues_finish(&frame->queues, NULL);
     for (size_t i = 0; i < frame->program->graph->outputs.count; i++) frame->targets[i].data = NULL;

@@ -52,6 +52,8 @@ const tazza_event *tz_frame_stop(const tz_frame *frame);
 
 /* Memory that lasts, as the outputs do, until tz_frame_clear. */
 tz_arena *tz_frame_memory(tz_frame *frame);
+/* The bytes that it keeps on devices. */
+size_t tz_frame_device_size(const tz_frame *frame);
 /* Ends a run, however it went. Cannot fail. */
 void tz_frame_clear(tz_frame *frame);
 

@@ -61,7 +61,7 @@ from .functions import (
     windows,
 )
 from .random import Random
-from .streams import Stream, compilations, get_threads, set_threads
+from .streams import Stream, compilations, get_threads, set_backends, set_threads, steps
 from .ufuncs import (
     abs,
     absolute,
@@ -230,6 +230,7 @@ __all__ = [
     "reshape",
     "right_shift",
     "rint",
+    "set_backends",
     "set_threads",
     "sigmoid",
     "sign",
@@ -238,6 +239,7 @@ __all__ = [
     "sqrt",
     "square",
     "stack",
+    "steps",
     "subtract",
     "sum",
     "swapaxes",

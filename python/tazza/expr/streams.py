@@ -1,4 +1,7 @@
-"""Where expressions run: the shared threads, and streams."""
+"""Where expressions run: the shared threads, back ends and streams."""
+
+import os
+from collections.abc import Sequence
 
 from numpy.typing import ArrayLike
 
@@ -17,6 +20,20 @@ def set_threads(count: int) -> None:
 
 def get_threads() -> int:
     return _core.expr_threads()
+
+
+def set_backends(backends: str | Sequence[str | os.PathLike[str]] | None) -> None:
+    """Sets where all expressions run, in order of preference; None is `["cpu", "ref"]`."""
+    if isinstance(backends, (list, tuple)):
+        backends = ",".join(map(os.fspath, backends))
+    if backends is not None and not isinstance(backends, str):
+        raise InvalidType(f"backends: found {backends!r}; expected a list of names")
+    _core.expr_set_backends(backends)
+
+
+def steps(backend: str) -> int:
+    """How many steps a back end has been given since the threads or back ends were last set."""
+    return _core.expr_steps(backend)
 
 
 def compilations() -> int:

@@ -171,7 +171,9 @@ static tazza_status lower(const tz_backend *backend, tz_builder *b, const tz_hos
     plugin *p = plugin_of(backend);
     p->lowering = tz_arena_child(b->arena);
     if (p->table->claims) tz_claim_regions(b, backend, claims, p);
-    if (p->table->fusion) tz_fuse(b, role_of, host->optimize ? MAX_FUSED_NODES : 1);
+    const int asked = p->context.max_fused_nodes;
+    const int most = asked > 0 && asked < MAX_FUSED_NODES ? asked : MAX_FUSED_NODES;
+    if (p->table->fusion) tz_fuse(b, role_of, host->optimize ? most : 1);
     for (size_t n = 0; n < b->graph->nodes.count; n++)
         if (!b->graph->nodes.items[n]->backend) b->graph->nodes.items[n]->backend = backend;
     tz_arena_release(p->lowering);

@@ -1,11 +1,13 @@
 #include "backends/plugin/view.h"
 
+#include "backends/plugin/geometry.h"
 #include "runtime/region.h"
 
 typedef struct viewer {
     tz_arena *arena;
     const tz_fact *const *body_facts; /* by value id; NULL to use those on the values */
     int tensor_count;
+    bool planning;
 } viewer;
 
 typedef const tazza_backend_tensor *tensor_view;
@@ -90,11 +92,13 @@ static void add_members(viewer *v, const tz_graph *body, tazza_backend_node *gro
     for (size_t n = 0; n < body->nodes.count; n++) {
         const tz_node *node = body->nodes.items[n];
         tensor_view *inputs, *outputs;
-        members[n] = start_node(v->arena, node, &inputs, &outputs);
+        tazza_backend_node *member = start_node(v->arena, node, &inputs, &outputs);
         for (int i = 0; i < node->input_count; i++)
             inputs[i] = view_inner(v, node->inputs[i], by_id);
         for (int i = 0; i < node->output_count; i++)
             outputs[i] = view_inner(v, node->outputs[i], by_id);
+        if (v->planning) tz_view_geometry(v->arena, node, member);
+        members[n] = member;
     }
     group->members = members;
     group->member_count = body->nodes.count;
@@ -112,6 +116,7 @@ static const tazza_backend_node *view_outermost(viewer *v, const tz_node *node,
     }
     const tz_graph *body = tz_node_subgraph(node, 0);
     if (body) add_members(v, body, view);
+    if (v->planning) tz_view_geometry(v->arena, node, view);
     view->tensor_count = (size_t)v->tensor_count;
     return view;
 }
@@ -136,6 +141,6 @@ tazza_status tz_view_call(tz_arena *arena, const tz_call *call, const tz_fact *c
     const tz_graph *body = tz_node_subgraph(call->node, 0);
     const tz_fact **body_facts = NULL;
     if (body) TZ_TRY(tz_infer_body(arena, body, in, &body_facts, call->err));
-    *out = view_outermost(&(viewer){arena, body_facts, 0}, call->node, facts);
+    *out = view_outermost(&(viewer){arena, body_facts, 0, true}, call->node, facts);
     return TAZZA_OK;
 }

@@ -1,0 +1,10 @@
+/* The back end "opencl". */
+#include "backends/opencl/opencl.h"
+
+#include "backends/gpu/gpu.h"
+
+static tazza_status open_backend(tazza_backend_context *context, tazza_error *err) {
+    return tz_gpu_open(context, &tz_opencl_driver, err);
+}
+
+const tazza_backend tazza_backend_entry = TZ_GPU_BACKEND("opencl", open_backend);
