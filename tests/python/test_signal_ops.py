@@ -97,3 +97,17 @@ def test_mel_weight_matrix(case):
 def test_refusals(op, inputs, message):
     with pytest.raises(tazza.Error, match=message):
         run(op, inputs)
+
+
+def test_rounding_does_not_cancel_a_bin_of_a_level_signal():
+    """A model that takes atan(imaginary / real) would turn it to NaN."""
+    window = np.random.default_rng(0).normal(0, 3e-8, 20) + np.hanning(21)[:20]
+    signal = np.linspace(0.06, 0.07, 50).repeat(20)[None, :, None]
+    nodes = [helper.make_node("STFT", ["signal", "step", "window"], ["y"])]
+    feeds = {"signal": signal.astype(np.float32)}
+    constants = {"step": np.array(20), "window": window.astype(np.float32)}
+    (y,) = run_tazza(make_model(nodes, feeds, ["y"], constants), feeds)
+    expected = np.fft.rfft(signal.reshape(1, 50, 20) * constants["window"])
+    assert np.abs(expected).min() > 0
+    assert y.any(axis=-1).all()
+    np.testing.assert_allclose(y[..., 0] + 1j * y[..., 1], expected, atol=3e-7)

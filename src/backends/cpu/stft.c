@@ -27,6 +27,7 @@ bool tz_has_quick_frames(const tz_node *node) {
 typedef struct stft {
     int64_t length;
     float *roots;
+    double *exact_roots;
 } stft;
 
 static int64_t room_of(const tz_step *step) {
@@ -37,6 +38,25 @@ static int64_t room_of(const tz_step *step) {
 static void plan(tz_step *step, tz_arena *arena) {
     (void)arena;
     tz_reserve_floats(step, 2 * room_of(step), tz_pool_size(step->host->pool));
+}
+
+/* Models take a phase as atan(imaginary / real), which is NaN where rounding cancelled both parts.
+ * So such bins are summed again, in double precision. */
+static void refine_zeros(const stft *s, const float *frame, const float *window, int64_t bins,
+                         float *out) {
+    int64_t first = 0;
+    while (first < s->length && frame[first] == 0) first++;
+    for (int64_t bin = 0; first < s->length && bin < bins; bin++) {
+        if (out[2 * bin] != 0 || out[2 * bin + 1] != 0) continue;
+        double real = 0, imaginary = 0;
+        for (int64_t i = first, at = first * bin % s->length; i < s->length; i++) {
+            const double x = (double)frame[i] * (window ? window[i] : 1);
+            real += x * s->exact_roots[2 * at];
+            imaginary += x * s->exact_roots[2 * at + 1];
+            at += at + bin < s->length ? bin : bin - s->length;
+        }
+        out[2 * bin] = (float)real, out[2 * bin + 1] = (float)imaginary;
+    }
 }
 
 static void transform_frames(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -62,6 +82,9 @@ static void transform_frames(const void *argument, int64_t begin, int64_t end, i
         kernels->transpose(
             2 * bins, count, kernels->fourier(s->length, s->roots, values, values + room_of(step)),
             lanes, (float *)y->data + (signal * frames + first) * 2 * bins, 2 * bins);
+        for (int64_t frame = first; frame < first + count; frame++)
+            refine_zeros(s, (const float *)x->data + signal * x->dims[1] + frame * hop, window, bins,
+                         (float *)y->data + (signal * frames + frame) * 2 * bins);
     }
 }
 
@@ -78,14 +101,14 @@ tz_workload tz_prepare_stft(tz_arena *arena, const tz_host *host, const tz_node 
     stft *s = TZ_NEW(arena, stft, 1);
     s->length = frame_length(node);
     s->roots = TZ_NEW(arena, float, 2 * s->length);
+    s->exact_roots = TZ_NEW(arena, double, 2 * s->length);
     for (int64_t i = 0; i < s->length; i++) {
         /* At a half turn the sine must be exactly zero, since models take the phase of real bins.
          */
-        s->roots[2 * i] = 4 * i % (2 * s->length) == s->length
-                              ? 0
-                              : (float)cos(2 * M_PI * (double)i / (double)s->length);
-        s->roots[2 * i + 1] =
-            2 * i % s->length ? (float)-sin(2 * M_PI * (double)i / (double)s->length) : 0;
+        const double angle = 2 * M_PI * (double)i / (double)s->length;
+        s->exact_roots[2 * i] = 4 * i % (2 * s->length) == s->length ? 0 : cos(angle);
+        s->exact_roots[2 * i + 1] = 2 * i % s->length ? -sin(angle) : 0;
     }
+    for (int64_t i = 0; i < 2 * s->length; i++) s->roots[i] = (float)s->exact_roots[i];
     return (tz_workload){.kernel = &kernel, .state = s};
 }
