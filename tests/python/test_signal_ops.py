@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import assert_close, check_op, op_model, run_tazza
+from onnx import helper
+from support import assert_close, check_op, make_model, op_model, run_tazza
 
 import tazza
 
