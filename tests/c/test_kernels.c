@@ -129,6 +129,19 @@ static void test_bfloat16(void **state) {
     check_family(&(family){"conv", conv_case, 150}, true);
 }
 
+static void test_crossed(void **state) {
+    (void)state;
+    tz_isa best = TZ_ISA_PLAIN;
+    unsetenv("TAZZA_ISA");
+    if (tz_choose_isa(&best, NULL) || !tz_has_spare_adders(best)) {
+        print_message("crossed products need AVX-512\n");
+        skip();
+    }
+    check_family(&(family){"matmul", crossed_matmul_case, 30}, false);
+    check_family(&(family){"conv", crossed_conv_case, 12}, false);
+    check_family(&(family){"winograd", crossed_winograd_case, 6}, false);
+}
+
 #define FAMILY(name, cases)                                                     \
     {                                                                           \
 #name, test_family, NULL, NULL, &(family) { #name, name##_case, cases } \
@@ -140,12 +153,10 @@ int main(int argc, char **argv) {
         FAMILY(matmul, 200),
         FAMILY(conv, 150),
         cmocka_unit_test(test_bfloat16),
+        cmocka_unit_test(test_crossed),
         FAMILY(depthwise, 100),
         {"grouped", test_family, NULL, NULL, &(family){"depthwise", grouped_case, 40}},
         FAMILY(winograd, 40),
-        {"crossed matmul", test_family, NULL, NULL, &(family){"matmul", crossed_matmul_case, 30}},
-        {"crossed conv", test_family, NULL, NULL, &(family){"conv", crossed_conv_case, 12}},
-        {"crossed tiles", test_family, NULL, NULL, &(family){"winograd", crossed_winograd_case, 4}},
         FAMILY(integer, 300),
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},

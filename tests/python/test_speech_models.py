@@ -52,16 +52,31 @@ def kokoro():
     return download("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
 
 
+def feed_instead(graph, name, value, feeds):
+    given = f"given {name}"
+    graph.input.append(value_info(given, value))
+    feeds[given] = value
+    for node in graph.node:
+        node.input[:] = [given if source == name else source for source in node.input]
+
+
 def test_kokoro_end_to_end():
-    """ONNX Runtime's own waves, optimised and not, correlate by only 0.96: see the next test."""
+    """ONNX Runtime is given Tazza's spectrum, since its own has phases that are rounding noise.
+
+    With NumPy's transform in place of its own, its wave correlates with itself by only 0.69.
+    """
+    model = onnx.load(kokoro())
+    (spectrum,) = next(n for n in model.graph.node if n.op_type == "STFT").output
+    model.graph.output.append(onnx.helper.make_empty_tensor_value_info(spectrum))
     feeds = {
         "input_ids": np.array([[0, 50, 83, 54, 156, 57, 135, 16, 65, 156, 87, 158, 54, 46, 4, 0]]),
         "style": np.random.default_rng(2).normal(0, 0.17, (1, 256)).astype(np.float32),
         "speed": np.array([1.3], np.float32),
     }
-    (got,), (expected,) = (load(kokoro()).run(None, feeds) for load in (tazza_session, ort_session))
-    assert got.shape == expected.shape
-    assert np.corrcoef(got[0], expected[0])[0, 1] > 0.8
+    wave, value = tazza_session(model).run(None, feeds)
+    assert np.isfinite(wave).all()
+    feed_instead(model.graph, spectrum, value, feeds)
+    assert_close(wave, ort_session(model).run(None, feeds)[0], TOLERANCE)
 
 
 def test_kokoro_in_parts():
@@ -85,9 +100,5 @@ def test_kokoro_in_parts():
     expected = ort_session(model).run(None, feeds)
 
     for name, value in zip(cuts, expected[1:], strict=True):
-        given = f"given {name}"
-        graph.input.append(value_info(given, value))
-        feeds[given] = value
-        for node in graph.node:
-            node.input[:] = [given if source == name else source for source in node.input]
+        feed_instead(graph, name, value, feeds)
     assert_close(tazza_session(model).run(None, feeds), expected, TOLERANCE)

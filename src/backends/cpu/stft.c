@@ -40,16 +40,19 @@ static void plan(tz_step *step, tz_arena *arena) {
     tz_reserve_floats(step, 2 * room_of(step), tz_pool_size(step->host->pool));
 }
 
-/* Models take a phase as atan(imaginary / real), which is NaN where rounding cancelled both parts.
- * So such bins are summed again, in double precision. */
-static void refine_zeros(const stft *s, const float *frame, const float *window, int64_t bins,
-                         float *out) {
-    int64_t first = 0;
-    while (first < s->length && frame[first] == 0) first++;
-    for (int64_t bin = 0; first < s->length && bin < bins; bin++) {
-        if (out[2 * bin] != 0 || out[2 * bin + 1] != 0) continue;
+static float size_of(const float *bin) { return fabsf(bin[0]) + fabsf(bin[1]); }
+
+/* Models take the phase of every bin, as atan(imaginary / real). In one that is lost in the
+ * rounding of the others, that would be noise or NaN, so it is summed again in double precision. */
+static void refine_faint_bins(const stft *s, const float *frame, const float *window, int64_t bins,
+                              float *out) {
+    float loudest = 0;
+    for (int64_t bin = 0; bin < bins; bin++)
+        loudest = size_of(out + 2 * bin) > loudest ? size_of(out + 2 * bin) : loudest;
+    for (int64_t bin = 0; bin < bins; bin++) {
+        if (!(size_of(out + 2 * bin) < loudest * 0x1p-22F)) continue;
         double real = 0, imaginary = 0;
-        for (int64_t i = first, at = first * bin % s->length; i < s->length; i++) {
+        for (int64_t i = 0, at = 0; i < s->length; i++) {
             const double x = (double)frame[i] * (window ? window[i] : 1);
             real += x * s->exact_roots[2 * at];
             imaginary += x * s->exact_roots[2 * at + 1];
@@ -83,8 +86,8 @@ static void transform_frames(const void *argument, int64_t begin, int64_t end, i
             2 * bins, count, kernels->fourier(s->length, s->roots, values, values + room_of(step)),
             lanes, (float *)y->data + (signal * frames + first) * 2 * bins, 2 * bins);
         for (int64_t frame = first; frame < first + count; frame++)
-            refine_zeros(s, (const float *)x->data + signal * x->dims[1] + frame * hop, window, bins,
-                         (float *)y->data + (signal * frames + frame) * 2 * bins);
+            refine_faint_bins(s, (const float *)x->data + signal * x->dims[1] + frame * hop, window,
+                              bins, (float *)y->data + (signal * frames + frame) * 2 * bins);
     }
 }
 
