@@ -10,6 +10,8 @@ static const char *epilogue(dice *d, const char *whole, const char *channel) {
              "t = Add(h,c); u = Add(t,r); y = Add(u,r);", "t = Add(h,c); y = Gelu(t);",
              "t = Sigmoid(h); u = Mul(h,t); y = Add(u,r);", "t = Relu(h); y = Mul(t,c);",
              "y = Add(h,0.25);", "t = Mul(h,c); u = HardSwish(t); y = Sub(r,u);", "y = IsNaN(h);",
+             TEXT("t = Mul(r,7.0); u = tazza.GeluSlope(t) %s; y = Mul(h,u);",
+                  PICK(d, "", "approximate=tanh")),
              "t = Add(h,c); m = Greater(r,0.1); y = Where(m,t,0.0);",
              "m = Less(r,0.5); t = Where(m,h,0.0); o = Greater(r,-0.5); y = Where(o,t,0.0);",
              TEXT("e = float32[2,%s]; t = Add(h,e); y = Relu(t);", whole)));

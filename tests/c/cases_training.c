@@ -20,6 +20,16 @@ static layer square_layer(dice *d) {
                    2.0 * most * most};
 }
 
+static layer tiny_layer(dice *d) {
+    const int most = roll(d, 0, 3) ? 40 : 150;
+    return (layer){draw_window(d, 2, 1, 3, 3, 0, roll(d, 0, 3) == 0),
+                   roll(d, 1, most == 40 && roll(d, 0, 1) ? 140 : 9),
+                   1,
+                   roll(d, 16, most),
+                   roll(d, 16, most),
+                   100};
+}
+
 static layer depthwise_layer(dice *d) {
     const int kernel = roll(d, 0, 2) ? 2 * roll(d, 1, 2) + 1 : 0, rank = roll(d, 1, 2);
     const int channels = 1 + positive_up_to(d, 50);
@@ -32,7 +42,8 @@ static layer depthwise_layer(dice *d) {
 }
 
 static layer any_layer(dice *d) {
-    const int kind = roll(d, 0, 9), rank = roll(d, 1, 3);
+    const int kind = roll(d, 0, 10), rank = roll(d, 1, 3);
+    if (kind == 10) return tiny_layer(d);
     if (kind < 2) return square_layer(d);
     if (kind < 4) return depthwise_layer(d);
     if (kind == 4) /* so large that it is cut into bands and parts */
@@ -70,7 +81,9 @@ static const char *scaled(dice *d, const char *name, const char *shape, double t
 }
 
 const char *changing_conv_case(dice *d) {
-    const layer l = roll(d, 0, 1) ? square_layer(d) : depthwise_layer(d);
+    const layer l = roll(d, 0, 2) == 0 ? square_layer(d)
+                    : roll(d, 0, 1)    ? tiny_layer(d)
+                                       : depthwise_layer(d);
     return TEXT("x = float32[%s]; %s b = float32[%d]; h = Conv(x,v,%s) group=%d %s; %s > y",
                 image_of(d, &l), scaled(d, "v", filters_of(d, &l), 9.0 * l.channels / l.groups),
                 l.filters, PICK(d, "b", "_"), l.groups, l.window.attributes,

@@ -28,6 +28,7 @@ static const struct {
 // clang-format on
 
 static tz_opcode opcode_of(const tz_op *op) {
+    if (TZ_KEEPS_TRAINING && op == &tz_op_gelu_slope) return TZ_GELU_SLOPE;
     for (size_t i = 0; i < TZ_COUNT(opcodes); i++)
         if (opcodes[i].op == op) return opcodes[i].opcode;
     return TZ_REFERENCE;
@@ -136,6 +137,9 @@ static tz_instruction translate(tz_arena *arena, const tz_node *fused, const tz_
     if (made.opcode == TZ_HARD_SWISH) made.alpha = 1.0F / 6, made.beta = 0.5F;
     if (made.opcode == TZ_GELU && tz_attr_is(node, "approximate", "tanh"))
         made.opcode = TZ_GELU_TANH;
+    if (TZ_KEEPS_TRAINING && made.opcode == TZ_GELU_SLOPE &&
+        tz_attr_is(node, "approximate", "tanh"))
+        made.opcode = TZ_GELU_TANH_SLOPE;
     return made;
 }
 

@@ -38,7 +38,8 @@ static inline int tz_operand_count(const tz_finish *finish) {
     X(SIGMOID, sigmoid) X(LEAKY_RELU, leaky_relu) X(PRELU, prelu) X(HARD_SIGMOID, hard_sigmoid) \
     X(HARD_SWISH, hard_swish) X(GELU, gelu) X(GELU_TANH, gelu) X(FLOOR, floor) X(CEIL, ceil) \
     X(ROUND, round) X(SIN, sin) X(COS, cos) X(IS_NAN, is_nan) X(BIT_AND, bitwise_and) \
-    X(BIT_OR, bitwise_or) X(BIT_XOR, bitwise_xor) X(BIT_NOT, bitwise_not) X(SWISH, sigmoid)
+    X(BIT_OR, bitwise_or) X(BIT_XOR, bitwise_xor) X(BIT_NOT, bitwise_not) \
+    X(GELU_SLOPE, training) X(GELU_TANH_SLOPE, training) X(SWISH, sigmoid)
 // clang-format on
 
 /* Under a `case`, the compiler knows the answer. */

@@ -134,7 +134,7 @@ typedef enum tz_opcode {
     /* On float32. */
     TZ_POW, TZ_CLIP, TZ_RECIPROCAL, TZ_EXP, TZ_LOG, TZ_TANH, TZ_ERF, TZ_SIGMOID, TZ_LEAKY_RELU,
     TZ_PRELU, TZ_HARD_SIGMOID, TZ_HARD_SWISH, TZ_GELU, TZ_GELU_TANH, TZ_FLOOR, TZ_CEIL, TZ_ROUND,
-    TZ_SIN, TZ_COS, TZ_IS_NAN, TZ_SWISH,
+    TZ_SIN, TZ_COS, TZ_IS_NAN, TZ_GELU_SLOPE, TZ_GELU_TANH_SLOPE, TZ_SWISH,
 } tz_opcode;
 
 /* The casts that have code: X(from, its C type, to, its C type). */

@@ -108,14 +108,44 @@ static tz_value *gelu_tanh_slope(tz_grad *g, tz_value *x) {
 }
 static void gelu_gradient(tz_grad *g) {
     tz_value *x = tz_emit_widened(g->b, g->in[0]);
-    tz_value *slope =
-        tz_attr_is(g->node, "approximate", "tanh") ? gelu_tanh_slope(g, x) : gelu_exact_slope(g, x);
+    tz_value *slope = tz_emit(g->b, TZ_IN(x), "tazza.GeluSlope approximate=%s",
+                              tz_attr_string(g->node, "approximate"));
     tz_grad_add(g, 0, tz_mul(g, tz_emit_widened(g->b, g->dout[0]), slope));
 }
 static const char gelu_attributes[] = "approximate: string = none (none|tanh)";
 ACTIVATION(gelu, "Gelu", gelu_attributes,
            "x times the standard normal distribution function of x, or its approximation by tanh.",
            .unary = tz_attr_is(call->node, "approximate", "tanh") ? gelu_tanh : gelu_exact);
+
+static double slope_exact(double x) {
+    return 0.5 * erfc(-x * M_SQRT1_2) + x * M_2_SQRTPI * M_SQRT1_2 / 2 * exp(-0.5 * x * x);
+}
+static double slope_tanh(double x) {
+    const double linear = M_2_SQRTPI * M_SQRT2 * x, cubic = 0.044715 * x * x * linear;
+    return sigmoid(linear + cubic) * (1 + sigmoid(-linear - cubic) * (linear + 3 * cubic));
+}
+static tazza_status gelu_slope_reference(const tz_call *call) {
+    return tz_map(call, (tz_formula){.unary = tz_attr_is(call->node, "approximate", "tanh")
+                                                  ? slope_tanh
+                                                  : slope_exact});
+}
+static void gelu_slope_expand(tz_builder *b, const tz_node *node) {
+    tz_grad g = {.b = b};
+    tz_replace(node->outputs[0],
+               (tz_attr_is(node, "approximate", "tanh") ? gelu_tanh_slope
+                                                        : gelu_exact_slope)(&g, node->inputs[0]));
+}
+const tz_op tz_op_gelu_slope = {
+    .name = "tazza.GeluSlope",
+    .schema = float_x,
+    .attributes = gelu_attributes,
+    .doc = "The derivative of Gelu at each element.",
+    .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
+    .infer = tz_infer_same,
+    .reference = gelu_slope_reference,
+    .expand = gelu_slope_expand,
+    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
+};
 
 static double shrink(double x, const double *p) {
     if (x < -p[0]) return x + p[1];

@@ -239,6 +239,8 @@ static void on_float32(const tz_instruction *instruction, sources s, int64_t cou
     case TZ_HARD_SWISH: VECTORS(tz_vclamp(tz_vfma(A, alpha, beta), zero, one) * A);
     case TZ_GELU: VECTORS(tz_vgelu(A));
     case TZ_GELU_TANH: VECTORS(tz_vgelu_tanh(A));
+    case TZ_GELU_SLOPE: VECTORS(tz_vgelu_slope(A));
+    case TZ_GELU_TANH_SLOPE: VECTORS(tz_vgelu_tanh_slope(A));
     case TZ_FLOOR: VECTORS(tz_vfloor(A));
     case TZ_CEIL: VECTORS(-tz_vfloor(-A));
     case TZ_ROUND: VECTORS(tz_vround(A));

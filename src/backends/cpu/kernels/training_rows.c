@@ -46,10 +46,11 @@ void TZ_ISA(tz_softmax_back)(int64_t count, const float *y, float scale, float *
     }
 }
 
-void TZ_ISA(tz_finish_rows)(const tz_finish *given, int64_t rows, int64_t columns, float *sums) {
+void TZ_ISA(tz_finish_rows)(const tz_finish *given, int64_t rows, int64_t columns, float *sums,
+                            int64_t step) {
     const tz_finish finish = *given;
     if (!finish.addend_count && !finish.clamps) return;
-    for (int64_t row = 0; row < rows; row++, sums += columns) {
+    for (int64_t row = 0; row < rows; row++, sums += step) {
         TZ_EACH_VECTOR(columns) {
             tz_vstore_upto(sums + i, left,
                            tz_vfinish(&finish, tz_vload_upto(sums + i, left), row, i, left));

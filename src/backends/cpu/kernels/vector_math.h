@@ -127,13 +127,16 @@ TZ_INLINE tz_vf tz_verf(tz_vf x) {
     return tz_vsign_of(tz_vselect(size < 1, below_one, 1 - tz_vexp_normal(log_erfc)), x);
 }
 
-/* max(x, 0) - |x| P(X > |x|), where the normal distribution's tail is fitted up to 6. */
+/* log P(X > x) in the normal distribution, from 0 to 6. */
+TZ_INLINE tz_vf tz_vlog_tail(tz_vf x) {
+    return TZ_POLYNOMIAL(x, -1.773137070e-8F, 2.183869333e-5F, -5.153701052e-4F, 5.519824478e-3F,
+                         -3.686735531e-2F, -3.181271641e-1F, -7.979073927e-1F, -6.931467386e-1F);
+}
+
+/* max(x, 0) - |x| P(X > |x|) */
 TZ_INLINE tz_vf tz_vgelu(tz_vf x) {
     tz_vf size = tz_vmin(tz_vsplat(6), tz_vabs(x));
-    tz_vf log_tail =
-        TZ_POLYNOMIAL(size, -1.773137070e-8F, 2.183869333e-5F, -5.153701052e-4F, 5.519824478e-3F,
-                      -3.686735531e-2F, -3.181271641e-1F, -7.979073927e-1F, -6.931467386e-1F);
-
+    tz_vf log_tail = tz_vlog_tail(size);
     tz_vf beyond = tz_vmin(x, tz_vsplat(0)) * 0; /* NaN at minus infinity, as in the definition */
     return tz_vfma(tz_vselect(size < 6, -size, beyond), tz_vexp_normal(log_tail),
                    tz_vmax(tz_vsplat(0), x));
@@ -143,6 +146,21 @@ TZ_INLINE tz_vf tz_vgelu(tz_vf x) {
 TZ_INLINE tz_vf tz_vgelu_tanh(tz_vf x) {
     const float slope = 2 * 0.7978845608F;
     return x * tz_vsigmoid(x * tz_vfma(x * x, tz_vsplat(slope * 0.044715F), tz_vsplat(slope)));
+}
+
+/* The slopes at x and -x add up to 1. */
+TZ_INLINE tz_vf tz_vgelu_slope(tz_vf x) {
+    tz_vf size = tz_vmin(tz_vsplat(6), tz_vabs(x));
+    tz_vf bell = tz_vexp_normal(tz_vfma(size * size, tz_vsplat(-0.5F), tz_vsplat(-0.9189385332F)));
+    tz_vf below =
+        tz_vselect(size < 6, tz_vfma(-size, bell, tz_vexp_normal(tz_vlog_tail(size))), x * 0);
+    return tz_vselect(x < 0, below, 1 - below);
+}
+
+TZ_INLINE tz_vf tz_vgelu_tanh_slope(tz_vf x) {
+    tz_vf linear = x * (2 * 0.7978845608F), cubic = x * x * linear * 0.044715F;
+    tz_vf gate = tz_vsigmoid(linear + cubic);
+    return tz_vfma(gate * (1 - gate), tz_vfma(cubic, tz_vsplat(3), linear), gate);
 }
 
 /* ---- Functions that reduce their argument in double precision ---- */

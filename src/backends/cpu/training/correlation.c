@@ -1,6 +1,44 @@
 #include "backends/cpu/training/correlation.h"
 
+#include <string.h>
+
 #include "backends/cpu/conv.h"
+
+/* ---- Pieces of 3x3 filters ---- */
+
+static const float *filter_at(const tz_filter_piece *p, int64_t column, int64_t channel) {
+    const tz_correlation *c = p->correlation;
+    return (const float *)p->step->call.in[1]->data +
+           9 * (c->flips ? channel * c->filters + column : column * c->sweep.channels + channel);
+}
+
+void tz_load_taps(const tz_filter_piece *p, float *to) {
+    const tz_correlation *c = p->correlation;
+    const tz_kernels *kernels = tz_kernels_of(p->step);
+    const int64_t columns = p->columns.end - p->columns.begin,
+                  width = tz_packed_width(kernels, columns),
+                  channels = p->channels.end - p->channels.begin;
+    const float *from = filter_at(p, p->columns.begin, p->channels.begin);
+    if (columns < width) memset(to, 0, (size_t)(9 * channels * width) * sizeof *to);
+    if (!c->flips)
+        kernels->transpose(columns, 9 * channels, from, 9 * c->sweep.channels, to, width);
+    for (int64_t i = 0; c->flips && i < channels; i++)
+        kernels->transpose(columns, 9, from + 9 * i * c->filters, 9, to + (9 * i + 8) * width,
+                           -width);
+}
+
+void tz_fetch_next_piece(tz_fetches *fetches, const tz_filter_piece *p) {
+    const tz_correlation *c = p->correlation;
+    const int64_t columns = p->columns.end - p->columns.begin,
+                  channels = p->channels.end - p->channels.begin;
+    const float *next = p->channels.end < c->sweep.channels
+                            ? filter_at(p, p->columns.begin, p->channels.end)
+                            : filter_at(p, p->columns.end, 0);
+    if (c->flips)
+        tz_plan_fetch(fetches, next, channels, 9 * columns, 9 * c->filters);
+    else
+        tz_plan_fetch(fetches, next, columns, 9 * channels, 9 * c->sweep.channels);
+}
 
 /* ---- Depthwise ---- */
 
@@ -61,14 +99,17 @@ static const tz_correlation *plan_depthwise(tz_step *step, tz_arena *arena,
 const tz_correlation *tz_plan_correlation(tz_step *step, tz_arena *arena, const tz_sliding *s,
                                           bool flips, const tz_epilogue *epilogue,
                                           const tz_data *result) {
-    if (s->window.rank != 2 || (flips && !tz_has_unit_strides(s)) ||
-        !(s->is_depthwise || tz_winograd_pays(step->host, s)))
-        return NULL;
+    const bool by_channel =
+        s->is_depthwise && (flips ? tz_has_unit_strides(s) : s->window.rank == 2);
+    const bool by_squares = tz_winograd_pays(step->host, s);
+    if (!by_channel && !by_squares && !tz_is_tiny(s)) return NULL;
     const int64_t filters = flips ? s->channels : s->filters;
     const tz_correlation c = {
         flips ? tz_sweep_backwards(s) : tz_sweep_of(&s->window, s->channels), s->batch, filters,
         flips, .epilogue = tz_epilogue_make_plan(arena, epilogue, step, result, filters)};
-    return (s->is_depthwise ? plan_depthwise : tz_plan_winograd)(step, arena, &c);
+    return by_channel   ? plan_depthwise(step, arena, &c)
+           : by_squares ? tz_plan_winograd(step, arena, &c)
+                        : tz_plan_tiny(step, arena, s, &c);
 }
 
 /* ---- The forward pass ---- */
@@ -80,7 +121,7 @@ typedef struct changing {
 
 typedef struct methods {
     const tz_correlation *quick; /* or NULL */
-    const void *direct;          /* its sizes, unless the convolution is depthwise */
+    const void *direct; /* its sizes, if the quick method cannot sum whole numbers exactly */
 } methods;
 
 /* The two methods share their scratch. */
@@ -94,7 +135,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     tz_step other = *step;
     methods *m = TZ_NEW(arena, methods, 1);
     m->quick = tz_plan_correlation(step, arena, &s, false, &c->conv.epilogue, &result);
-    if (!m->quick || !s.is_depthwise) c->direct->plan(&other, arena);
+    if (!m->quick || tz_winograd_pays(step->host, &s)) c->direct->plan(&other, arena);
     m->direct = other.sizes;
     if (other.scratch_size > step->scratch_size) step->scratch_size = other.scratch_size;
     step->sizes = m;
@@ -118,7 +159,7 @@ bool tz_is_changing_conv(const tz_host *host, const tz_node *node) {
     const int64_t groups = tz_attr_int(conv, "group");
     if (groups > 1) return w[0] == groups && w[1] == 1;
     return host->optimize && node->inputs[1]->fact->rank == 4 && w[2] == 3 && w[3] == 3 &&
-           tz_min(w[0], w[1]) >= TZ_WINOGRAD_CHANNELS && tz_is_all_ones(conv, "strides");
+           tz_min(w[0], w[1]) >= TZ_WINOGRAD_CHANNELS;
 }
 
 tz_workload tz_prepare_changing_conv(tz_arena *arena, const tz_host *host, const tz_node *node) {

@@ -22,4 +22,25 @@ const tz_correlation *tz_plan_correlation(tz_step *step, tz_arena *arena, const 
 
 const tz_correlation *tz_plan_winograd(tz_step *step, tz_arena *arena, const tz_correlation *c);
 
+/* Whether a convolution is 3x3, on images that are mostly edge. That method takes any stride, and
+ * also gives the gradient of the weights. */
+typedef struct tz_tiny tz_tiny;
+bool tz_is_tiny(const tz_sliding *s);
+const tz_correlation *tz_plan_tiny(tz_step *step, tz_arena *arena, const tz_sliding *s,
+                                   const tz_correlation *c);
+const tz_tiny *tz_plan_tiny_sums(tz_step *step, tz_arena *arena, const tz_sliding *s);
+void tz_run_tiny_sums(const tz_tiny *plan, const tz_step *step);
+
+/* Of 3x3 filters, at most a panel wide. */
+typedef struct tz_filter_piece {
+    const tz_correlation *correlation;
+    const tz_step *step;
+    tz_interval columns, channels;
+} tz_filter_piece;
+
+/* As [channel, tap, column], with rows of whole vectors. */
+void tz_load_taps(const tz_filter_piece *piece, float *to);
+/* The one with the next channels, or else the first of the next panel. */
+void tz_fetch_next_piece(tz_fetches *fetches, const tz_filter_piece *piece);
+
 #endif

@@ -65,3 +65,17 @@ void tz_gate_block(const tz_epilogue_plan *plan, const tz_step *step, int64_t ro
         y + row * pitch + column, pitch,
         tz_epilogue_target(plan, step) + row * plan->pitch + column, plan->pitch);
 }
+
+bool tz_repeat_gate(tz_builder *b, tz_node *node, void *lowering) {
+    (void)b;
+    for (int side = 0; node->op == &tz_op_mul && side < 2; side++) {
+        tz_value *x = node->inputs[!side];
+        const tz_node *gate = node->inputs[side]->producer;
+        if (!gate || (gate->op != &tz_op_sigmoid && gate->op != &tz_op_hard_sigmoid) ||
+            gate->inputs[0] != x || node->inputs[side]->uses < 2 || x->uses < 3 ||
+            (node->backend && node->backend != &tz_backend_cpu))
+            continue;
+        node->inputs[side] = tz_emit_like(lowering, gate->op, gate, TZ_IN(x), 1, NULL)->outputs[0];
+    }
+    return false;
+}

@@ -138,7 +138,7 @@ static void run_bands(const void *argument, int64_t begin, int64_t end, int thre
             tz_plan_fetch(&ahead, head.addends[i], 1, count * head.addend_steps[i], 0);
         k.ahead = &ahead;
         if (b->spread) b->spread(&k);
-        k.kernels->finish_rows(&head, count, s->channels, k.dx + first * s->channels);
+        k.kernels->finish_rows(&head, count, s->channels, k.dx + first * s->channels, s->channels);
         tz_epilogue_block(&b->epilogue, step, first, 0, count, s->channels);
     }
 }

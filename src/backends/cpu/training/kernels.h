@@ -42,7 +42,8 @@ typedef struct tz_training_kernels {
     void (*correlate_runs)(const tz_runs *runs, const float *line, const float *slopes,
                            float *sums);
     void (*accumulate)(int64_t count, const float *from, float *to);
-    void (*finish_rows)(const tz_finish *finish, int64_t rows, int64_t columns, float *sums);
+    void (*finish_rows)(const tz_finish *finish, int64_t rows, int64_t columns, float *sums,
+                        int64_t step);
     /* See tz_gate_block. */
     void (*gate)(int64_t rows, int64_t columns, float low, float high, const float *y,
                  int64_t y_step, float *slopes, int64_t step);

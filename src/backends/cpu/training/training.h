@@ -9,6 +9,9 @@
 /* Each of these is asked before the rest of the back end, and declines with false or NULL. */
 bool tz_training_supports(const tz_node *node);
 bool tz_lower_training(tz_lowering *l, const tz_node *node);
+/* A rule for lowered nodes. The backward pass of x * Sigmoid(x) reads both factors. With a Sigmoid
+ * of its own, the forward pass fuses, and keeps only x. */
+tz_rule tz_repeat_gate;
 bool tz_is_training_anchor(const tz_node *node);
 tz_preparer *tz_training_preparer(const tz_host *host, const tz_node *node);
 

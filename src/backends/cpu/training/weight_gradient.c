@@ -3,7 +3,7 @@
  * so the thread count never changes the order of a sum. */
 #include <string.h>
 
-#include "backends/cpu/training/squares.h"
+#include "backends/cpu/training/correlation.h"
 
 enum {
     TASKS = 16,       /* that are wished for */
@@ -14,7 +14,9 @@ enum {
 };
 
 typedef struct gathering {
-    const tz_square_sums *by_squares; /* instead of all the rest, or NULL */
+    /* Either of these, unless NULL, stands for all the rest. */
+    const tz_square_sums *by_squares;
+    const tz_tiny *tiny;
     tz_sliding sliding;
     tz_task *task;
     int64_t size, rows; /* of a patch, and how many the result has */
@@ -156,6 +158,8 @@ static tazza_status run(const tz_step *step) {
     if (!g->task) {
         if (g->by_squares)
             tz_run_square_sums(g->by_squares, step);
+        else if (g->tiny)
+            tz_run_tiny_sums(g->tiny, step);
         else
             memset(step->call.out[0]->data, 0, tz_bytes(step->call.out[0]));
         return TAZZA_OK;
@@ -192,10 +196,11 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->size = s->taps * s->depth;
     g->rows = s->groups * s->maps;
     g->map_blocks = g->column_blocks = 1;
-    if (tz_winograd_pays(step->host, s)) {
+    if (tz_winograd_pays(step->host, s))
         g->by_squares = tz_plan_square_sums(step, arena, s);
-        return;
-    }
+    else if (tz_is_tiny(s))
+        g->tiny = tz_plan_tiny_sums(step, arena, s);
+    if (g->by_squares || g->tiny) return;
     plan_patches(step, g);
     const bool is_in_order = g->parts == 1 && (s->taps == 1 || s->depth == 1);
     g->partials = is_in_order ? -1 : tz_reserve_floats(step, dw->count, g->parts);

@@ -1,8 +1,6 @@
 /* Winograd's F(4x4, 3x3) on filters that change. Transformed, they are four times as large. If they
  * still fit in cache, each thread keeps them all, and takes a few squares at a time through every
  * stage. Otherwise many squares are transformed first, and the filters piece by piece. */
-#include <string.h>
-
 #include "backends/cpu/training/correlation.h"
 
 enum {
@@ -40,26 +38,20 @@ static void choose_panel(worker *k, int64_t panel) {
     k->columns = tz_min(k->kernels->panel, k->plan->base.filters - k->column);
 }
 
-static const float *filter_at(const worker *k, int64_t column, int64_t channel) {
-    const tz_correlation *c = &k->plan->base;
-    return (const float *)k->step->call.in[1]->data +
-           9 * (c->flips ? channel * c->filters + column : column * c->sweep.channels + channel);
+static tz_filter_piece piece_of(const worker *k, tz_interval channels) {
+    return (tz_filter_piece){
+        &k->plan->base, k->step, {k->column, k->column + k->columns}, channels};
 }
 
 static void transform_filters(const worker *k, tz_interval channels, float *to) {
-    const tz_correlation *base = &k->plan->base;
     const int64_t width = tz_packed_width(k->kernels, k->columns);
     _Alignas(TZ_ALIGNMENT) float taps[TOGETHER * 9 * TZ_WIDEST_PANEL];
-    if (k->columns < width) memset(taps, 0, sizeof taps);
-    for (int64_t c = channels.begin; c < channels.end; c++, to += width) {
-        const float *given = filter_at(k, k->column, c);
-        float *own = taps + (base->flips ? 0 : c % TOGETHER * 9 * width);
-        if (base->flips)
-            k->kernels->transpose(k->columns, 9, given, 9, own + 8 * width, -width);
-        else if (c % TOGETHER == 0)
-            k->kernels->transpose(k->columns, tz_min(TOGETHER, channels.end - c) * 9, given,
-                                  base->sweep.channels * 9, own, width);
-        k->kernels->winograd_filter(own, width, to, k->plan->weight_step);
+    for (int64_t first = channels.begin; first < channels.end; first += TOGETHER) {
+        const tz_filter_piece piece =
+            piece_of(k, (tz_interval){first, tz_min(first + TOGETHER, channels.end)});
+        tz_load_taps(&piece, taps);
+        for (int64_t i = 0; first + i < piece.channels.end; i++, to += width)
+            k->kernels->winograd_filter(taps + i * 9 * width, width, to, k->plan->weight_step);
     }
 }
 
@@ -173,15 +165,10 @@ static void run_panel(const void *argument, int64_t task, int thread) {
     choose_panel(&k, task % w->panels);
     for (int64_t first = 0; first < c->sweep.channels; first += PIECE) {
         const tz_interval channels = {first, tz_min(first + PIECE, c->sweep.channels)};
-        const bool is_last = channels.end == c->sweep.channels;
-        const float *next = is_last ? filter_at(&k, k.column + k.columns, 0)
-                                    : filter_at(&k, k.column, channels.end);
+        const tz_filter_piece piece = piece_of(&k, channels);
         transform_filters(&k, channels, k.scratch + TZ_SKEW);
-        if (c->flips)
-            tz_plan_fetch(&k.ahead, next, PIECE, 9 * k.columns, 9 * c->filters);
-        else
-            tz_plan_fetch(&k.ahead, next, k.columns, 9L * PIECE, 9 * c->sweep.channels);
-        if (is_last) fetch_results(&k);
+        tz_fetch_next_piece(&k.ahead, &piece);
+        if (channels.end == c->sweep.channels) fetch_results(&k);
         multiply(&k, channels, k.scratch + TZ_SKEW);
     }
     finish_squares(&k);
