@@ -59,7 +59,8 @@ def test_stft(is_complex):
 def test_a_negative_real_bin_has_the_phase_pi(dtype):
     """Even by the atan2 that PyTorch exports, which gives -pi where the imaginary part is 0."""
     x = (np.tile([-1, 1], 10) - 0.5).astype(dtype)[None, :, None]
-    for got in run("DFT", [x], onesided=1)[0], run("STFT", [x, np.array(5)])[0, 0]:
+    windowed = run("STFT", [x, np.array(5), np.ones(20, dtype)])[0, 0]  # on the tuned kernel
+    for got in run("DFT", [x], onesided=1)[0], run("STFT", [x, np.array(5)])[0, 0], windowed:
         re, im = got[[0, 10]].T
         assert_close(re, np.array([-10, -20], dtype))
         assert np.all((im > 0) & (im < 1e-14))

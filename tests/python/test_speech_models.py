@@ -61,10 +61,7 @@ def feed_instead(graph, name, value, feeds):
 
 
 def test_kokoro_end_to_end():
-    """ONNX Runtime is given Tazza's spectrum, since its own has phases that are rounding noise.
-
-    With NumPy's transform in place of its own, its wave correlates with itself by only 0.69.
-    """
+    """ONNX Runtime's own waves, optimised and not, correlate by only 0.96: see the next test."""
     model = onnx.load(kokoro())
     (spectrum,) = next(n for n in model.graph.node if n.op_type == "STFT").output
     model.graph.output.append(onnx.helper.make_empty_tensor_value_info(spectrum))
@@ -74,7 +71,7 @@ def test_kokoro_end_to_end():
         "speed": np.array([1.3], np.float32),
     }
     wave, value = tazza_session(model).run(None, feeds)
-    assert np.isfinite(wave).all()
+    assert np.corrcoef(wave[0], ort_session(model).run(None, feeds)[0][0])[0, 1] > 0.8
     feed_instead(model.graph, spectrum, value, feeds)
     assert_close(wave, ort_session(model).run(None, feeds)[0], TOLERANCE)
 

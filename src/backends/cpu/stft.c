@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "backends/cpu/workloads.h"
+#include "ops/signal/fft.h"
 
 enum { SIGNAL, FRAME_STEP, WINDOW, FRAME_LENGTH };
 enum { LONGEST = 1 << 14, LARGEST_FACTOR = 13 };
@@ -85,9 +86,14 @@ static void transform_frames(const void *argument, int64_t begin, int64_t end, i
         kernels->transpose(
             2 * bins, count, kernels->fourier(s->length, s->roots, values, values + room_of(step)),
             lanes, (float *)y->data + (signal * frames + first) * 2 * bins, 2 * bins);
-        for (int64_t frame = first; frame < first + count; frame++)
+        for (int64_t frame = first; frame < first + count; frame++) {
+            float *out = (float *)y->data + (signal * frames + frame) * 2 * bins;
             refine_faint_bins(s, (const float *)x->data + signal * x->dims[1] + frame * hop, window,
-                              bins, (float *)y->data + (signal * frames + frame) * 2 * bins);
+                              bins, out);
+            out[1] = (float)tz_real_bin_imaginary(out[0]);
+            if (s->length % 2 == 0)
+                out[s->length + 1] = (float)tz_real_bin_imaginary(out[s->length]);
+        }
     }
 }
 
@@ -106,8 +112,6 @@ tz_workload tz_prepare_stft(tz_arena *arena, const tz_host *host, const tz_node 
     s->roots = TZ_NEW(arena, float, 2 * s->length);
     s->exact_roots = TZ_NEW(arena, double, 2 * s->length);
     for (int64_t i = 0; i < s->length; i++) {
-        /* At a half turn the sine must be exactly zero, since models take the phase of real bins.
-         */
         const double angle = 2 * M_PI * (double)i / (double)s->length;
         s->exact_roots[2 * i] = 4 * i % (2 * s->length) == s->length ? 0 : cos(angle);
         s->exact_roots[2 * i + 1] = 2 * i % s->length ? -sin(angle) : 0;

@@ -42,11 +42,7 @@ static void store(const tz_data *y, int64_t first, int64_t stride, int64_t count
     }
 }
 
-/* The bins of a real signal that are their own mirror images are real, so a negative one lies on
- * the cut of atan2. NumPy and PyTorch give it the phase pi, and models are trained on that; but an
- * exported atan2 tests `im > 0`, and gives -pi for a 0. This is too little to change anything else.
- */
-static void settle_phase(tz_complex *bin) { bin->im = bin->re < 0 ? bin->re * -0x1p-54 : 0; }
+static void settle_phase(tz_complex *bin) { bin->im = tz_real_bin_imaginary(bin->re); }
 
 static void transform(const tz_fft *fft, tz_complex *values, int64_t length, bool is_real) {
     tz_fft_run(fft, values);
