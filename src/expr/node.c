@@ -43,7 +43,9 @@ tazza_expr *tazza_expr_keep(const tazza_expr *x) {
 }
 
 static void let_go(tazza_expr *x, tazza_expr **dead) {
-    if (!x || x == &no_memory || atomic_fetch_sub(&x->holders, 1) > 1) return;
+    if (!x || x == &no_memory) return;
+    /* The only holder need not pay for a locked instruction. */
+    if (atomic_load(&x->holders) > 1 && atomic_fetch_sub(&x->holders, 1) > 1) return;
     x->next_dead = *dead;
     *dead = x;
 }
