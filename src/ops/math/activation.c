@@ -144,7 +144,6 @@ const tz_op tz_op_gelu_slope = {
     .infer = tz_infer_same,
     .reference = gelu_slope_reference,
     .expand = gelu_slope_expand,
-    .gradient = TZ_GRADIENT(tz_gradient_of_expansion),
 };
 
 static double shrink(double x, const double *p) {
