@@ -44,8 +44,8 @@ class Workload:
 
 
 WORKLOADS = {
-    "lenet": Workload(64, 100, {"x": (1, 28, 28)}),
-    "resnet18": Workload(8, 1, {"x": (3, 224, 224)}),
+    "lenet": Workload(64, 300, {"x": (1, 28, 28)}),
+    "resnet18": Workload(8, 3, {"x": (3, 224, 224)}),
     "minilm": Workload(8, 2, {"ids": (128,), "mask": (128,)}),
 }
 
@@ -92,25 +92,16 @@ def make_files(name: str, folder: Path) -> None:
 
 
 def time_step(name: str, folder: Path, transport: str | None) -> tuple[float, int]:
-    """Seconds, and the number of parameters. The run is stopped after a few epochs."""
+    """Seconds in the best of a few epochs, and the number of parameters."""
     work, data = WORKLOADS[name], folder / f"{name}-{2 if transport else 1}.npz"
     words = [COMMAND, "train", folder / f"{name}.onnx", "--data", data, "-o", folder / "out.onnx"]
-    words += f"--batch {work.batch} --epochs 1000 --threads 1 --training-mode".split()
+    words += f"--batch {work.batch} --epochs 3 --threads 1 --training-mode".split()
     words += ["--checkpoint-every", "1000000"]
-    words = [*launcher(transport), *words] if transport else words
-    with subprocess.Popen(
-        words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
-    ) as run:
-        assert run.stdout
-        parameters, ends = int(re.findall(r"\d+", run.stdout.readline())[0]), []
-        for line in run.stdout:
-            if line.startswith("epoch"):
-                ends.append(time.perf_counter())
-            if len(ends) == 6:
-                break
-        run.terminate()
-        run.communicate()
-    return float(np.median(np.diff(ends))) / work.steps, parameters
+    text = subprocess.check_output(
+        [*launcher(transport), *words] if transport else words, text=True
+    )
+    seconds = min(map(float, re.findall(r"([\d.]+) s$", text, re.MULTILINE)))
+    return seconds / work.steps, int(text.split()[0])
 
 
 def efficiency(ranks: int, compute: float, size: int, link: str, floor: float) -> float:

@@ -141,7 +141,7 @@ static tazza_status end_epoch(loop *l, int64_t step, bool *finished) {
         }
     }
     cli_hide_progress();
-    if (t->world.rank == 0) printf("%s  %.1f s\n", line.text, tz_seconds() - l->epoch_started);
+    if (t->world.rank == 0) printf("%s  %.2f s\n", line.text, tz_seconds() - l->epoch_started);
     fflush(stdout);
     l->epoch_started = tz_seconds();
     history->epoch_loss = (cli_point){0};
