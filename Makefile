@@ -11,6 +11,8 @@
 #   make bench-training           compare training steps with PyTorch
 #   make bench-mindir             compare MindIR models with MindSpore
 #   make bench-caffe2 ARGS=--help compare with real Caffe2
+#   make gpu-fetch                build and fetch what the next one needs
+#   make gpu-check [BACKEND=cuda] the GPU checks and benchmark, with no network
 #   make python                   the package, to import with PYTHONPATH=build/python
 #   make small MODEL=m.tflite     a static library and program with only what the model needs
 #   make cross                    the libraries and the command for Arm (or, on Arm, for x86-64)
@@ -22,6 +24,7 @@ PREFIX ?= /usr/local
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 ARCH ?= $(if $(filter aarch64,$(shell uname -m)),x86_64,aarch64)
+BACKEND ?= cuda
 SMALL ?= build-small
 SMALL_CC ?= musl-gcc
 
@@ -35,6 +38,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
 .PHONY: bench-training fashion small test-small cross test-cross sanitize-threads bench-mindir
+.PHONY: gpu-fetch gpu-check
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -108,6 +112,19 @@ bench-training: python .venv/examples.txt
 bench-caffe2: python .venv/caffe2.txt
 	$(WITH_TAZZA) .venv/bin/python bench/caffe2.py $(ARGS)
 
+# ONNX Runtime's CUDA build cannot share an environment with its other one.
+gpu-fetch: python $(if $(filter cuda%,$(BACKEND)),.venv-cuda/made,packages-test .venv/test.txt)
+	@scripts/gpu_check.sh --stage
+
+gpu-check:
+	@scripts/gpu_check.sh $(BACKEND) $(ARGS)
+
+.venv-cuda/made: pyproject.toml .venv/made
+	$(PYTHON) -m venv .venv-cuda
+	@.venv/bin/python scripts/requirements.py gpu-check >$@.new
+	.venv-cuda/bin/python -m pip install -q --disable-pip-version-check -r $@.new
+	@mv $@.new $@
+
 lint: packages-build packages-test packages-lint .venv/lint.txt
 	@$(call configure,build-lint,$(WITH_PYTHON) -DTAZZA_TESTS=ON)
 	.venv/bin/python scripts/check_layers.py
@@ -139,7 +156,7 @@ install: all
 
 clean:
 	rm -rf build build-asan build-tsan build-lint build-small build-wheel dist
-	rm -rf build-aarch64 build-x86_64
+	rm -rf build-aarch64 build-x86_64 build-gpu
 
 PACKAGES = $(addprefix packages-,build test lint small cross fashion)
 .PHONY: photo model $(PACKAGES)

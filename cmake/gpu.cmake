@@ -21,3 +21,4 @@ function(add_gpu_backend name)
 endfunction()
 
 add_gpu_backend(opencl)
+add_gpu_backend(cuda)

@@ -39,6 +39,7 @@ int tzpy_add_abstract(PyObject *module);
 int tzpy_add_arrays(PyObject *module);
 int tzpy_add_blobs(PyObject *module);
 int tzpy_add_calls(PyObject *module);
+int tzpy_add_device(PyObject *module);
 int tzpy_add_expr(PyObject *module);
 int tzpy_add_graph(PyObject *module);
 int tzpy_add_model(PyObject *module);
@@ -60,6 +61,16 @@ int tzpy_parse_dim(PyObject *object, void *out);   /* to tazza_dim */
 /* Takes over what a call made, or raises its error. */
 PyObject *tzpy_hold_abstract(tazza_abstract *a, const tazza_error *err);
 PyObject *tzpy_copy_abstract(const tazza_abstract *a);
+
+/* ---- device.c ---- */
+
+/* For an input of a run that lies on a GPU, as tzpy_to_value. For any other it gives NULL, and sets
+ * no exception. */
+tazza_value *tzpy_device_input(PyObject *object, const tazza_port *port, PyObject **owner);
+/* The same for a DeviceTensor that is bound to an output, or the name of a device. */
+tazza_value *tzpy_device_output(PyObject *object);
+/* The DeviceTensor for a capsule from tzpy_own_value. */
+PyObject *tzpy_device_tensor(PyObject *owner);
 
 /* ---- model.c ---- */
 

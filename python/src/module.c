@@ -97,6 +97,7 @@ PyMODINIT_FUNC PyInit__core(void) {
         {Py_mod_exec, tzpy_add_arrays},
         {Py_mod_exec, tzpy_add_model},
         {Py_mod_exec, tzpy_add_session},
+        {Py_mod_exec, tzpy_add_device},
         {Py_mod_exec, tzpy_add_abstract},
         {Py_mod_exec, tzpy_add_expr},
         {Py_mod_exec, tzpy_add_calls},

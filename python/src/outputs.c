@@ -1,6 +1,8 @@
 /* The library's values to Python objects. Arrays of numbers share the value's memory. */
 #include "arrays.h"
 
+#include <tazza/device.h>
+
 static PyObject *convert(const tazza_value *value, PyObject *owner);
 
 static PyObject *convert_strings(const tazza_value *value) {
@@ -64,6 +66,7 @@ static PyObject *convert(const tazza_value *value, PyObject *owner) {
     case TAZZA_MAP: return convert_map(value, owner);
     default: return Py_NewRef(Py_None);
     }
+    if (tazza_value_device(value, NULL)) return tzpy_device_tensor(owner);
     tazza_dtype dtype = tazza_value_dtype(value);
     if (dtype == TAZZA_STRING) return convert_strings(value);
     return tzpy_array_over(dtype, tazza_value_rank(value), tazza_value_dims(value), NULL,

@@ -2,6 +2,8 @@
  * object but its results. */
 #include "session.h"
 
+#include <tazza/device.h>
+
 enum { PORTS_ON_STACK = 32 };
 
 /* The Python side of one input or output. Both are strong references, or NULL. */
@@ -68,7 +70,9 @@ static int convert_inputs(const call *c, PyObject *feed) {
     for (size_t i = 0; i < c->self->inputs.count; i++) {
         if (!c->slots[i].object) continue; /* the library says whether it may be missing */
         const tazza_port *port = tazza_session_input(c->self->session, i);
-        c->values[i] = tzpy_to_value(c->slots[i].object, port, &c->slots[i].owner);
+        c->values[i] = tzpy_device_input(c->slots[i].object, port, &c->slots[i].owner);
+        if (!c->values[i] && !PyErr_Occurred())
+            c->values[i] = tzpy_to_value(c->slots[i].object, port, &c->slots[i].owner);
         if (!c->values[i]) return -1;
     }
     return 0;
@@ -83,8 +87,10 @@ static int bind_output(const call *c, size_t position, PyObject *buffer) {
     size_t i = c->self->inputs.count + position;
     if (!buffer) return -1;
     if (buffer == Py_None || c->values[i]) return 0;
-    c->slots[i].object = Py_NewRef(buffer);
-    c->values[i] = tzpy_to_buffer(buffer, tazza_session_output(c->self->session, position));
+    if (!PyUnicode_Check(buffer)) c->slots[i].object = Py_NewRef(buffer);
+    c->values[i] = tzpy_device_output(buffer);
+    if (!c->values[i] && !PyErr_Occurred())
+        c->values[i] = tzpy_to_buffer(buffer, tazza_session_output(c->self->session, position));
     return c->values[i] ? 0 : -1;
 }
 
@@ -127,8 +133,9 @@ static PyObject *deliver(const call *c, Py_ssize_t position) {
     c->values[at] = NULL;
     if (own->owner) return tzpy_from_owner(own->owner);
     const bool is_large =
+        !tazza_value_device(value, NULL) &&
         (size_t)tazza_value_count(value) * tazza_dtype_size(tazza_value_dtype(value)) >=
-        SPARE_BYTES;
+            SPARE_BYTES;
     own->owner = tzpy_own_value(value);
     if (!own->owner || (is_large && keep_spare(c->self, position, own->owner))) return NULL;
     return tzpy_from_owner(own->owner);

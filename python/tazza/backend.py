@@ -12,6 +12,7 @@ from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from tazza import Error, InferenceSession
+from tazza.device import absence
 
 __all__ = [
     "TazzaBackend",
@@ -65,7 +66,8 @@ class TazzaBackend(Backend):
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
-        return device.partition(":")[0] == "CPU"
+        kind = device.partition(":")[0]
+        return kind == "CPU" or (kind == "CUDA" and not absence(device))
 
     @classmethod
     def is_compatible(cls, model: Model, device: str = "CPU", **kwargs: Any) -> bool:
@@ -79,9 +81,11 @@ class TazzaBackend(Backend):
     @classmethod
     def prepare(cls, model: Model, device: str = "CPU", **kwargs: Any) -> TazzaRep:
         if not cls.supports_device(device):
-            raise Error(f'device "{device}" is not supported; the only one is "CPU"')
+            raise Error(f'device "{device}" is not supported; expected "CPU", or "CUDA" with a GPU')
         source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else model
         options = {key: value for key, value in kwargs.items() if key not in _NOT_FOR_SESSIONS}
+        if device.startswith("CUDA"):
+            options.setdefault("backends", [device.lower(), "cpu"])
         return TazzaRep(InferenceSession(source, **options))
 
     @classmethod

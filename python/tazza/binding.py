@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 
 from . import _core
-from .errors import InvalidArgument, InvalidShape, InvalidType, Unsupported
+from .device import DeviceTensor, device_named, is_on_device
+from .errors import InvalidArgument, InvalidShape, InvalidType
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -21,11 +22,6 @@ if TYPE_CHECKING:
 
 # The types that ONNX spells unlike NumPy, once underscores are dropped.
 _ONNX_NAMES = {1: "float", 8: "string", 11: "double", 23: "float4e2m1", 24: "float8e8m0"}
-
-
-def _require_cpu(device_type: str) -> None:
-    if device_type.lower() != "cpu":
-        raise Unsupported(f'found the device {device_type!r}; expected "cpu"')
 
 
 def _numpy_dtype(element_type: int | DTypeLike) -> DTypeLike:
@@ -51,8 +47,19 @@ def _array_at(address: int, element_type: int | DTypeLike, shape: Sequence[int])
     return np.frombuffer(memory, dtype).reshape(shape)
 
 
+def _tensor_at(
+    device: str | None, address: int, element_type: int | DTypeLike, shape: Sequence[int]
+) -> NDArray[Any] | DeviceTensor:
+    if device:
+        return DeviceTensor.over(device, _numpy_dtype(element_type), shape, address)
+    return _array_at(address, element_type, shape)
+
+
 class OrtValue:
-    """An input or output: an array, whose memory it shares, or a list, a dict or None."""
+    """An input or output: a tensor, or a list, a dict or None.
+
+    A tensor on the host shares an array's memory. One on "cuda" or "opencl" stays there.
+    """
 
     def __init__(self, content: Any, onnx_type: str | None = None) -> None:
         self._tazza_content = content  # the extension looks for this name
@@ -68,13 +75,17 @@ class OrtValue:
     ) -> OrtValue:
         import numpy as np
 
-        _require_cpu(device_type)
+        device = device_named(device_type, device_id)
         # As in ONNX Runtime, data_ptr() is that of a tensor in C order.
         array = np.asarray(numpy_obj, order="C")
         _core.element_type(array)
         if not array.dtype.isnative:
             array = array.astype(array.dtype.newbyteorder())
-        return cls(array)
+        if not device:
+            return cls(array)
+        tensor = DeviceTensor.empty(device, array.dtype, array.shape)
+        tensor.assign(array)
+        return cls(tensor)
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(
@@ -97,48 +108,66 @@ class OrtValue:
     ) -> OrtValue:
         import numpy as np
 
-        return cls.ortvalue_from_numpy(np.zeros(shape, _numpy_dtype(element_type)), device_type)
+        zeros = np.zeros(shape, _numpy_dtype(element_type))
+        return cls.ortvalue_from_numpy(zeros, device_type, device_id)
 
     @classmethod
     def from_dlpack(cls, data: object) -> OrtValue:
-        return cls(_core.from_dlpack(data))
+        """Shares the memory of a DLPack capsule, or of an object that has `__dlpack__`."""
+        return cls(
+            DeviceTensor.from_dlpack(data) if is_on_device(data) else _core.from_dlpack(data)
+        )
 
-    def numpy(self) -> NDArray[Any]:
+    def _tensor(self) -> NDArray[Any] | DeviceTensor:
         if not self.is_tensor():
             raise InvalidType(f"found {self.data_type()}; expected a tensor")
-        array: NDArray[Any] = self._tazza_content
-        return array
+        tensor: NDArray[Any] | DeviceTensor = self._tazza_content
+        return tensor
+
+    def numpy(self) -> NDArray[Any]:
+        """The array itself, or a copy of a tensor that is on a device."""
+        tensor = self._tensor()
+        return tensor.numpy() if isinstance(tensor, DeviceTensor) else tensor
 
     def update_inplace(self, data: NDArray[Any] | OrtValue) -> None:
-        target = self.numpy()
+        target = self._tensor()
         source = data.numpy() if isinstance(data, OrtValue) else data
         if source.dtype != target.dtype:
             raise InvalidType(f"found {source.dtype}; expected {target.dtype}")
-        if source.size != target.size:
+        if source.size != math.prod(target.shape):
             raise InvalidShape(f"found the shape {list(source.shape)}; expected {self.shape()}")
-        target[...] = source.reshape(target.shape)
+        if isinstance(target, DeviceTensor):
+            target.assign(source.reshape(target.shape))
+        else:
+            target[...] = source.reshape(target.shape)
 
     def data_type(self) -> str:
         """The type in ONNX's spelling, such as "tensor(float)"."""
         if not self.is_tensor():
             return self._onnx_type or type(self._tazza_content).__name__
-        name = _ONNX_NAMES.get(self.element_type()) or self.numpy().dtype.name.replace("_", "")
+        name = _ONNX_NAMES.get(self.element_type()) or self._tensor().dtype.name.replace("_", "")
         return f"tensor({name})"
 
     def element_type(self) -> int:
-        return _core.element_type(self.numpy())
+        tensor = self._tensor()
+        return (
+            tensor.element_type if isinstance(tensor, DeviceTensor) else _core.element_type(tensor)
+        )
 
     def shape(self) -> list[int]:
-        return list(self.numpy().shape)
+        return list(self._tensor().shape)
 
     def data_ptr(self) -> int:
-        return self.numpy().ctypes.data
+        """The address of the first element; with OpenCL, the cl_mem."""
+        tensor = self._tensor()
+        return tensor.buffer if isinstance(tensor, DeviceTensor) else tensor.ctypes.data
 
     def tensor_size_in_bytes(self) -> int:
-        return self.numpy().nbytes
+        return math.prod(self.shape()) * self._tensor().dtype.itemsize
 
     def device_name(self) -> str:
-        return "cpu"
+        content = self._tazza_content
+        return content.device.partition(":")[0] if isinstance(content, DeviceTensor) else "cpu"
 
     def has_value(self) -> bool:
         return self._tazza_content is not None
@@ -155,14 +184,16 @@ class OrtValue:
         return False
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        if copy is False and self.device_name() != "cpu":
+            raise InvalidArgument(f"a tensor on {self.device_name()} reaches NumPy only as a copy")
         array = self.numpy()
         return array.astype(array.dtype if dtype is None else dtype, copy=bool(copy))
 
     def __dlpack__(self, **keywords: Any) -> Any:
-        return self.numpy().__dlpack__(**keywords)
+        return self._tensor().__dlpack__(**keywords)
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        return self.numpy().__dlpack_device__()
+        return self._tensor().__dlpack_device__()
 
 
 class IOBinding:
@@ -175,7 +206,7 @@ class IOBinding:
     def __init__(self, session: InferenceSession) -> None:
         self._session = session
         self._inputs: dict[str, Any] = {}
-        self._buffers: dict[str, NDArray[Any] | None] = {}
+        self._buffers: dict[str, NDArray[Any] | DeviceTensor | str | None] = {}
         self._results: dict[str, Any] = {}
 
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
@@ -195,8 +226,8 @@ class IOBinding:
         shape: Sequence[int],
         buffer_ptr: int,
     ) -> None:
-        _require_cpu(device_type)
-        self.bind_cpu_input(name, _array_at(buffer_ptr, element_type, shape))
+        device = device_named(device_type, device_id)
+        self.bind_cpu_input(name, _tensor_at(device, buffer_ptr, element_type, shape))
 
     def bind_output(
         self,
@@ -207,21 +238,24 @@ class IOBinding:
         shape: Sequence[int] | None = None,
         buffer_ptr: int | None = None,
     ) -> None:
-        """Without `buffer_ptr`, each run makes a new array."""
-        _require_cpu(device_type)
+        """Without `buffer_ptr`, each run makes a new tensor, of whatever shape, on the device."""
+        device = device_named(device_type, device_id)
         if buffer_ptr is None:
-            self._bind_buffer(name, None)
+            self._bind_buffer(name, device)
         elif element_type is None or shape is None:
             raise InvalidArgument("buffer_ptr needs element_type and shape as well")
         else:
-            self._bind_buffer(name, _array_at(buffer_ptr, element_type, shape))
+            self._bind_buffer(name, _tensor_at(device, buffer_ptr, element_type, shape))
 
     def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
-        self._bind_buffer(name, ortvalue.numpy())
+        self._bind_buffer(name, ortvalue._tensor())
 
-    def _bind_buffer(self, name: str, buffer: NDArray[Any] | None) -> None:
+    def _bind_buffer(self, name: str, buffer: NDArray[Any] | DeviceTensor | str | None) -> None:
         _require_port("output", name, self._session.get_outputs())
-        self._buffers[name] = self._results[name] = buffer
+        if isinstance(buffer, DeviceTensor) and buffer.is_read_only:
+            raise InvalidArgument(f'the tensor bound to output "{name}" is read-only')
+        self._buffers[name] = buffer
+        self._results[name] = None if isinstance(buffer, str) else buffer
 
     def get_outputs(self) -> list[OrtValue]:
         """The last run's outputs, in the order in which they were bound. Nothing is copied."""
@@ -230,7 +264,10 @@ class IOBinding:
     def copy_outputs_to_cpu(self) -> list[Any]:
         import copy
 
-        return [copy.deepcopy(result) for result in self._results.values()]
+        return [
+            result.numpy() if isinstance(result, DeviceTensor) else copy.deepcopy(result)
+            for result in self._results.values()
+        ]
 
     def clear_binding_inputs(self) -> None:
         self._inputs.clear()
@@ -240,10 +277,10 @@ class IOBinding:
         self._results.clear()
 
     def synchronize_inputs(self) -> None:
-        """Has nothing to wait for on the CPU."""
+        """Has nothing to wait for: a copy to a device is done when its call returns."""
 
     def synchronize_outputs(self) -> None:
-        """Has nothing to wait for on the CPU."""
+        """Has nothing to wait for: a run is done when it returns."""
 
 
 def _require_port(role: str, name: str, ports: Sequence[NodeArg]) -> None:

@@ -1,20 +1,23 @@
 """ONNX Runtime's module-level functions. Tazza has no log or telemetry for them to configure."""
 
 from ._core import __version__
+from .device import absence
 
 PROVIDER = "CPUExecutionProvider"
+GPU_PROVIDERS = {"CUDAExecutionProvider": "cuda", "OpenCLExecutionProvider": "opencl"}
 
 
 def get_available_providers() -> list[str]:
-    return [PROVIDER]
+    """OpenCL's is left out: programs pass this list on, and its device may be a slow one."""
+    return [PROVIDER] if absence("cuda") else ["CUDAExecutionProvider", PROVIDER]
 
 
 def get_all_providers() -> list[str]:
-    return [PROVIDER]
+    return [*GPU_PROVIDERS, PROVIDER]
 
 
 def get_device() -> str:
-    return "CPU"
+    return "CPU" if absence("cuda") else "GPU"
 
 
 def get_version_string() -> str:

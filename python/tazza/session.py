@@ -7,7 +7,8 @@ import warnings
 
 from . import _core
 from .binding import IOBinding, OrtValue
-from .environment import PROVIDER
+from .device import absence
+from .environment import GPU_PROVIDERS, PROVIDER
 from .errors import InvalidArgument, InvalidType
 from .observers import Observable
 from .options import GraphOptimizationLevel, RunOptions, SessionOptions
@@ -138,11 +139,26 @@ def _backend_name(backend: object) -> str:
     return backend
 
 
-def _warn_of_providers(providers: Providers | None) -> None:
-    for provider in [providers] if isinstance(providers, str) else providers or ():
-        name = provider if isinstance(provider, str) else provider[0]
-        if name != PROVIDER:
-            warnings.warn(f"{name} is not available, so {PROVIDER} is used", stacklevel=3)
+def _backends_for(
+    providers: Providers | None, provider_options: Sequence[Mapping[str, Any]] | None
+) -> list[str]:
+    """The GPUs that come before the CPU. As in ONNX Runtime, a missing one is a warning."""
+    devices = []
+    for i, provider in enumerate([providers] if isinstance(providers, str) else providers or ()):
+        listed = provider_options[i] if provider_options and i < len(provider_options) else {}
+        name, settings = (provider, listed) if isinstance(provider, str) else provider
+        if name == PROVIDER:
+            break
+        reason = ""
+        if name in GPU_PROVIDERS:
+            kind = GPU_PROVIDERS[name]
+            device = f"{kind}:{(settings or {}).get('device_id', 0)}"
+            if not (reason := absence(device)):
+                devices.append(kind if device == f"{kind}:0" else device)
+                continue
+        message = f"{name} is not available, so the next provider or {PROVIDER} is used"
+        warnings.warn(f"{message} ({reason})" if reason else message, stacklevel=3)
+    return [*devices, "cpu"]
 
 
 class InferenceSession(_core.Session, Observable):
@@ -151,7 +167,7 @@ class InferenceSession(_core.Session, Observable):
     The positional parameters are ONNX Runtime's. Of the keywords,
 
     - `threads` defaults to the CPUs that affinity and the container's quota allow;
-    - `backends` are in order of preference, by default `["cpu", "ref"]`;
+    - `backends` are in order of preference, by default those of `providers`, or `["cpu", "ref"]`;
     - `extra_outputs` names intermediate tensors, or their nodes, to have after the model's outputs;
     - `precision` is the arithmetic of float32 products, by default `"f32"`;
     - `map_weights` leaves large weights in the file, which must then stay unchanged;
@@ -187,7 +203,8 @@ class InferenceSession(_core.Session, Observable):
         options = SessionOptions() if sess_options is None else sess_options
         if not hasattr(options, "intra_op_num_threads"):
             raise InvalidType(f"sess_options: found {type(options)}; expected SessionOptions")
-        _warn_of_providers(providers)
+        if providers and backends is None:
+            backends = _backends_for(providers, provider_options)
         if options.enable_profiling:
             warnings.warn(
                 "enable_profiling has no effect: use `tazza bench --profile`", stacklevel=2
@@ -315,17 +332,26 @@ class InferenceSession(_core.Session, Observable):
         return stream.call(work)
 
     def get_providers(self) -> list[str]:
-        return [PROVIDER]
+        return list(self.get_provider_options())
 
     def get_provider_options(self) -> dict[str, dict[str, str]]:
-        return {PROVIDER: {}}
+        providers = {kind: provider for provider, kind in GPU_PROVIDERS.items()}
+        found = {}
+        for backend, _ in self._placement():
+            kind, _, number = backend.partition(":")
+            if kind in providers and not absence(backend):
+                found[providers[kind]] = {"device_id": number or "0"}
+        return {**found, PROVIDER: {}}
 
     def set_providers(
         self,
         providers: Providers | None = None,
         provider_options: Sequence[Mapping[str, Any]] | None = None,
     ) -> None:
-        _warn_of_providers(providers)
+        """Cannot move a session, which no longer has its model, and warns if asked to."""
+        wanted = _backends_for(providers, provider_options)
+        if providers and wanted != _backends_for(list(self.get_provider_options().items()), None):
+            warnings.warn("set_providers has no effect: make a new session", stacklevel=2)
 
     def enable_fallback(self) -> None:
         """Has no effect: `backends` says what runs where."""

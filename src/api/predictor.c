@@ -3,6 +3,7 @@
 
 #include "api/model.h"
 #include "api/value.h"
+#include "workspace/devices.h"
 #include "workspace/net.h"
 #include "workspace/registry.h"
 
@@ -13,6 +14,7 @@ struct tazza_predictor {
     tz_c2_names sources; /* what the net reads before it writes it */
     tazza_blob **blobs;  /* for each of those; NULL where the workspace had none */
     atomic_bool unfused; /* it cannot be one graph, and so runs as a net */
+    tazza_session like;  /* the engine's model, with the back end of the net's device first */
     tz_cache *forms;
     tz_monitor compiling; /* also guards what follows */
     uint64_t last_types;
@@ -46,6 +48,25 @@ static tazza_status survey(tazza_predictor *p, tz_table *known, const tz_c2_net 
     return TAZZA_OK;
 }
 
+/* Operators on different devices make no one graph. */
+static tazza_status choose_device(tazza_predictor *p, tazza_error *err) {
+    tz_engine *engine = p->workspace->engine;
+    const tz_backend *first = NULL;
+    for (size_t n = 0; n < p->def->ops.count; n++) {
+        const tz_c2_op *op = &p->def->ops.items[n];
+        const tz_backend *backend = NULL;
+        TZ_TRY(tz_blame(
+            err, tz_device_backend(engine, op->device ? op->device : p->def->device, &backend, err),
+            "operator %zu, %s", n, op->type));
+        if (!n) first = backend;
+        if (backend != first) p->unfused = true;
+    }
+    p->like.host = engine->model.host;
+    p->like.plan_cache_size = engine->model.plan_cache_size;
+    p->like.backends = tz_backends_after(engine, first);
+    return TAZZA_OK;
+}
+
 static void close_predictor(void *p) { tz_monitor_close(&((tazza_predictor *)p)->compiling); }
 
 static tazza_status make(tz_making *m) {
@@ -61,6 +82,7 @@ static tazza_status make(tz_making *m) {
     tz_monitor_open(&p->compiling);
     tz_table known = {.arena = m->arena};
     TZ_TRY(survey(p, &known, def, false, m->err));
+    TZ_TRY(choose_device(p, m->err));
     for (size_t i = 0; i < def->external_outputs.count; i++)
         note_source(p, &known, def->external_outputs.items[i]);
     p->blobs = TZ_NEW(m->arena, tazza_blob *, p->sources.count);
@@ -158,7 +180,7 @@ static tz_recipe recipe_of(const run *r) {
         if (blob && tz_blob_is_tensor(blob) && !is_fed(r, p->sources.items[i]))
             operands[count++] = (tz_operand){p->sources.items[i], &blob->tensor, blob->int8, true};
     }
-    return (tz_recipe){.like = &p->workspace->engine->model,
+    return (tz_recipe){.like = &p->like,
                        .allocator = tz_engine_allocator(p->workspace->engine),
                        .ops = p->def->ops.items,
                        .op_count = p->def->ops.count,
@@ -236,7 +258,7 @@ static tazza_status fetch(const run *r, tazza_workspace *child, size_t index) {
     tazza_value *value = r->outputs[index];
     bool fits = value->dtype == result->dtype && value->dtype != TAZZA_STRING &&
                 tz_same_shape(value, result);
-    if (!value->owner || (value->owner->wrapped && !fits))
+    if (!value->owner || value->device || (value->owner->wrapped && !fits))
         return tz_fail(r->err, TAZZA_BAD_ARGUMENT, "output \"%s\" is %s, and cannot go to this %s",
                        name, tz_show_data(result).text, tz_show_data(value).text);
     tz_value_assign(value, result);

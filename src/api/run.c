@@ -2,6 +2,7 @@
 #include "api/append.h"
 #include "api/defaults.h"
 #include "api/device.h"
+#include "api/device_tensor.h"
 #include "api/nesting.h"
 #include "api/state.h"
 #include "api/value.h"
@@ -103,8 +104,8 @@ static tazza_status take_input(const run *r, size_t index) {
     }
     tazza_status status = port->declared ? mismatch(port->declared, r->inputs[index]) : TAZZA_OK;
     if (status) return refuse_input(port, r->inputs[index], status, r->context);
-    if (r->inputs[index]->device)
-        TZ_TRY(tz_check_device_input(r->session, index, r->inputs[index], &r->context->err));
+    if (TZ_WITH(plugins) && r->inputs[index]->device)
+        return tz_set_device_input(r->session, frame, index, r->inputs[index], &r->context->err);
     *input = r->extended[index] ? tz_value_in_place(r->inputs[index])
                                 : tz_value_dense(tz_frame_memory(frame), r->inputs[index]);
     if (input->kind == TAZZA_LIST && !input->count) input->dtype = r->session->inputs[index].dtype;
@@ -123,6 +124,10 @@ static void *reserve(tz_sink *sink, int output, const tz_data *shape) {
     if ((size_t)output >= r->output_count || r->shared[output] || shape->dtype == TAZZA_STRING)
         return NULL;
     tazza_value *value = r->outputs[output];
+    if (TZ_WITH(plugins) && value->device) {
+        const bool is_target = tz_frame_target(r->context->frame, (size_t)output)->data;
+        return is_target && !tz_site_reshape(value, shape, &r->context->err) ? value->data : NULL;
+    }
     if (!value->owner->wrapped) return tz_value_reshape(value, shape);
     return !value->owner->strided && holds_exactly(value, shape) ? value->data : NULL;
 }
@@ -144,11 +149,9 @@ static tazza_status open_output(const run *r, size_t index) {
             return tz_fail(&r->context->err, TAZZA_BAD_ARGUMENT,
                            "outputs \"%s\" and \"%s\" are the same value",
                            r->session->outputs[i].name, name);
-    if (value->device) {
-        *tz_frame_target(r->context->frame, index) = *value;
-        return tz_check_device_output(r->session, index, value, r->inputs, r->input_count,
-                                      &r->context->err);
-    }
+    if (TZ_WITH(plugins) && value->device)
+        return tz_set_device_output(r->session, r->context->frame, index, value, r->inputs,
+                                    r->input_count, &r->context->err);
     const int64_t start = extended_by(r, index);
     for (size_t i = 0; i < r->input_count; i++)
         r->shared[index] |=
@@ -179,8 +182,15 @@ static tazza_status deliver(const run *r) {
             tz_data_copy(memory, result); /* the result may be an input, passed through */
         pending[i] = tz_arena_copy(memory, &copy, 1, sizeof copy);
     }
-    for (size_t i = 0; i < r->output_count; i++)
-        if (pending[i]) tz_value_assign(r->outputs[i], pending[i]);
+    for (size_t i = 0; i < r->output_count; i++) {
+        if (!pending[i]) continue;
+        if (!tz_site_of(r->outputs[i]))
+            tz_value_assign(r->outputs[i], pending[i]);
+        else
+            TZ_TRY(tz_blame(&r->context->err,
+                            tz_site_assign(r->outputs[i], pending[i], &r->context->err),
+                            "output \"%s\"", r->session->outputs[i].name));
+    }
     return TAZZA_OK;
 }
 

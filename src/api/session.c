@@ -12,6 +12,7 @@
 #include "api/options.h"
 #include "api/state.h"
 #include "api/variants.h"
+#include "backends/plugin/plugin.h"
 
 typedef struct creation {
     const tazza_model *model;
@@ -36,11 +37,24 @@ tazza_status tz_session_configure(tazza_session *session, const tazza_options *o
     return tz_choose_backends(&session->arena, options, host, &session->backends, err);
 }
 
+/* A Caffe2 net's device option puts its back end before the default ones, if that is installed. */
+static tazza_status follow_device_option(creation *c) {
+    const char *wanted = tz_document_property(&c->model->document, "backend");
+    if (c->options.backends || !*wanted) return TAZZA_OK;
+    tz_arena *arena = &c->session->arena;
+    const tazza_backend *table = NULL;
+    TZ_TRY(tz_plugin_load(arena, tz_strndup(arena, wanted, strcspn(wanted, ":")), &table, c->err));
+    if (table)
+        c->options.backends = tz_format(arena, "%s,%sref", wanted, TZ_WITH(cpu) ? "cpu," : "");
+    return TAZZA_OK;
+}
+
 static tazza_status create(void *argument) {
     creation *c = argument;
     const tazza_options *options = &c->options;
     tazza_session *session = c->session = tz_allocate(options->allocator, sizeof *session);
     *session = (tazza_session){.arena = tz_arena_make(options->allocator)};
+    if (TZ_WITH(plugins) && TZ_WITH(format_caffe2)) TZ_TRY(follow_device_option(c));
     TZ_TRY(tz_session_configure(session, options, c->err));
     session->backends.placements = TZ_NEW(&session->arena, tz_placements, 1);
     session->backends.placements->arena = &session->arena;

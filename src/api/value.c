@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "api/site.h"
 #include "graph/graph.h"
 #include "tensor/strides.h"
 
@@ -26,6 +27,7 @@ void tazza_value_free(tazza_value *value) {
         tz_release(&allocator, value->owner->leaves,
                    value->owner->leaf_count * sizeof(tazza_value *));
     }
+    if (TZ_WITH(plugins) && value->owner->on_site) tz_site_memory_drop(value->owner->on_site);
     tz_buffer_release(&value->owner->elements, &allocator);
     tz_arena_release(&value->owner->items);
     tz_release(&allocator, value, sizeof(handle));

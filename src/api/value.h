@@ -12,6 +12,7 @@ typedef struct tz_owner {
     int64_t strides[TZ_MAX_RANK];
     tazza_value **leaves; /* that the items of a nested output point into */
     size_t leaf_count;
+    struct tz_site_memory *on_site; /* of a tensor of tazza/device.h; or NULL */
 } tz_owner;
 
 /* A tensor without elements, from a caller's type and shape, which it checks. */

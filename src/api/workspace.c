@@ -17,6 +17,8 @@ static tazza_status create(void *argument) {
     creation *c = argument;
     tz_engine_create(c->options.allocator, c->folder, &c->engine);
     TZ_TRY(tz_session_configure(&c->engine->model, &c->options, c->err));
+    c->engine->precision = tz_strdup(&c->engine->model.arena, c->options.precision);
+    c->engine->has_own_list = c->options.backends;
     return tz_workspace_create(c->engine, NULL, c->out, c->err);
 }
 
@@ -63,6 +65,8 @@ static tazza_status set_tensor(void *argument) {
     if (c->tensor->kind != TAZZA_TENSOR)
         return tz_fail(c->err, TAZZA_BAD_TYPE, "a blob holds a tensor, and not %s",
                        tz_show_data(c->tensor).text);
+    if (c->tensor->device)
+        return tz_fail(c->err, TAZZA_BAD_ARGUMENT, "a blob's tensor must be in host memory");
     const tz_data dense = tz_value_dense(&c->scratch, c->tensor);
     tz_blob_assign(c->blob, &dense);
     return TAZZA_OK;

@@ -177,6 +177,19 @@ static tazza_status find_plan(tz_frame *frame, size_t index, tz_plan **out) {
     return TAZZA_OK;
 }
 
+static tazza_status size_targets(tz_frame *frame, const tz_segment *segment, const tz_plan *plan,
+                                 tz_sink *sink) {
+    for (size_t i = 0; i < segment->exports.count; i++) {
+        if (!plan->targets[i] || plan->targets[i]->kind != TAZZA_NONE) continue;
+        const int output = segment->exports.items[i].output;
+        void *buffer = sink->reserve(sink, output, plan->exports[i]);
+        if (!buffer) return frame->blank.call.err->status;
+        frame->targets[output] = *plan->exports[i];
+        frame->targets[output].data = buffer;
+    }
+    return TAZZA_OK;
+}
+
 static tazza_status bind_memory(tz_frame *frame, const tz_segment *segment, tz_plan *plan,
                                 tz_sink *sink) {
     for (size_t i = 0; i < segment->imports.count; i++) {
@@ -198,6 +211,7 @@ static tazza_status bind_memory(tz_frame *frame, const tz_segment *segment, tz_p
         if (!lasting->memory)
             lasting->memory = tz_arena_take(tz_frame_memory(frame), tz_bytes(&lasting->tensor), 1);
     }
+    if (TZ_WITH(plugins) && sink) TZ_TRY(size_targets(frame, segment, plan, sink));
     for (size_t i = 0; i < plan->reservations.count; i++)
         TZ_TRY(tz_device_reserve(plan->reservations.items[i].buffer,
                                  plan->reservations.items[i].size, frame->blank.call.err));

@@ -34,7 +34,8 @@ tz_frame *tz_frame_create(tz_arena *arena, const tz_program *program, const tz_h
  * reads it. */
 tz_data *tz_frame_input(tz_frame *frame, size_t index);
 /* May be set before a run, to have that run write an output there, at any strides. It must have the
- * output's type and shape. */
+ * output's type and shape. One on a device may be none instead, and then the sink is asked for its
+ * buffer, and fails the run by giving NULL. */
 tz_data *tz_frame_target(tz_frame *frame, size_t output);
 /* `sink` and `options` may be NULL. */
 tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *options);

@@ -207,6 +207,7 @@ static bool may_stay_on_device(const tz_planner_state *p, const tz_export *expor
 static tazza_status check_target(const tz_planner_state *p, int output, const tz_slot *slot) {
     const tz_data *target = &p->request->targets[output], *result = slot->data;
     const char *name = p->request->program->graph->outputs.items[output].name;
+    if (TZ_WITH(plugins) && target->kind == TAZZA_NONE) return TAZZA_OK; /* it takes any shape */
     if (result->kind != TAZZA_TENSOR || result->dtype != target->dtype ||
         !tz_same_shape(result, target))
         return tz_fail(p->err, result->dtype == target->dtype ? TAZZA_BAD_SHAPE : TAZZA_BAD_TYPE,

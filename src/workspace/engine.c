@@ -22,6 +22,7 @@ void tz_engine_create(const tazza_allocator *allocator, const char *folder, tz_e
     *engine = (tz_engine){.holders = 1,
                           .model.arena = tz_arena_make(allocator),
                           .counted = {allocate_counted, release_counted, engine}};
+    tz_monitor_open(&engine->selecting);
     engine->folder = tz_strdup(&engine->model.arena, folder && *folder ? folder : ".");
     engine->cache = tz_cache_create(&engine->model.arena, CACHE_SETS);
 }
@@ -39,6 +40,7 @@ void tz_engine_drop(tz_engine *engine) {
     if (engine->cache) tz_cache_clear(engine->cache); /* while its back ends are still open */
     for (int i = 0; i < TZ_IDLE_LANES; i++) destroy_lane(engine, engine->lanes[i]);
     tz_arena_release(&engine->model.arena);
+    tz_monitor_close(&engine->selecting);
     tz_release(&allocator, engine, sizeof *engine);
 }
 

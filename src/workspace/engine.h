@@ -18,6 +18,11 @@ typedef struct tz_engine {
     tazza_session model; /* only its arena, host, back ends and size of plan cache */
     const char *folder;
     tz_cache *cache;
+    /* For workspace/devices.h. The lock guards the model's arena too, once the engine is in use. */
+    const char *precision;
+    bool has_own_list;
+    tz_monitor selecting;
+    struct tz_selected *selected;
     tazza_allocator counted; /* for what the cache may hold */
     atomic_size_t counted_bytes;
     /* By the hash of an operator and its input types: for how many sizes it was compiled. */

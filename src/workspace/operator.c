@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "runtime/stream.h"
+#include "workspace/devices.h"
 #include "workspace/registry.h"
 
 /* ---- Reports ---- */
@@ -131,6 +132,10 @@ static tazza_status choose_kernel(tazza_operator *op, const tz_c2_schema *schema
         if (op->backend) break;
         tazza_status status = kernel ? tz_operator_adopt(op, kernel, err) : TAZZA_UNSUPPORTED;
         if (status != TAZZA_UNSUPPORTED) return status;
+    }
+    if (usual == &tz_compiled_kernel && !op->backend) {
+        TZ_TRY(tz_device_backend(op->workspace->engine, op->device, &op->backend, err));
+        op->is_on_device = op->backend;
     }
     if (usual) return tz_operator_adopt(op, usual, err);
     return tz_fail(err, TAZZA_UNSUPPORTED,

@@ -22,7 +22,8 @@ struct tazza_operator {
     tazza_operator_info info;
     const tazza_operator_type *kernel;
     void *state;
-    const tz_backend *backend; /* that its engine names, or NULL */
+    const tz_backend *backend; /* that its engine names or its device selects; or NULL */
+    bool is_on_device;         /* the latter, so the workspace's back ends follow it */
     bool exclusive;            /* it touches blobs or files that it does not declare */
     bool writes_inputs;        /* as a reader does its cursor */
     tazza_event *event;

@@ -8,6 +8,7 @@
 #include "formats/caffe2/fields.h"
 #include "formats/caffe2/gradient/gradient.h"
 #include "formats/protobuf.h"
+#include "workspace/devices.h"
 
 enum {
     MOST_EXACT_FORMS = 4,
@@ -137,6 +138,7 @@ static tazza_status compile_guarded(void *argument) {
     if (op->backend) like.backends.count = 0;
     for (const tz_backend *b = op->backend; b; b = b->fallback)
         like.backends.items[like.backends.count++] = b;
+    if (op->is_on_device) like.backends = tz_backends_after(engine, op->backend);
     const tz_recipe recipe = {
         .like = &like,
         .allocator = a->shared ? &engine->counted : tz_engine_allocator(engine),

@@ -110,7 +110,8 @@ class Workspace:
                     _core.workspace_child(self._parent._handle)
                     if self._parent
                     else _core.workspace_create(
-                        os.fsencode(self._root_folder), {"threads": _threads()}
+                        os.fsencode(self._root_folder),
+                        {"threads": _threads(), "backends": flags.get("tazza_backends") or None},
                     )
                 )
         handle: _core.Workspace = vars(self)["_handle"]

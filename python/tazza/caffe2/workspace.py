@@ -46,7 +46,7 @@ NumCudaDevices = NumGpuDevices
 
 
 def GlobalInit(args: Iterable[str]) -> None:
-    """Of Caffe2's flags, only --caffe2_omp_num_threads=N has an effect, on new workspaces."""
+    """Only --caffe2_omp_num_threads=N and --tazza_backends=LIST count, for new workspaces."""
     for arg in args:
         key, _, value = arg.lstrip("-").partition("=")
         _workspaces.flags[key] = value

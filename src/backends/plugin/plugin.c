@@ -245,3 +245,9 @@ tazza_status tz_plugin_open(tz_arena *arena, const tazza_backend *table, const t
     if (p->open && table->memory) p->backend.device = &p->device;
     return TAZZA_OK;
 }
+
+tazza_status tz_plugin_require(const tz_backend *backend, tazza_error *err) {
+    const char *absence = plugin_of(backend)->absence;
+    return absence ? tz_fail(err, TAZZA_UNSUPPORTED, "back end %s: %s", backend->name, absence)
+                   : TAZZA_OK;
+}

@@ -22,4 +22,7 @@ tazza_status tz_plugin_open(tz_arena *arena, const tazza_backend *table, const t
                             const char *argument, const char *precision, const tz_backend **out,
                             tazza_error *err);
 
+/* Fails with TAZZA_UNSUPPORTED, and says why, if such a back end found no device. */
+tazza_status tz_plugin_require(const tz_backend *backend, tazza_error *err);
+
 #endif

@@ -14,6 +14,15 @@ typedef struct tz_c2_device {
     uint32_t random_seed;
 } tz_c2_device;
 
+/* The back end that a device option selects; NULL for none, and for the other types of device. */
+static inline const char *tz_c2_backend_of(const tz_c2_device *device) {
+    enum { CUDA = 1, OPENCL = 4 };
+    return !device                  ? NULL
+           : device->type == CUDA   ? "cuda"
+           : device->type == OPENCL ? "opencl"
+                                    : NULL;
+}
+
 /* Any of its fields may be set, whatever the others are. Strings also end in NUL. */
 typedef struct tz_c2_arg {
     const char *name; /* never NULL */

@@ -187,6 +187,16 @@ static void sort_blobs(reading *r, bool has_weights) {
     }
 }
 
+/* The first GPU that a device option names is the whole graph's. */
+static void note_device(tz_arena *arena, const tz_c2_net *net, tz_document *out) {
+    const tz_c2_device *device = net->device;
+    for (size_t n = 0; n < net->ops.count && !tz_c2_backend_of(device); n++)
+        device = net->ops.items[n].device;
+    const char *name = tz_c2_backend_of(device);
+    if (name && device->id) name = tz_format(arena, "%s:%d", name, (int)device->id);
+    if (name) TZ_PUSH(arena, out->properties, (tz_entry){"backend", name});
+}
+
 tazza_status tz_read_caffe2(tz_arena *arena, const tz_source *source, tz_document *out,
                             tazza_error *err) {
     tz_c2_model *model = TZ_NEW(arena, tz_c2_model, 1);
@@ -211,5 +221,6 @@ tazza_status tz_read_caffe2(tz_arena *arena, const tz_source *source, tz_documen
     out->origin = &model->as_template;
     TZ_PUSH(arena, out->properties, (tz_entry){"format", "Caffe2"});
     TZ_PUSH(arena, out->properties, (tz_entry){"graph_name", net->name ? net->name : ""});
+    if (TZ_WITH(plugins)) note_device(arena, net, out);
     return TAZZA_OK;
 }
