@@ -18,7 +18,8 @@ TZ_CUDNN_FUNCTIONS(DECLARE)
 
 /* Of calls to a function; of a kind of live object; or of an event, such as "kernel runs". */
 long mock_count(const char *name);
-/* Makes a function return `result` from now on. 0 mends it. */
+/* Makes a function return `result` from now on. 0 mends it. To fail "arithmetic" only makes the
+ * libraries leave their results unwritten, which is quick. */
 void mock_fail(const char *function, int result);
 /* The first rule that was broken since the last call; or NULL. */
 const char *mock_complaint(void);

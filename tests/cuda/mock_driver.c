@@ -206,14 +206,16 @@ static struct {
     size_t size;
 } buffers[MOST_BUFFERS];
 
-void *reach(const void *address, size_t size) {
-    const uintptr_t number = ((uintptr_t)address - FIRST_ADDRESS) >> OFFSET_BITS;
-    const size_t offset = (uint32_t)(uintptr_t)address;
+static void *memory_at(CUdeviceptr address, size_t size) {
+    const CUdeviceptr number = (address - FIRST_ADDRESS) >> OFFSET_BITS;
+    const size_t offset = (uint32_t)address;
     const bool fits =
         number < MOST_BUFFERS && buffers[number].memory && offset + size <= buffers[number].size;
     require(fits, "an access lies within a live buffer");
     return fits ? buffers[number].memory + offset : NULL;
 }
+
+void *reach(const void *address, size_t size) { return memory_at((uintptr_t)address, size); }
 
 CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
     static CUdeviceptr count;
@@ -228,7 +230,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t size) {
 
 CUresult cuMemFree_v2(CUdeviceptr address) {
     CALLED(true);
-    void *memory = reach((void *)(uintptr_t)address, 1);
+    void *memory = memory_at(address, 1);
     if (memory) buffers[(address - FIRST_ADDRESS) >> OFFSET_BITS].memory = NULL;
     return destroy("buffers", memory);
 }
@@ -250,7 +252,7 @@ typedef struct copy {
 
 static void run_copy(const void *task) {
     const copy *c = task;
-    void *device = reach((void *)(uintptr_t)c->device, c->size);
+    void *device = memory_at(c->device, c->size);
     if (device) memcpy(c->uploads ? device : c->host, c->uploads ? c->host : device, c->size);
 }
 

@@ -161,7 +161,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t prod
     check_workspace(workspace, workspace_size);
     reach(workspace, workspace_size);
     tally(product->compute == CUBLAS_COMPUTE_32F ? "exact calls" : "rounded calls", 1);
-    enqueue(stream, run_product, m, sizeof m);
+    if (!called("arithmetic", true)) enqueue(stream, run_product, m, sizeof m);
     return 0;
 }
 
@@ -319,6 +319,6 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha,
     reach(workspace, workspace_size);
     tally(convolution->math == CUDNN_FMA_MATH ? "exact calls" : "rounded calls", 1);
     const convolving task = {x, w, y, *x_shape, w_shape->shape, *y_shape, *convolution};
-    enqueue(handle->stream, run_convolution, &task, sizeof task);
+    if (!called("arithmetic", true)) enqueue(handle->stream, run_convolution, &task, sizeof task);
     return 0;
 }

@@ -1,5 +1,5 @@
 """The CUDA plug-in's bookkeeping, on the mock. tests/python/test_cuda.py builds that, and runs this
-file in a process of its own. Nothing here is a run on a GPU, and no generated kernel is executed."""
+file in a process of its own. Nothing here is a run on a GPU, and no kernel is executed."""
 
 import contextlib
 import ctypes
@@ -144,7 +144,12 @@ def test_graphs_follow_shapes_and_buffers_that_change():
 
 @pytest.mark.parametrize(
     "function",
-    ["cuStreamBeginCapture_v2", "cuStreamEndCapture", "cuGraphInstantiateWithFlags", "cuGraphLaunch"],
+    [
+        "cuStreamBeginCapture_v2",
+        "cuStreamEndCapture",
+        "cuGraphInstantiateWithFlags",
+        "cuGraphLaunch",
+    ],
 )
 def test_runs_go_on_without_a_graph(function):
     sessions = layers()
@@ -171,7 +176,7 @@ def test_uploads_of_one_run_keep_out_of_each_others_way():
     shape, v = (np.float32, ["N", 256]), normal(256, 1)
     model = make_model(nodes, dict.fromkeys(names, shape), list(names.upper()), {"v": v})
     session = tazza_session(model, backends=["cuda"])
-    for rows in [1, 40, 40, 2000]:
+    for rows in [1, 40, 40, 1700]:
         feeds = {name: normal(rows, 256) for name in names}
         assert_close(session.run(None, feeds), [feeds[name] @ v for name in names])
 

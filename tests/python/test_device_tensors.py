@@ -6,6 +6,7 @@ import gc
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ import tazza
 from tazza import OrtValue
 from tazza.caffe2 import caffe2_pb2, core, workspace
 
-BACKEND = os.environ.get("TAZZA_GPU_BACKEND", "opencl")
+BACKEND = os.environ.get("TAZZA_GPU", "opencl")
 KIND, _, _number = BACKEND.partition(":")
 NUMBER = int(_number or 0)
 DLPACK_TYPE = {"cuda": 2, "opencl": 4}[KIND]
@@ -155,6 +156,11 @@ def test_what_the_host_must_see_is_copied(model, expected, backends):
         outputs = run_to_device(session, x=on_device(X))
         assert {output.device_name() for output in outputs} == {KIND}
         assert_close([output.numpy() for output in outputs], list(by_name.values()))
+
+
+def test_the_manual():
+    page = (Path(__file__).parents[2] / "docs/device-tensors.md").read_text()
+    exec(page.split("```python")[1].split("```")[0].replace('"opencl"', f'"{KIND}"'), {})
 
 
 def test_threads_share_a_device():
@@ -391,7 +397,9 @@ def test_a_caffe2_device_option_selects_a_back_end():
     session = tazza.InferenceSession(source)
     assert session.get_providers()[0] == PROVIDER
     assert_close(session.run(None, {"x": X}), [-2 * X])
-    assert tazza.InferenceSession(source, backends="cpu").get_providers() == ["CPUExecutionProvider"]
+    assert tazza.InferenceSession(source, backends="cpu").get_providers() == [
+        "CPUExecutionProvider"
+    ]
 
 
 def test_a_missing_caffe2_device_is_an_error_unless_back_ends_are_listed():

@@ -88,8 +88,10 @@ typedef struct tz_cublas_proposal {
 #include <nvrtc.h>
 #else
 #define TZ_DEFINE_CONSTANT(name, value) name = (value),
+/* NOLINTBEGIN(bugprone-macro-parentheses): these are parts of declarations */
 #define TZ_DEFINE_ENUM(name) typedef int name;
 #define TZ_DEFINE_HANDLE(name) typedef struct name##_object *name;
+/* NOLINTEND(bugprone-macro-parentheses) */
 enum { TZ_CUDA_CONSTANTS(TZ_DEFINE_CONSTANT) };
 TZ_CUDA_ENUMS(TZ_DEFINE_ENUM)
 TZ_CUDA_HANDLES(TZ_DEFINE_HANDLE)

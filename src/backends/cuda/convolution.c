@@ -27,9 +27,11 @@ static tazza_status check(const tz_cuda_device *d, cudnnStatus_t result, tazza_e
 
 #define CUDNN_TRY(call) TZ_TRY(check(d, d->api.call, err))
 
-/* A list of work is issued plainly before it is recorded, so no handle is made in a capture. */
+/* Work is issued plainly before it is recorded, so a capture lacks a handle only after a failure.
+ */
 static tazza_status ready_handle(const tz_cuda_device *d, tz_cuda_stream *s, tazza_error *err) {
     if (!s->cudnn) {
+        if (s->is_recording) return tz_fail(err, TAZZA_UNSUPPORTED, "cuDNN has not started");
         cudnnHandle_t handle = NULL;
         CUDNN_TRY(cudnnCreate(&handle));
         s->cudnn = handle;

@@ -48,9 +48,7 @@ static inline CUdeviceptr tz_cuda_address(tz_gpu_address at) {
     return (CUdeviceptr)(uintptr_t)at.buffer + at.offset;
 }
 
-static inline void *tz_cuda_pointer(tz_gpu_address at) {
-    return (void *)(uintptr_t)tz_cuda_address(at);
-}
+static inline void *tz_cuda_pointer(tz_gpu_address at) { return (char *)at.buffer + at.offset; }
 
 static inline tazza_status tz_cuda_no_memory(tazza_error *err) {
     return tz_fail(err, TAZZA_NO_MEMORY, "out of host memory");

@@ -9,7 +9,7 @@ tazza_status tz_cuda_allocate(const tz_cuda_device *d, size_t size, void **buffe
                               tazza_error *err) {
     CUdeviceptr address = 0;
     TZ_CUDA_TRY(cuMemAlloc_v2(&address, size ? size : 1), "allocating device memory");
-    *buffer = (void *)(uintptr_t)address;
+    *buffer = (void *)(uintptr_t)address; /* NOLINT(performance-no-int-to-ptr) */
     return TAZZA_OK;
 }
 
