@@ -91,6 +91,7 @@ void tz_copy_row(int64_t count, size_t size, void *to, int64_t to_step, const vo
     switch (size) { /* constant sizes make each copy one move */
     case 1: copy_each(count, 1, to, to_step, from, from_step); break;
     case 2: copy_each(count, 2, to, to_step, from, from_step); break;
+    case 3: copy_each(count, 3, to, to_step, from, from_step); break;
     case 4: copy_each(count, 4, to, to_step, from, from_step); break;
     case 8: copy_each(count, 8, to, to_step, from, from_step); break;
     case 12: copy_each(count, 12, to, to_step, from, from_step); break;

@@ -51,7 +51,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     c->turns = across >= 0 && strides[FROM][across] == size && strides[TO][last] == size &&
                strides[FROM][last] != size;
     c->strip[1] = tz_min(dims[last], c->turns ? STRIP : LONG_STRIP);
-    c->strip[0] = c->turns ? STRIP / 4 : LONG_STRIP / c->strip[1];
+    c->strip[0] = tz_max(LONG_STRIP / c->strip[1], c->turns ? STRIP / 4 : 1);
     for (int position = 0; position <= last + 1; position++) {
         if (position == across) continue;
         const int axis = position < last ? position : position == last ? across : last;

@@ -6,7 +6,8 @@
  * over it, and meanwhile the next piece is prefetched. A is never copied: a tile reads only one
  * float of it for each panel row of B. */
 
-enum { SMALL_BLOCK = 8 }; /* tiles, when all of B stays in cache */
+/* The tiles in a block, when all of B stays in cache. */
+static int64_t small_block(const tz_gemm *g) { return g->columns <= g->kernels->lanes ? 32 : 8; }
 
 /* On more rows, decoding a piece once is quicker. */
 static bool multiplies_codes(const tz_gemm *g) { return g->coded && g->rows <= 4; }
@@ -44,7 +45,7 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
 
     const bool b_stays = (g->packed || g->by_dots) && inner * g->columns <= cache / 4;
     const int64_t block_tiles =
-        b_stays ? SMALL_BLOCK
+        b_stays ? small_block(g)
                 : tz_max(cache / 2 / (g->block_depth * g->block_taps) / tile_rows(g), 40);
     g->row_blocks = tz_ceil_div(tiles, block_tiles);
 
@@ -304,7 +305,7 @@ void tz_gemm_run_rows(const tz_gemm *g, const tz_step *step, const float *a, con
                       int64_t row, int64_t rows) {
     block k = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
     for (k.row = row; k.row < row + rows; k.row += k.rows) {
-        k.rows = tz_min(SMALL_BLOCK * TZ_TILE_ROWS, row + rows - k.row);
+        k.rows = tz_min(small_block(g) * TZ_TILE_ROWS, row + rows - k.row);
         multiply_block(&k, 0, g->columns);
     }
 }

@@ -41,6 +41,30 @@ void TZ_ISA(tz_tile)(const tz_tile *tile) {
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
 }
 
+/* Two tiles of one vector each: the sums of one are too few to hide a multiplication's latency.
+ * Four pointers and a step reach all twelve rows. */
+TZ_INLINE void multiply_narrow(const tz_tile *t, const float *first, int64_t a_step, int64_t row) {
+    enum { rows = 2 * TZ_TILE_ROWS, vectors = 1 };
+    tz_vf sums[rows][TZ_TILE_VECTORS];
+    EACH_SUM(sums[i][j] = tz_vsplat(0))
+    fetch_results(t, row, rows, vectors);
+    const float *b = t->b;
+    const int64_t step = a_step * (int64_t)sizeof(float);
+    for (int64_t tap = 0; tap < t->tap_count; tap++) {
+        const char *a[4];
+        TZ_UNROLL for (int i = 0; i < 4; i++) a[i] =
+            (const char *)(first + t->taps[tap]) + 3L * i * step;
+        for (int64_t left = t->depth; left > 0; left--, b += t->b_step) {
+            __asm__("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]));
+            const tz_vf w = tz_vload(b);
+            EACH_SUM(sums[i][j] = multiply_add((const float *)(a[i / 3] + i % 3 * step), w,
+                                               sums[i][j], false))
+            TZ_UNROLL for (int i = 0; i < 4; i++) a[i] += sizeof(float);
+        }
+    }
+    store_sums(t, row, sums, rows, vectors);
+}
+
 TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, const int vectors,
                             const bool is_usual) {
     enum { rows = TZ_TILE_ROWS };
@@ -50,7 +74,10 @@ TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, 
         own.finish.addend_count = 1;
         own.finish.addend_steps[0] = 0;
     }
-    for (int64_t row = 0; row < count * rows; row += rows) {
+    int64_t row = 0;
+    for (; vectors == 1 && row + rows < count * rows; row += 2L * rows)
+        multiply_narrow(t, tile->a[0] + row * a_step, a_step, row);
+    for (; row < count * rows; row += rows) {
         tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
         EACH_SUM(sums[i][j] = tz_vsplat(0))
         fetch_results(t, row, rows, vectors);
