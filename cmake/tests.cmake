@@ -16,3 +16,7 @@ foreach(source ${test_sources})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY tests)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+add_dependencies(test_gpu_kernels tazza_opencl)
+set_tests_properties(test_gpu_kernels PROPERTIES ENVIRONMENT TAZZA_BACKEND_PATH=${PROJECT_BINARY_DIR})
+target_link_libraries(test_gpu PRIVATE tazza_opencl_driver)

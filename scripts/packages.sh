@@ -37,6 +37,9 @@ for purpose in "$@"; do
     test)
         need libcmocka-dev header cmocka.h
         need liblmdb-dev header lmdb.h
+        need opencl-c-headers header CL/cl.h
+        need ocl-icd-libopencl1 sh -c "/sbin/ldconfig -p | grep libOpenCL.so.1"
+        need pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
         need libopenmpi-dev pkg-config --exists ompi-c
         need openmpi-bin mpirun --version
         need pkg-config pkg-config --version

@@ -111,6 +111,13 @@ void tz_expr_set_backends(const tz_expr_backends *backends) {
     dismiss_crew();
 }
 
+bool tz_expr_has_backends(void) {
+    lock();
+    const bool chosen = cache.backends.open != NULL;
+    unlock();
+    return chosen;
+}
+
 static const char *name_of(const tz_expr_backends *backends, int index) {
     if (backends->open) return backends->names[index];
     return index < usual.count ? usual.items[index]->name : "";

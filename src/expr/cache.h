@@ -13,6 +13,8 @@ typedef struct tz_expr_backends {
 } tz_expr_backends;
 
 void tz_expr_set_backends(const tz_expr_backends *backends);
+/* Whether the choice is not zero. */
+bool tz_expr_has_backends(void);
 
 /* Computes a traced expression into `target`, which has its type and shape, and aligned elements.
  * What it borrows is given back when `arena` is released. */

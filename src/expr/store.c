@@ -3,7 +3,8 @@
 #include "expr/cache.h"
 #include "expr/overlap.h"
 
-/* From this many elements on, a copy is worth a plan, which has threads and vector code. */
+/* From this many elements on, a copy is worth a plan, which has threads and vector code; though
+ * not a trip to a device and back. */
 enum { LARGE_COPY = 1 << 12 };
 
 static void free_held(void *slot) { tazza_expr_free(*(tazza_expr **)slot); }
@@ -26,7 +27,8 @@ static tazza_status compute(tz_arena *arena, const tazza_expr *target, const tz_
 
 static tazza_status copy(tz_arena *arena, const tazza_expr *to, const tazza_expr *from,
                          tazza_error *err) {
-    if (to->count < LARGE_COPY || !tz_lazy_is_aligned(to) || !tz_lazy_is_aligned(from)) {
+    if (to->count < LARGE_COPY || !tz_lazy_is_aligned(to) || !tz_lazy_is_aligned(from) ||
+        tz_expr_has_backends()) {
         tz_copy_strided(to->rank, to->dims, to->size, to->data, to->numbers, from->data,
                         from->numbers);
         return TAZZA_OK;

@@ -8,7 +8,8 @@
 typedef struct dice {
     tz_arena *arena;
     uint64_t seed;
-    bool bfloat16; /* operands are drawn so that rounding them changes nothing */
+    bool bfloat16;     /* operands are drawn so that rounding them changes nothing */
+    bool one_epilogue; /* so that a back end which compiles its kernels needs few */
 } dice;
 
 static inline int roll(dice *d, int low, int high) {

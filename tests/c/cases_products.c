@@ -3,6 +3,7 @@
 
 static const char *epilogue(dice *d, const char *whole, const char *channel) {
     const char *operands = TEXT("r = float32[%s]; c = float32[%s]:;", whole, channel);
+    if (d->one_epilogue) return TEXT("%s t = Add(h,r); y = Relu(t);", operands);
     return TEXT(
         "%s %s", operands,
         PICK(d, "y = Identity(h);", "y = Relu(h);", "t = Add(c,h); y = Clip(t,-0.5,1);",
