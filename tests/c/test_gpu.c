@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "backends/gpu/gpu.h"
@@ -408,6 +409,27 @@ static void test_threads_share_a_session(void **state) {
     tazza_session_free(session);
 }
 
+static void test_a_forked_child_is_refused(void **state) {
+    (void)state;
+    begin();
+    trial *t = draw(layers(20, 30));
+    tazza_session *session = session_for(t, "");
+    trial_check_session(t, session, "before");
+    const pid_t child = fork();
+    if (!child) {
+        tazza_error err;
+        alarm(60);
+        const bool refused = try_run(t, session, &err) && strstr(err.message, "was forked");
+        tazza_session_free(session);
+        _exit(!refused);
+    }
+    int status = 1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+    trial_check_session(t, session, "after");
+    tazza_session_free(session);
+}
+
 static void test_a_failed_compilation(void **state) {
     (void)state;
     begin();
@@ -448,10 +470,15 @@ static void test_exhausted_memory(void **state) {
 int main(int argc, char **argv) {
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
     const struct CMUnitTest tests[] = {
-        TEST(test_kernels_are_cached),     TEST(test_a_warm_run_copies_only_its_ends),
-        TEST(test_a_small_device),         TEST(test_a_library_takes_products),
-        TEST(test_warm_runs_are_replayed), TEST(test_threads_share_a_session),
-        TEST(test_a_failed_compilation),   TEST(test_exhausted_memory),
+        TEST(test_kernels_are_cached),
+        TEST(test_a_warm_run_copies_only_its_ends),
+        TEST(test_a_small_device),
+        TEST(test_a_library_takes_products),
+        TEST(test_warm_runs_are_replayed),
+        TEST(test_threads_share_a_session),
+        TEST(test_a_failed_compilation),
+        TEST(test_exhausted_memory),
+        TEST(test_a_forked_child_is_refused),
     };
     if (!mkdtemp(folder) || setenv("TAZZA_KERNEL_CACHE", folder, 1)) return 1;
     cmocka_set_test_filter(argc > 1 ? argv[1] : "*");

@@ -11,6 +11,23 @@ enum { MOST_FUSED_NODES = 24 };
 
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
 static tz_gpu_device *devices;
+static bool forked;
+
+static void before_fork(void) { pthread_mutex_lock(&devices_lock); }
+static void in_parent(void) { pthread_mutex_unlock(&devices_lock); }
+
+static void in_child(void) {
+    forked = devices != NULL;
+    pthread_mutex_unlock(&devices_lock);
+}
+
+static void watch_forks(void) { pthread_atfork(before_fork, in_parent, in_child); }
+
+tazza_status tz_gpu_check_process(tazza_error *err) {
+    if (!forked) return TAZZA_OK;
+    return tz_fail(err, TAZZA_UNSUPPORTED,
+                   "this process was forked after the device was opened; spawn it instead");
+}
 
 static tazza_status find_device(const tz_gpu_driver *driver, const char *argument,
                                 tz_gpu_device **out, tazza_error *err) {
@@ -38,6 +55,9 @@ static tazza_status find_device(const tz_gpu_driver *driver, const char *argumen
 
 tazza_status tz_gpu_open(tazza_backend_context *context, const tz_gpu_driver *driver,
                          tazza_error *err) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, watch_forks);
+    TZ_TRY(tz_gpu_check_process(err));
     tz_gpu_device *device = NULL;
     pthread_mutex_lock(&devices_lock);
     const tazza_status status =

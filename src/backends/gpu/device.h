@@ -23,6 +23,10 @@ typedef struct tz_gpu_device {
     tz_table kernels; /* by source */
 } tz_gpu_device;
 
+/* Fails in a forked child, which lacks the driver's threads and would wait for them for ever. Such
+ * a child must not call the driver at all, even to release something. */
+tazza_status tz_gpu_check_process(tazza_error *err);
+
 /* From memory, from the disk, or else from the compiler. `source` lacks the dialect's prelude. */
 tazza_status tz_gpu_find_kernel(tz_gpu_device *device, const char *source, tz_gpu_kernel *out,
                                 tazza_error *err);

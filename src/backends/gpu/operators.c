@@ -7,8 +7,10 @@
 #include "backends/gpu/gpu.h"
 
 static const char *window_refusal(const tz_gpu_node *node) {
-    const int rank = node->outputs[0]->rank;
-    return rank < 0 || rank > 5 ? "its windows have 1 to 3 axes" : NULL;
+    const tazza_backend_attribute *kernel = tazza_backend_find(node, "kernel_shape");
+    const tz_gpu_tensor *weights = tz_gpu_input(node, 1);
+    const int axes = weights ? weights->rank - 2 : (int)kernel->count;
+    return axes < 1 || axes > 3 ? "its windows have 1 to 3 axes" : NULL;
 }
 
 static const char *gemm_refusal(const tz_gpu_node *node) {

@@ -100,6 +100,7 @@ static tazza_status plan_step(void *argument) {
 tazza_status tz_gpu_plan_step(const tazza_backend_context *context, tazza_backend_step *step,
                               tazza_error *err) {
     static _Atomic uint64_t plans;
+    TZ_TRY(tz_gpu_check_process(err));
     tz_gpu_plan *plan = malloc(sizeof *plan);
     if (!plan) return tz_fail(err, TAZZA_NO_MEMORY, "out of memory: cannot plan a step");
     *plan =
@@ -116,6 +117,7 @@ tazza_status tz_gpu_plan_step(const tazza_backend_context *context, tazza_backen
 
 void tz_gpu_release_plan(const tazza_backend_context *context, void *state) {
     tz_gpu_plan *plan = state;
+    if (tz_gpu_check_process(NULL)) return;
     if (plan->table) tz_gpu_memory.release(context, plan->table);
     tz_arena_release(&plan->arena);
     free(plan);
@@ -182,5 +184,6 @@ static tazza_status run_tasks(void *argument) {
 tazza_status tz_gpu_run(const tazza_backend_context *context, const tazza_backend_step *step,
                         tazza_error *err) {
     (void)context;
+    TZ_TRY(tz_gpu_check_process(err));
     return tz_guard(run_tasks, &(running){step, err}, err);
 }

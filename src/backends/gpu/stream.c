@@ -61,18 +61,20 @@ static tazza_status settle(tz_gpu_stream *stream, tazza_error *err) {
 static tazza_status allocate(const tazza_backend_context *context, size_t size, void **buffer,
                              tazza_error *err) {
     const tz_gpu_device *device = device_of(context);
+    TZ_TRY(tz_gpu_check_process(err));
     return device->driver->allocate(device->handle, size, buffer, err);
 }
 
 static void release(const tazza_backend_context *context, void *buffer) {
     const tz_gpu_device *device = device_of(context);
-    device->driver->release(device->handle, buffer);
+    if (!tz_gpu_check_process(NULL)) device->driver->release(device->handle, buffer);
 }
 
 static tazza_status upload(const tazza_backend_context *context, void *state, void *buffer,
                            size_t offset, const void *from, size_t size, tazza_error *err) {
     const tz_gpu_device *device = device_of(context);
     tz_gpu_stream *stream = state;
+    TZ_TRY(tz_gpu_check_process(err));
     TZ_TRY(tz_gpu_flush(stream, err));
     return device->driver->upload(device->handle, stream->handle, (tz_gpu_address){buffer, offset},
                                   from, size, err);
@@ -82,6 +84,7 @@ static tazza_status download(const tazza_backend_context *context, void *state, 
                              size_t offset, void *to, size_t size, tazza_error *err) {
     const tz_gpu_device *device = device_of(context);
     tz_gpu_stream *stream = state;
+    TZ_TRY(tz_gpu_check_process(err));
     TZ_TRY(settle(stream, err));
     return device->driver->download(device->handle, stream->handle,
                                     (tz_gpu_address){buffer, offset}, to, size, err);
@@ -90,6 +93,7 @@ static tazza_status download(const tazza_backend_context *context, void *state, 
 static tazza_status finish(const tazza_backend_context *context, void *state, tazza_error *err) {
     const tz_gpu_device *device = device_of(context);
     tz_gpu_stream *stream = state;
+    TZ_TRY(tz_gpu_check_process(err));
     tazza_error later;
     const tazza_status first = settle(stream, err);
     const tazza_status second =
@@ -100,6 +104,7 @@ static tazza_status finish(const tazza_backend_context *context, void *state, ta
 static void close_stream(const tazza_backend_context *context, void *state) {
     const tz_gpu_device *device = device_of(context);
     tz_gpu_stream *stream = state;
+    if (tz_gpu_check_process(NULL)) return;
     tz_arena_release(&stream->arena);
     if (stream->fault) release(context, stream->fault);
     device->driver->close_stream(device->handle, stream->handle);
@@ -109,6 +114,7 @@ static void close_stream(const tazza_backend_context *context, void *state) {
 static tazza_status open_stream(const tazza_backend_context *context, void **out,
                                 tazza_error *err) {
     const tz_gpu_device *device = device_of(context);
+    TZ_TRY(tz_gpu_check_process(err));
     tz_gpu_stream *stream = malloc(sizeof *stream);
     if (!stream) return tz_fail(err, TAZZA_NO_MEMORY, "out of memory: cannot open a stream");
     *stream = (tz_gpu_stream){.device = device, .arena = tz_arena_make(NULL)};
