@@ -229,8 +229,6 @@ def test_every_attribute_of_every_version_is_known():
     samples |= {kinds.INTS: [1], kinds.FLOATS: [1.0], kinds.STRINGS: ["a"]}
     unknown = []
     for schema in onnx.defs.get_all_schemas_with_history():
-        if schema.name == "Gradient":
-            continue
         attrs = {
             name: helper.get_attribute_value(a.default_value)
             if a.default_value.type

@@ -103,7 +103,7 @@ static tazza_status open_checkpoint(checkpoint *c, tazza_string file, tazza_erro
     if (!file.size) return tz_fail(err, TAZZA_BAD_MODEL, "the file is empty");
     TZ_TRY(tz_refuse_lfs_pointer(file, err));
     TZ_TRY(tz_mir_refuse_encrypted(file, err));
-    if (tz_is_safetensors(file)) return open_safetensors(c, file, err);
+    if (TZ_WITH(training) && tz_is_safetensors(file)) return open_safetensors(c, file, err);
     if (!tz_is_mindspore_checkpoint(file)) {
         const char *kind = tz_is_mindir_model(file) ? "a MindIR model" : tz_identify(file);
         return tz_fail(err, TAZZA_BAD_MODEL, "not a MindSpore checkpoint%s%s",

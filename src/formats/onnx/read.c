@@ -4,6 +4,7 @@
  * are sorted afterwards. A function's body is read into the graph of its caller. */
 #include <string.h>
 
+#include "formats/onnx/gradient.h"
 #include "formats/onnx/onnx.h"
 #include "formats/onnx/outline.h"
 #include "formats/onnx/upgrade.h"
@@ -248,6 +249,9 @@ static tazza_status read_node(reader *r, const scope *s, const tz_onnx_node *fro
         return status ? tz_blame(file->err, status, "%s", tz_show_node(node).text) : TAZZA_OK;
     }
 
+    if (TZ_WITH(training) && node->op == &tz_onnx_gradient && (s->outer || s->call))
+        return tz_node_fail(file->err, TAZZA_UNSUPPORTED, node,
+                            "it is supported only in the main graph");
     captures c = {.seen.arena = file->scratch};
     for (size_t i = 0; i < from->attrs.count; i++) {
         tazza_status status = read_attr(r, s, &from->attrs.items[i], &c, node);
@@ -379,7 +383,10 @@ static tazza_status read_graph(reader *r, const tz_onnx_graph *from, frame *f, c
         TZ_PUSH(file->arena, f->graph->outputs, port);
     }
     if (outer) r->depth--;
-    return tz_order_nodes(file->scratch, f->graph, file->err);
+    TZ_TRY(tz_order_nodes(file->scratch, f->graph, file->err));
+    return TZ_WITH(training) && !outer
+               ? tz_onnx_expand_gradients(file->arena, &f->graph, &s.values, file->err)
+               : TAZZA_OK;
 }
 
 tazza_status tz_read_onnx(tz_arena *arena, const tz_source *source, tz_document *out,

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "formats/onnx/gradient.h"
 #include "formats/onnx/outline.h"
 #include "formats/onnx/upgrade.h"
 #include "ops/ops.h"
@@ -28,6 +29,7 @@ static tz_onnx_operator *find_operator(survey *s, const tz_onnx_node *node) {
                                .type = tz_strdup(s->file->arena, node->type),
                                .op = tz_op_find(name),
                                .upgrades = tz_find_upgrades(name)};
+    if (TZ_WITH(training) && !strcmp(name, tz_onnx_gradient.name)) kind->op = &tz_onnx_gradient;
     tz_table_put(&s->operators, name, strlen(name), kind);
     return kind;
 }

@@ -58,7 +58,7 @@ void TZ_ISA(tz_pool)(const tz_sweep *s, tz_pooling pooling, const float *image, 
                 }
             }
             if (pooling != TZ_POOL_MAX) {
-                result /= (float)count;
+                result /= (float)tz_max(count, 1); /* a window may lie wholly in the padding */
             } else if (count) { /* NaN never wins, unless there is nothing else */
                 tz_vf any = tz_vload_upto(input_row(s, image, row, rows.begin) + first + c, left);
                 result = tz_vselect(result == -INFINITY, any, result);
