@@ -90,6 +90,16 @@ def test_global_pools(op_type, shape):
     check_op(op_type, [normal(*shape)])
 
 
+def test_an_average_of_padding_alone_is_zero():
+    check_op("AveragePool", [normal(1, 2, 3)], kernel_shape=[2], dilations=[4], pads=[1, 1])
+
+
+def test_an_empty_batch_adds_nothing_to_the_gradients_of_its_normalisation():
+    inputs = [normal(0, 3, 2)] * 2 + [normal(3)] * 3
+    model, feeds = op_model("BatchNormGrad", inputs, 3, domain="tazza", training_mode=1)
+    assert_close(run_tazza(model, feeds)[1:], [np.zeros(3, np.float32)] * 2)
+
+
 def test_convolution_without_channels_gives_the_bias():
     model, feeds = op_model("Conv", [normal(1, 0, 4), normal(2, 0, 3), np.float32([1, 2])])
     assert_close(run_tazza(model, feeds)[0], np.float32([[[1, 1], [2, 2]]]))

@@ -209,7 +209,7 @@ static tazza_status run_gradient(const tz_step *step) {
         run_pass(&(pass){step, input(step, 1), input(step, 0), m->is_training ? NULL : dx, true});
     for (int64_t c = 0; c < m->columns; c++) {
         const double inverse = inverse_deviation(step, c), of_shift = totals[c];
-        const double of_scale = totals[m->columns + c] * inverse;
+        const double of_scale = m->rows ? totals[m->columns + c] * inverse : 0;
         const double share = -vector(step, OTHER_SCALE)[c] / (double)m->rows;
         if (out[1]) ((float *)out[1]->data)[c] = (float)of_scale;
         if (out[2]) ((float *)out[2]->data)[c] = (float)of_shift;
