@@ -1,15 +1,44 @@
 /* Softmax and LogSoftmax from their pieces. Only the forms that subtract the maximum are taken,
  * since the others overflow where the operators do not. */
+#include <math.h>
+
 #include "passes/rules.h"
+
+/* What `value` holds the elements of. JAX drops the reduced axis and then puts it back. */
+static const tz_value *before_reshaping(const tz_value *value) {
+    for (const tz_node *node = NULL; value && (node = value->producer);) {
+        const int other = node->op == &tz_op_max && node->input_count == 2 &&
+                          tz_is_scalar(node->inputs[0], -INFINITY);
+        const bool keeps_all =
+            node->op == &tz_op_expand || (node->op == &tz_op_max && node->input_count == 2 &&
+                                          tz_is_scalar(node->inputs[!other], -INFINITY));
+        if (!(node->op->flags & TZ_OP_VIEW) &&
+            !(keeps_all && tz_same_dims(value, node->inputs[other])))
+            break;
+        value = node->inputs[other];
+    }
+    return value;
+}
+
+static bool has_dims_but_one(const tz_value *value, const tz_value *x, int64_t from_end) {
+    const int rank = tz_rank_of(x);
+    bool has = rank != TZ_UNKNOWN && tz_rank_of(value) == rank;
+    for (int axis = 0; has && axis < rank; axis++)
+        has = tz_dim_equal(value->fact->dims[axis],
+                           axis - rank == from_end ? tz_dim_of(1) : x->fact->dims[axis]);
+    return has;
+}
 
 /* x, if `value` is `op` of x along one axis, which is kept. */
 static tz_value *match_reduction(const tz_value *value, const tz_op *op, int64_t *axis) {
-    const tz_node *node = tz_made_by(value, op);
+    const tz_node *node = tz_made_by(before_reshaping(value), op);
     const tz_data *axes = node ? tz_constant_of(tz_input(node, 1)) : NULL;
-    if (!axes || axes->count != 1 || !tz_attr_int(node, "keepdims")) return NULL;
+    if (!axes || axes->count != 1) return NULL;
+    tz_value *x = node->inputs[0];
     *axis = tz_get_i64(axes, 0);
-    if (*axis >= 0 && tz_rank_of(value) != TZ_UNKNOWN) *axis -= tz_rank_of(value);
-    return node->inputs[0];
+    if (*axis >= 0 && tz_rank_of(x) != TZ_UNKNOWN) *axis -= tz_rank_of(x);
+    const bool is_direct = node == value->producer && tz_attr_int(node, "keepdims");
+    return is_direct || has_dims_but_one(value, x, *axis) ? x : NULL;
 }
 
 /* The Sub, if `total` is sum(exp(x - max(x))) along one axis. */

@@ -195,6 +195,14 @@ static void test_softmax(void **state) {
     static const row rows[] = {
         {"plain", POWERS "s=ReduceSum(e,{-2}); y=Div(e,s); >y", "Softmax"},
         {"logarithm", POWERS "s=ReduceSum(e,{1}); l=Log(s); y=Sub(d,l); >y", "LogSoftmax"},
+        {"axes put back",
+         X "m=ReduceMax(x,{2}) keepdims=0; n=Max(m,-inf); u=Unsqueeze(n,{2}); d=Sub(x,u); e=Exp(d);"
+           "s=ReduceSum(e,{2}) keepdims=0; t=Reshape(s,{0,3,1}); y=Div(e,t); >y",
+         "Softmax"},
+        {"axis put back elsewhere",
+         "x=float32[3,3]; m=ReduceMax(x,{1}); d=Sub(x,m); e=Exp(d);"
+         "s=ReduceSum(e,{1}) keepdims=0; t=Unsqueeze(s,{0}); y=Div(e,t); >y",
+         "ReduceMax Sub Exp ReduceSum Unsqueeze Div"},
         {"another axis", POWERS "s=ReduceSum(e,{2}); y=Div(e,s); >y",
          "ReduceMax Sub Exp ReduceSum Div"},
         {"more axes", POWERS "s=ReduceSum(e,{1,2}); y=Div(e,s); >y",

@@ -90,7 +90,8 @@ static void load_falls(const tz_data *x, int64_t at, int64_t count, int64_t *row
     for (int64_t i = 0; i < count; i++) row[i] = top - row[i];
 }
 
-static void run_words(const tz_call *call, double scale, int64_t count, int64_t *row) {
+static void run_words(const tz_call *call, double scale, int64_t count) {
+    int64_t *row = tz_arena_take(call->scratch, (size_t)count, sizeof *row);
     tz_curve curves[] = {
         {exponential, NULL, 10. / UINT16_MAX, 2. / UINT16_MAX, .input_zero = INT16_MAX},
         {inverse_of_one_plus, NULL, 1. / UINT16_MAX, 2. / UINT16_MAX, .input_zero = INT16_MIN},
@@ -103,33 +104,58 @@ static void run_words(const tz_call *call, double scale, int64_t count, int64_t 
     }
 }
 
-static void run_bytes(const tz_call *call, double scale, int64_t count, int64_t *row) {
+/* A long row has few distinct codes, and each is worked out once. */
+typedef struct tally {
+    int distinct, top;
+    uint8_t codes[CODES];
+    int64_t counts[CODES];
+} tally;
+
+static void count_codes(const uint8_t *x, int64_t count, uint8_t flip, tally *t) {
+    t->distinct = t->top = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (t->counts[x[i]]++) continue;
+        t->codes[t->distinct++] = x[i];
+        t->top = (int)tz_max(t->top, x[i] ^ flip);
+    }
+}
+
+static void run_bytes(const tz_call *call, double scale, int64_t count) {
     const tz_data *y = call->out[0];
     const bool log = tz_attr_int(call->node, "log") != 0;
     const int64_t lowest = (int64_t)tz_dtype_lowest(y->dtype);
     falls f = {.factor = tz_fixed_of(fmax(ldexp(scale, 31 - INPUT_WHOLE), 1))};
     f.farthest = (((1 << INPUT_WHOLE) - 1) << (31 - INPUT_WHOLE)) >> f.factor.exponent;
+    const uint8_t *x = call->in[0]->data, flip = call->in[0]->dtype == TAZZA_INT8 ? 0x80 : 0;
+    tally t = {0};
     for (int64_t at = 0; at < y->count; at += count) {
-        load_falls(call->in[0], at, count, row);
-        int64_t sum = 0;
-        for (int64_t i = 0; i < count; i++)
-            sum += tz_shift_rounding(exp_of(&f, (int)row[i]), SUM_WHOLE);
+        int64_t sum = 0, row[CODES];
+        int16_t results[CODES];
+        count_codes(x + at, count, flip, &t);
+        for (int i = 0; i < t.distinct; i++) {
+            row[i] = t.top - (t.codes[i] ^ flip);
+            sum += t.counts[t.codes[i]] * tz_shift_rounding(exp_of(&f, (int)row[i]), SUM_WHOLE);
+            t.counts[t.codes[i]] = 0;
+        }
         sum = tz_min(sum, INT32_MAX);
         if (log)
-            take_logs(&f, sum, count, row);
+            take_logs(&f, sum, t.distinct, row);
         else
-            normalise(&f, sum, tz_dtype(y->dtype)->bits, count, row);
-        for (int64_t i = 0; i < count; i++) row[i] += lowest;
-        tz_store_integers(y, at, count, row);
+            normalise(&f, sum, tz_dtype(y->dtype)->bits, t.distinct, row);
+        for (int i = 0; i < t.distinct; i++) results[t.codes[i]] = (int16_t)(row[i] + lowest);
+        if (y->dtype == TAZZA_INT16)
+            for (int64_t i = at; i < at + count; i++) ((int16_t *)y->data)[i] = results[x[i]];
+        else
+            for (int64_t i = at; i < at + count; i++)
+                ((uint8_t *)y->data)[i] = (uint8_t)results[x[i]];
     }
 }
 
 static tazza_status softmax_reference(const tz_call *call) {
     const tz_data *x = call->in[0];
     const int64_t count = x->dims[x->rank - 1];
-    int64_t *row = tz_arena_take(call->scratch, (size_t)count, sizeof *row);
     (x->dtype == TAZZA_INT16 ? run_words : run_bytes)(call, tz_attr_float(call->node, "scale"),
-                                                      count, row);
+                                                      count);
     return TAZZA_OK;
 }
 
