@@ -4,9 +4,17 @@
 #include <string.h>
 
 #include "api/model.h"
+#include "backends/plugin/plugin.h"
 #include "runtime/session.h"
 
 static void free_model(void *model) { tazza_model_free(*(tazza_model **)model); }
+
+static void note_absences(const tz_backends *backends) {
+    tazza_error err;
+    for (int i = 0; i < backends->count; i++)
+        if (backends->items[i]->refusal && tz_plugin_require(backends->items[i], &err))
+            cli_note("%s; the other back ends take over", err.message);
+}
 
 static void free_runner(void *argument) {
     cli_runner *runner = argument;
@@ -45,6 +53,7 @@ static tazza_status make_runner(cli_call *call, tz_arena *arena, const tazza_mod
     tz_arena_defer(arena, free_runner, runner);
     TZ_TRY(blame_flags(call,
                        tazza_session_create(model, &call->options, &runner->session, call->err)));
+    note_absences(&runner->session->backends);
     runner->session->nest = NULL; /* a file holds one tensor, so each leaf of a tuple is a port */
     runner->configs = cli_configs_of(arena, model);
     for (const tazza_port *port; (port = tazza_session_input(runner->session, runner->input_count));

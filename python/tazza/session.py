@@ -139,6 +139,12 @@ def _backend_name(backend: object) -> str:
     return backend
 
 
+def _warn_of_absences(placement: dict[str, int]) -> None:
+    for name, steps in placement.items():
+        if not steps and name.partition(":")[0] in ("cuda", "opencl") and (why := absence(name)):
+            warnings.warn(f"{why}; the other back ends take over", stacklevel=3)
+
+
 def _backends_for(
     providers: Providers | None, provider_options: Sequence[Mapping[str, Any]] | None
 ) -> list[str]:
@@ -242,6 +248,7 @@ class InferenceSession(_core.Session, Observable):
         inputs, outputs = self._open(model, settings, tuple(map(_encode_name, extra)), *shared)
         if options.optimized_model_filepath:
             _core.save_model(model, _encode_path(options.optimized_model_filepath))
+        _warn_of_absences(self.placement())
         self._options = options
         self._metadata = ModelMetadata(model)
         self._inputs = [describe(port) for port in inputs if not port[3]]

@@ -180,7 +180,7 @@ def test_a_missing_driver(tmp_path):
 
     message = command(*run, "opencl", status=1, env=env).stderr
     assert "opencl: it is not available (no OpenCL driver" in message
-    command(*run, "opencl,cpu", env=env)
+    assert "the other back ends take over" in command(*run, "opencl,cpu", env=env).stderr
     assert np.load(tmp_path / "0.npy").tolist() == [0, 2]
     report = command("inspect", model, "--json", "--backends", "opencl,cpu", env=env).stdout
     assert "opencl: it is not available (no OpenCL driver" in report
@@ -190,6 +190,8 @@ def test_a_wrong_device(gpu, tmp_path):
     model = save_model(tmp_path / "model.onnx", "Relu", {"x": ("float32", [2])})
     name = gpu.partition(":")[0]
     assert "device 99" in refusal("bench", model, "--backends", f"{name}:99")
+    with pytest.warns(UserWarning, match="device 99"):
+        assert tazza.InferenceSession(model, backends=[f"{name}:99", "cpu"]).placement()["cpu"] == 1
     with pytest.raises(tazza.Error, match="first"):
         tazza.InferenceSession(model, backends=[f"{name}:first", "cpu"])
 

@@ -28,10 +28,6 @@ static uint32_t list_devices(const tz_cl_api *cl, tz_cl_device *devices) {
     (void)(device)->cl.GetDeviceInfo((device)->id, TZ_CL_##fact, sizeof(value), &(value), NULL)
 
 static tazza_status choose(tz_opencl_device *device, const char *argument, tazza_error *err) {
-    if (argument[strspn(argument, "0123456789")])
-        return tz_fail(err, TAZZA_BAD_ARGUMENT,
-                       "\"%s\" is not the number of a device, as in opencl:0", argument);
-    TZ_TRY(tz_cl_load(&device->cl, err));
     tz_cl_device devices[MOST_FOUND];
     const uint32_t count = list_devices(&device->cl, devices);
     const unsigned long index = strtoul(argument, NULL, 10);
@@ -89,6 +85,10 @@ static tazza_status describe(tz_opencl_device *device, tz_gpu_limits *limits, ta
 
 static tazza_status start(tz_opencl_device *device, const char *argument, tz_gpu_limits *limits,
                           tazza_error *err) {
+    if (argument[strspn(argument, "0123456789")])
+        return tz_fail(err, TAZZA_BAD_ARGUMENT,
+                       "\"%s\" is not the number of a device, as in opencl:0", argument);
+    TZ_TRY(tz_cl_load(&device->cl, err));
     TZ_TRY(choose(device, argument, err));
     TZ_TRY(describe(device, limits, err));
     int32_t code = 0;
