@@ -43,6 +43,12 @@ def refusal(program, model, inputs, folder, **variables):
     return done.stderr.decode()
 
 
+@pytest.fixture
+def folder(tmp_path_factory):
+    """All builds lie side by side, so that a compiler's cache finds what they share."""
+    return tmp_path_factory.mktemp("build")
+
+
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
     return [make(tmp_path_factory.mktemp("sample")) for make in SAMPLES]
@@ -59,9 +65,9 @@ def test_it_runs_the_models_that_it_was_built_for(program, samples, isa, tmp_pat
         check(program, sample, tmp_path, TAZZA_ISA=isa)
 
 
-def test_it_runs_a_mindir_model(tmp_path):
+def test_it_runs_a_mindir_model(folder, tmp_path):
     sample = float_mindir(tmp_path)
-    check(build(tmp_path / "build", [sample.model], ISAS="none"), sample, tmp_path)
+    check(build(folder, [sample.model], ISAS="none"), sample, tmp_path)
 
 
 def test_it_is_static_and_stripped(program):
@@ -132,16 +138,16 @@ def test_no_code_calls_into_a_listed_operators_descriptor():
     assert calls == []
 
 
-def test_keyword_spotting_on_reference_kernels(tmp_path):
+def test_keyword_spotting_on_reference_kernels(folder, tmp_path):
     sample = outside_tflite("tiny_kws_int8")
-    program = build(tmp_path / "build", [sample.model], ISAS="none")
+    program = build(folder, [sample.model], ISAS="none")
     check(program, sample, tmp_path)
     assert program.stat().st_size < 300_000
 
 
-def test_keyword_spotting(tmp_path):
+def test_keyword_spotting(folder, tmp_path):
     sample = outside_tflite("tiny_kws_int8")
-    program = build(tmp_path / "build", [sample.model], ISAS=ONE_ISA)
+    program = build(folder, [sample.model], ISAS=ONE_ISA)
     check(program, sample, tmp_path)
     assert program.stat().st_size < 600_000
     message = refusal(program, sample.model, sample.inputs, tmp_path, TAZZA_ISA="plain")
