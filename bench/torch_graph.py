@@ -22,9 +22,8 @@ def cut(x: torch.Tensor, *bounds: list[int]) -> torch.Tensor:
 
 
 def gather(x: torch.Tensor, indices: torch.Tensor, axis: int = 0) -> torch.Tensor:
-    return x[(slice(None),) * axis + (indices.reshape(-1),)].reshape(
-        *x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]
-    )
+    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
+    return x.index_select(axis, indices.reshape(-1)).reshape(shape)
 
 
 OPERATORS: dict[str, Callable[..., torch.Tensor]] = {
