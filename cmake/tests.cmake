@@ -17,6 +17,8 @@ foreach(source ${test_sources})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-add_dependencies(test_gpu_kernels tazza_opencl)
-set_tests_properties(test_gpu_kernels PROPERTIES ENVIRONMENT TAZZA_BACKEND_PATH=${PROJECT_BINARY_DIR})
+add_dependencies(test_gpu_kernels tazza_opencl tazza_cuda)
+add_dependencies(test_device_tensors tazza_opencl)
+set_tests_properties(test_gpu_kernels test_device_tensors PROPERTIES
+                     ENVIRONMENT TAZZA_BACKEND_PATH=${PROJECT_BINARY_DIR})
 target_link_libraries(test_gpu PRIVATE tazza_opencl_driver)

@@ -1,16 +1,18 @@
-/* The tensors of tazza/device.h, on OpenCL. tests/python/test_device_tensors.py has the rest. */
-#include <libgen.h>
+/* The tensors of tazza/device.h, on OpenCL or what TAZZA_GPU names. More are tested in Python. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "engine.h"
+#include "gpu.h"
 #include "tazza/device.h"
 
 static tazza_error err;
 
+static const char *device(void) { return getenv("TAZZA_GPU") ? getenv("TAZZA_GPU") : "opencl"; }
+
 static tazza_value *on_device(int64_t count) {
     tazza_value *value = NULL;
-    expect_ok(tazza_device_tensor("opencl", TAZZA_FLOAT32, 1, &count, &value, &err), &err);
+    expect_ok(tazza_device_tensor(device(), TAZZA_FLOAT32, 1, &count, &value, &err), &err);
     return value;
 }
 
@@ -29,9 +31,10 @@ static tazza_status copy(tazza_value *value, float *floats, int64_t step, bool u
 
 static void test_copies_follow_strides(void **state) {
     (void)state;
+    require_device(device(), NULL);
     float given[] = {1, 2, 3, 4}, got[6] = {0};
     tazza_value *first = on_device(2), *second = on_device(2), *longer = on_device(3);
-    assert_string_equal(tazza_value_device(first, NULL), "opencl:0");
+    expect_contains(tazza_value_device(first, NULL), device());
     expect_ok(copy(first, given, 2, true), &err);
     expect_ok(tazza_device_copy(second, first, &err), &err);
     expect_ok(copy(second, got, 3, false), &err);
@@ -45,7 +48,8 @@ static void test_copies_follow_strides(void **state) {
 
 static void test_two_tensors_carry_a_growing_state(void **state) {
     (void)state;
-    static const char *const lists[] = {"opencl", "cpu"};
+    require_device(device(), NULL);
+    const char *const lists[] = {device(), "cpu"};
     enum { RUNS = 9 };
     for (size_t b = 0; b < TZ_COUNT(lists); b++) {
         tazza_session *session = session_of("x = float32[N]; y = Concat(x,x) axis=0; > y",
@@ -68,6 +72,7 @@ static void test_two_tensors_carry_a_growing_state(void **state) {
 
 static void test_a_loan_outlives_its_tensor(void **state) {
     (void)state;
+    require_device(device(), NULL);
     float given[] = {1, 2, 3}, got[3] = {0};
     tazza_value *lender = on_device(3), *borrower = NULL;
     struct DLManagedTensorVersioned *loan = NULL;
@@ -82,7 +87,8 @@ static void test_a_loan_outlives_its_tensor(void **state) {
 
 static void test_refusals(void **state) {
     (void)state;
-    static const struct {
+    require_device(device(), NULL);
+    const struct {
         const char *device;
         int64_t count;
         tazza_status status;
@@ -91,9 +97,9 @@ static void test_refusals(void **state) {
         {NULL, 1, TAZZA_BAD_ARGUMENT, "expected cuda or opencl"},
         {"cpu", 1, TAZZA_BAD_ARGUMENT, "expected cuda or opencl"},
         {"opencl:", 1, TAZZA_BAD_ARGUMENT, "expected cuda or opencl"},
-        {"OpenCL:99", 1, TAZZA_UNSUPPORTED, "device 99"},
-        {"opencl", -1, TAZZA_BAD_SHAPE, "negative"},
-        {"opencl", (int64_t)1 << 40, TAZZA_NO_MEMORY, "hold at most"},
+        {"OpenCL:99", 1, TAZZA_UNSUPPORTED, "opencl:99: it is not available"},
+        {device(), -1, TAZZA_BAD_SHAPE, "negative"},
+        {device(), (int64_t)1 << 40, TAZZA_NO_MEMORY, "hold at most"},
     };
     for (size_t i = 0; i < TZ_COUNT(cases); i++) {
         tazza_value *value = NULL;
@@ -105,11 +111,7 @@ static void test_refusals(void **state) {
     }
 }
 
-int main(int argc, char **argv) {
-    (void)argc;
-    tz_label folder = {0}; /* of the plug-ins */
-    tz_label_add(&folder, "%s/..", dirname(argv[0]));
-    setenv("TAZZA_BACKEND_PATH", folder.text, true);
+int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_copies_follow_strides),
         cmocka_unit_test(test_two_tensors_carry_a_growing_state),

@@ -1,7 +1,8 @@
 /* The GPU back ends' kernels against `ref`, on the families of test_kernels.c and a few more.
  *
  * Compiling a kernel is slow, so each family runs only its first cases, and products have one
- * epilogue. TAZZA_GPU names a back end for the whole set, which TAZZA_TEST_SCALE scales. */
+ * epilogue. TAZZA_GPU names a back end for the whole set, which TAZZA_TEST_SCALE scales.
+ * TAZZA_MOCK_GPU names one that compiles kernels but does not run them; see tests/cuda. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,10 @@ typedef struct family {
     int few, all;
 } family;
 
-static const char *backend(void) { return getenv("TAZZA_GPU") ? getenv("TAZZA_GPU") : "opencl"; }
+static const char *backend(void) {
+    const char *named = getenv("TAZZA_MOCK_GPU") ? getenv("TAZZA_MOCK_GPU") : getenv("TAZZA_GPU");
+    return named ? named : "opencl";
+}
 
 /* Lines that are cut into parts. */
 static const char *long_line_case(dice *d) {
@@ -67,6 +71,7 @@ static bool run_case(const family *f, int seed, bool whole_set) {
     tz_arena arena = tz_arena_make(NULL);
     dice *d = &(dice){&arena, (uint64_t)seed, .one_epilogue = !whole_set};
     trial *t = trial_draw(d, f->draw(d), f->draw == matmul_case);
+    t->unchecked = getenv("TAZZA_MOCK_GPU");
     /* These two have a ScatterND and an LRN. All others must need no other back end. */
     const char *list = f->draw == gather_case || f->draw == statistics_case
                            ? TEXT("%s,ref", backend())

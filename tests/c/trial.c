@@ -86,8 +86,9 @@ void trial_check_session(trial *t, const tazza_session *session, const char *whe
     tazza_value *got[MOST_PORTS] = {0};
     run(t, session, got);
     for (size_t i = 0; i < t->graph->outputs.count; i++) {
-        expect_close(got[i], t->want[i], tz_is_float(t->want[i]->dtype) ? 2e-5 : 0,
-                     tz_format(t->kernels.arena, "%s %s", t->text, where));
+        if (!t->unchecked)
+            expect_close(got[i], t->want[i], tz_is_float(t->want[i]->dtype) ? 2e-5 : 0,
+                         tz_format(t->kernels.arena, "%s %s", t->text, where));
         tazza_value_free(got[i]);
     }
 }

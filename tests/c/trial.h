@@ -12,6 +12,7 @@ typedef struct trial {
     tz_graph *graph;
     tazza_value *inputs[MOST_PORTS], *want[MOST_PORTS]; /* all in the arena */
     tz_text kernels; /* " backend:kernel " for each step that was run */
+    bool unchecked;  /* the back end computes nothing, so it only has to succeed */
 } trial;
 
 /* For a `product`, the first input is scaled so that its sums stay near 1. */

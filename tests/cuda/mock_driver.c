@@ -60,7 +60,11 @@ int destroy(const char *kind, void *object) {
 
 static const int capabilities[] = {80, 90, 990, 35};
 
-CUresult cuInit(unsigned flags) { return called(__func__, false); }
+CUresult cuInit(unsigned flags) {
+    mock_fail("arithmetic", getenv("TAZZA_MOCK_GPU") != NULL);
+    return 0;
+}
+
 CUresult cuDriverGetVersion(int *version) { return *version = 13000, 0; }
 CUresult cuDeviceGetCount(int *count) { return *count = sizeof capabilities / sizeof(int), 0; }
 CUresult cuDeviceGet(CUdevice *device, int ordinal) { return *device = ordinal, 0; }

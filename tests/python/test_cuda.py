@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import ROOT
 
-ROOT = Path(__file__).parents[2]
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 CC = [*os.environ.get("CC", "cc").split(), "-std=c11", f"-I{ROOT}/include", f"-I{ROOT}/src"]
 PROBE = "import tazza.device; print(tazza.device.absence('cuda'))"

@@ -6,16 +6,16 @@ import gc
 import os
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 from onnx import helper
-from support import assert_close, make_model, tazza_session
+from support import ROOT, assert_close, make_model, tazza_session
 
 import tazza
 from tazza import OrtValue
 from tazza.caffe2 import caffe2_pb2, core, workspace
+from tazza.device import absence
 
 BACKEND = os.environ.get("TAZZA_GPU", "opencl")
 KIND, _, _number = BACKEND.partition(":")
@@ -24,6 +24,12 @@ DLPACK_TYPE = {"cuda": 2, "opencl": 4}[KIND]
 PROVIDER = {"cuda": "CUDAExecutionProvider", "opencl": "OpenCLExecutionProvider"}[KIND]
 DEVICE_TYPE = {"cuda": caffe2_pb2.CUDA, "opencl": caffe2_pb2.OPENCL}[KIND]
 X = np.arange(-4, 4, dtype=np.float32).reshape(2, 4)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def device():
+    if (reason := absence(BACKEND)) and "TAZZA_GPU" not in os.environ:
+        pytest.skip(reason)
 
 
 def on_device(array):
@@ -159,7 +165,7 @@ def test_what_the_host_must_see_is_copied(model, expected, backends):
 
 
 def test_the_manual():
-    page = (Path(__file__).parents[2] / "docs/device-tensors.md").read_text()
+    page = (ROOT / "docs/device-tensors.md").read_text()
     exec(page.split("```python")[1].split("```")[0].replace('"opencl"', f'"{KIND}"'), {})
 
 
