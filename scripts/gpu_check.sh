@@ -29,7 +29,6 @@ for folder in "$packages"/nvidia/*/lib; do
 done
 export TAZZA_CUDA_PATH TAZZA_GPU=$backend TAZZA_BACKEND_PATH=$PWD/build-gpu/tazza
 export PYTHONPATH=$PWD/build-gpu LD_LIBRARY_PATH=$PWD/build-gpu${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-export TAZZA_TEST_SCALE=${TAZZA_TEST_SCALE:-0.25}
 "$python" -c 'import sys, tazza.device; sys.exit(tazza.device.absence(sys.argv[1]) or 0)' "$backend"
 
 failed=
@@ -39,7 +38,7 @@ step() {
 }
 step build-gpu/test_gpu_kernels
 step build-gpu/test_device_tensors
-step "$python" -m pytest -q -p no:cacheprovider tests/python/test_{gpu*,device_tensors}.py
+step "$python" -m pytest -q -p no:cacheprovider tests/python/test_{gpu,device_tensors}.py
 step "$python" bench/gpu.py --backend "$backend" "$@"
 [[ $backend != cuda* ]] || step "$python" bench/gpu.py --backend "$backend" --precision bf16 "$@"
 echo "==== ${failed:+FAILED after $SECONDS s:}${failed:-all passed after $SECONDS s}"
