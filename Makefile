@@ -115,7 +115,7 @@ bench-caffe2: python .venv/caffe2.txt
 # ONNX Runtime's CUDA build cannot share an environment with its other one.
 gpu-fetch: python packages-test $(if $(filter cuda%,$(BACKEND)),.venv-cuda/made,.venv/test.txt)
 	@$(call configure,build,-DTAZZA_TESTS=ON)
-	@cmake --build build -j $(JOBS) --target test_gpu_kernels test_device_tensors
+	@cmake --build build -j $(JOBS) --target tazza_command test_gpu_kernels test_device_tensors
 	@scripts/gpu_check.sh --stage
 
 gpu-check:

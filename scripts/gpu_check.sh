@@ -8,9 +8,11 @@ cd "$(dirname "$0")/.."
 if [[ $1 == --stage ]]; then
     rm -rf build-gpu
     mkdir build-gpu
-    cp -rL build/python/tazza build/tests/test_gpu_kernels build/tests/test_device_tensors build-gpu
-    # Few machines have cmocka.
-    cp -L "$(ldd build/tests/test_gpu_kernels | awk '/libcmocka/ {print $3}')" build-gpu
+    programs=(build/tazza build/tests/test_gpu_kernels build/tests/test_device_tensors)
+    cp -rL build/python build/libtazza-{cuda,opencl}.so "${programs[@]}" build-gpu
+    # With the libraries that another machine may lack.
+    ldd "${programs[@]}" | awk '/lib(cmocka|jansson|jpeg|png)/ {print $3}' | sort -u |
+        xargs cp -L -t build-gpu
     exit
 fi
 
@@ -27,8 +29,8 @@ packages=$("$python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 for folder in "$packages"/nvidia/*/lib; do
     TAZZA_CUDA_PATH=${TAZZA_CUDA_PATH:+$TAZZA_CUDA_PATH:}$folder
 done
-export TAZZA_CUDA_PATH TAZZA_GPU=$backend TAZZA_BACKEND_PATH=$PWD/build-gpu/tazza
-export PYTHONPATH=$PWD/build-gpu LD_LIBRARY_PATH=$PWD/build-gpu${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
+export TAZZA_CUDA_PATH TAZZA_GPU=$backend TAZZA_BUILD=$PWD/build-gpu TAZZA_BACKEND_PATH=$PWD/build-gpu
+export PYTHONPATH=$TAZZA_BUILD/python LD_LIBRARY_PATH=$TAZZA_BUILD${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 "$python" -c 'import sys, tazza.device; sys.exit(tazza.device.absence(sys.argv[1]) or 0)' "$backend"
 
 failed=

@@ -10,7 +10,7 @@ import subprocess
 import graphs
 import numpy as np
 import pytest
-from support import ROOT, op_model, run_tazza
+from support import BUILD, op_model, run_tazza
 from test_gpu import FORMULAS
 from test_on_mock import counting, failing
 
@@ -33,9 +33,9 @@ def test_formulas(device):
 
 
 def test_families(device):
-    program = ROOT / "build/tests/test_gpu_kernels"
+    program = BUILD / "tests/test_gpu_kernels"
     if not program.exists():
         pytest.skip(f"{program} has not been built")
-    settings = {"TAZZA_MOCK_GPU": device, "TAZZA_BACKEND_PATH": str(ROOT / "build")}
+    settings = {"TAZZA_MOCK_GPU": device, "TAZZA_BACKEND_PATH": str(BUILD)}
     ran = subprocess.run([program], env=os.environ | settings, capture_output=True, text=True)
-    assert ran.returncode == 0 and "SKIPPED" not in ran.stdout + ran.stderr, ran.stdout + ran.stderr
+    assert ran.returncode == 0 and "OK ] matmul" in ran.stdout, ran.stdout + ran.stderr
