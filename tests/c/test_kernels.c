@@ -6,6 +6,12 @@
 #include "base/machine.h"
 #include "trial.h"
 
+/* A run that is resumed with other threads must still end with the same weights. */
+static bool is_for_training(const char *kernel) {
+    return strstr(kernel, "gradient") || !strcmp(kernel, "changing_conv") ||
+           !strcmp(kernel, "batch_norm") || !strcmp(kernel, "summing_scatter");
+}
+
 /* Returns whether the named kernel ran. */
 static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
     trial *t = trial_draw(d, text, !strcmp(kernel, "matmul"));
@@ -18,7 +24,12 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
                                        .precision = d->bfloat16 ? "bf16" : "f32",
                                        .threads = 1 + variant % 2,
                                        .skip_optimization = d->bfloat16};
+        const trial before = *t;
         trial_check(t, options, TEXT("on %s with %d threads", isa, 1 + variant % 2));
+        for (size_t i = 0; variant % 2 && is_for_training(kernel) && i < t->graph->outputs.count;
+             i++)
+            if (!tz_data_equal(&t->latest[i], &before.latest[i]))
+                fail_msg("%s on %s depends on the thread count", text, isa);
     }
     return strstr(t->kernels.data, TEXT(" cpu:%s ", kernel)) != NULL;
 }

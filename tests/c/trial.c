@@ -89,6 +89,7 @@ void trial_check_session(trial *t, const tazza_session *session, const char *whe
         if (!t->unchecked)
             expect_close(got[i], t->want[i], tz_is_float(t->want[i]->dtype) ? 2e-5 : 0,
                          tz_format(t->kernels.arena, "%s %s", t->text, where));
+        t->latest[i] = tz_data_copy(t->kernels.arena, got[i]);
         tazza_value_free(got[i]);
     }
 }

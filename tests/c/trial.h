@@ -11,6 +11,7 @@ typedef struct trial {
     const char *text;
     tz_graph *graph;
     tazza_value *inputs[MOST_PORTS], *want[MOST_PORTS]; /* all in the arena */
+    tz_data latest[MOST_PORTS];                         /* the results of the last check */
     tz_text kernels; /* " backend:kernel " for each step that was run */
     bool unchecked;  /* the back end computes nothing, so it only has to succeed */
 } trial;

@@ -7,8 +7,10 @@
 #include "backends/cpu/pack.h"
 #include "backends/cpu/training/training.h"
 #include "ops/nn/recurrent.h"
+#include "ops/support.h"
 
 enum { IN_X, IN_W, IN_R, IN_BIAS, IN_LENGTHS, IN_HIDDEN, IN_CELL, IN_PEEPHOLES };
+enum { OUT_GATES = 3 };
 enum { MOST_ROWS = 4 * TZ_TILE_ROWS, SHARED_FLOATS = 1 << 16 };
 
 static int64_t gates_of(tz_cell cell) {
@@ -97,9 +99,37 @@ void tz_lower_recurrence(tz_lowering *l, const tz_node *node) {
     for (int i = 0; i < node->output_count; i++) tz_replace(node->outputs[i], loop->outputs[i]);
 }
 
+static tz_value *kept_gates(tz_builder *b, tz_node *loop) {
+    if (tz_output(loop, OUT_GATES)) return loop->outputs[OUT_GATES];
+    tz_value **outputs = TZ_NEW(b->arena, tz_value *, OUT_GATES + 1);
+    memcpy(outputs, loop->outputs, (size_t)loop->output_count * sizeof(tz_value *));
+    tz_value *gates = outputs[OUT_GATES] = tz_value_create(b->arena, b->graph, NULL);
+    gates->producer = loop;
+    gates->fact = loop->inputs[IN_X]->fact;
+    loop->outputs = outputs;
+    loop->output_count = OUT_GATES + 1;
+    return gates;
+}
+
+void tz_lower_recalled_gates(tz_lowering *l, const tz_node *node) {
+    tz_node *loop = node->inputs[1]->producer;
+    tz_value *gates = node->inputs[0];
+    if (loop && loop->op == &tz_cpu_recurrent && tz_attr_int(loop, "cell") != TZ_CELL_GRU) {
+        gates = kept_gates(l->b, loop);
+        if (tz_attr_is(loop, "direction", "bidirectional"))
+            gates = tz_emit_many(l->b, 2, TZ_IN(gates),
+                                 "Split axis=2 num_outputs=2")[tz_attr_int(node, "direction")];
+        if (tz_attr_int(loop, "layout"))
+            gates = tz_emit(l->b, TZ_IN(gates), "Transpose perm=[1,0,2]");
+    }
+    tz_replace(node->outputs[0], gates);
+}
+
 static tazza_status recurrent_infer(tz_infer *cx) {
     const tz_fact *r = cx->in[IN_R];
     const tz_dim dims[] = {r->dims[0], r->dims[1], tz_dim_mul(cx->arena, r->dims[0], r->dims[1])};
+    if (TZ_KEEPS_TRAINING && cx->out_count > OUT_GATES)
+        TZ_TRY(tz_infer_like(cx, OUT_GATES, cx->in[IN_X]));
     return tz_recurrent_infer(cx, (tz_cell)tz_attr_int(cx->node, "cell"),
                               tz_fact_tensor(cx->arena, TAZZA_FLOAT32, 3, dims), r);
 }
@@ -110,8 +140,9 @@ static tz_dim multiply_adds(tz_arena *arena, const tz_node *node) {
 }
 
 const tz_op tz_cpu_recurrent = {.name = "cpu.Recurrent",
-                                .schema = "(gates: T, W?: T, R: T, B?: T, lengths?: int32, h?: T, "
-                                          "c?: T) -> (Y?: T, Y_h?: T, Y_c?: T); T: float32",
+                                .schema =
+                                    "(gates: T, W?: T, R: T, B?: T, lengths?: int32, h?: T, "
+                                    "c?: T) -> (Y?: T, Y_h?: T, Y_c?: T, sums?: T); T: float32",
                                 .flags = TZ_OP_ANY_RANK,
                                 .infer = recurrent_infer,
                                 .multiply_adds = multiply_adds};
@@ -213,6 +244,12 @@ static void advance(const sequences *q, tz_cell_stage stage, int64_t done) {
             (l->batch_first ? b * q->steps + t : t * q->batch + b) * l->directions + q->direction;
         const int64_t to =
             l->batch_first ? item : (t * l->directions + q->direction) * q->batch + b;
+        if (TZ_KEEPS_TRAINING && call->out[OUT_GATES]) {
+            float *sums = memcpy(tz_element(call->out[OUT_GATES], item * columns),
+                                 q->memory + row * columns, (size_t)columns * sizeof(float));
+            tz_training_kernels_of(q->step)->accumulate(
+                columns, tz_element(call->in[IN_X], item * columns), sums);
+        }
         l->kernels->cell(
             &(tz_cell_step){stage, l->size, (const float *)call->in[IN_X]->data + item * columns,
                             q->memory + row * columns, l->bias + q->direction * l->size,
@@ -269,6 +306,8 @@ static tazza_status run(const tz_step *step) {
                   *y = step->call.out[0];
     TZ_TRY(tz_check_sequence_lengths(&step->call, x->dims[l->batch_first]));
     if (lengths && y) memset(y->data, 0, tz_bytes(y));
+    const tz_data *sums = TZ_KEEPS_TRAINING ? step->call.out[OUT_GATES] : NULL;
+    if (lengths && sums) memset(sums->data, 0, tz_bytes(sums));
     const int64_t tasks = l->directions * ((const blocks *)step->sizes)->count;
     const bool is_long = tz_task_count(step->host, (double)x->count * (double)l->size / 8) > 1;
     for (int64_t task = 0; task < tasks && (tasks == 1 || !is_long); task++)

@@ -11,6 +11,8 @@ extern const tz_op tz_cpu_recurrent;
 bool tz_is_usual_recurrence(const tz_node *node);
 /* Replaces the node's outputs. */
 void tz_lower_recurrence(tz_lowering *l, const tz_node *node);
+/* Has the loop give the sums that its gates took, as a fourth output, for tazza.RecallGates. */
+void tz_lower_recalled_gates(tz_lowering *l, const tz_node *node);
 tz_preparer tz_prepare_recurrent;
 
 #endif

@@ -24,6 +24,7 @@ typedef struct layer {
     tz_value *x, *lengths;  /* the latter as [batch, 1], or NULL */
     tz_value *times, *live; /* [steps, 1, 1] and [steps, batch, 1]; NULL without lengths */
     tz_value *recurrence;   /* the rows of R that multiply the hidden state itself */
+    tz_value *gates;        /* what the loops read for those of the operands */
 } layer;
 
 /* ---- One step ---- */
@@ -119,7 +120,7 @@ static tz_value *emit_earlier_hidden(tz_grad *g, const layer *l, tz_value *initi
 static tz_value *emit_earlier_cells(tz_grad *outer, const layer *l, const operands *all,
                                     tz_value *initial) {
     tz_nest nest = tz_nest_start(outer);
-    const operands o = {.gates = tz_nest_scan(&nest, all->gates, 0, l->reverse),
+    const operands o = {.gates = tz_nest_scan(&nest, l->gates, 0, l->reverse),
                         .cell = tz_nest_carry(&nest, initial),
                         .inner = tz_nest_capture(&nest, all->inner)};
     tz_value *live = tz_nest_scan(&nest, l->live, 0, l->reverse), *next[2] = {0};
@@ -154,6 +155,9 @@ static operands emit_operands(tz_grad *g, layer *l, tz_value *const *initial) {
         o.recurrent = recurrent;
     else
         o.gates = tz_add(g, o.gates, tz_reshaped(g, recurrent, o.gates));
+    l->gates = is_gru ? o.gates
+                      : tz_emit(b, TZ_IN(o.gates, tz_grad_output(g, 0)),
+                                "tazza.RecallGates direction=%d", l->direction);
     if (initial[1]) o.cell = emit_earlier_cells(g, l, &o, initial[1]);
     return o;
 }
@@ -182,7 +186,7 @@ static void go_back(tz_grad *outer, const layer *l, const operands *all, tz_valu
     const bool backwards = !l->reverse;
     tz_nest nest = tz_nest_start(outer);
     tz_grad *g = nest.g;
-    const operands o = {tz_nest_scan(&nest, all->gates, 0, backwards),
+    const operands o = {tz_nest_scan(&nest, l->gates, 0, backwards),
                         tz_nest_scan(&nest, all->recurrent, 0, backwards),
                         tz_nest_scan(&nest, all->recurrent ? all->hidden : NULL, 0, backwards),
                         tz_nest_scan(&nest, all->cell, 0, backwards),

@@ -1,5 +1,6 @@
 /* The operators that training has kernels for, and how nodes are lowered to them. */
 #include "backends/cpu/conv.h"
+#include "backends/cpu/recurrent.h"
 #include "backends/cpu/training/training.h"
 #include "backends/cpu/transposed.h"
 #include "infer/infer.h"
@@ -115,6 +116,7 @@ static const plain others[] = {
     {&tz_op_attend_grad, takes_floats, tz_prepare_attention_gradient, NULL},
     {&tz_op_scatter_nd, tz_is_summing_scatter, tz_prepare_summing_scatter, NULL},
     {&tz_op_training_dropout, tz_is_fixed_dropout, NULL, tz_lower_dropout},
+    {&tz_op_recall_gates, takes_floats, NULL, tz_lower_recalled_gates},
     {&tz_cpu_dropout_mask, takes_floats, tz_prepare_dropout_mask, NULL},
 };
 
