@@ -119,7 +119,7 @@ static bool sink_reduction(tz_lowering *l, tz_node *node, int rank) {
     const uint32_t axes = tz_reduced_axes(node, tz_input(node, 1), rank),
                    spatial = (1U << rank) - 4;
     const bool keeps = tz_attr_int(node, "keepdims") != 0;
-    if (axes != spatial && axes != 2 && axes != (spatial | 1))
+    if (axes != spatial && axes != 2 && !(TZ_KEEPS_TRAINING && axes == (spatial | 1)))
         return false; /* each leaves the other axes in their order */
     int64_t moved[TZ_MAX_RANK], count = 0;
     for (int axis = 0; axis < rank; axis++)

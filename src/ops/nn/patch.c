@@ -5,6 +5,7 @@
 void tz_find_patch(const tz_window *w, const int64_t *at, tz_patch *p) {
     int64_t first[TZ_MAX_RANK], skipped[TZ_MAX_RANK];
     int64_t counts[TZ_MAX_RANK] = {0}, index[TZ_MAX_RANK] = {0};
+    const bool lists_taps = (TZ_WITH(conv_grad_input) || TZ_WITH(conv_grad_weight)) && p->taps;
     bool empty = false;
     p->count = 0;
     p->padded_count = 1;
@@ -24,8 +25,8 @@ void tz_find_patch(const tz_window *w, const int64_t *at, tz_patch *p) {
         int64_t offset = 0;
         for (int i = 0; i < w->rank; i++)
             offset = offset * w->input[i] + first[i] + index[i] * w->dilation[i];
-        if (p->taps) p->taps[p->count] = 0;
-        for (int i = 0; p->taps && i < w->rank; i++)
+        if (lists_taps) p->taps[p->count] = 0;
+        for (int i = 0; lists_taps && i < w->rank; i++)
             p->taps[p->count] = p->taps[p->count] * w->kernel[i] + skipped[i] + index[i];
         p->offsets[p->count++] = offset;
     } while (tz_next_index(w->rank, counts, index));

@@ -29,7 +29,7 @@ bool tz_is_tiny(const tz_sliding *s);
 const tz_correlation *tz_plan_tiny(tz_step *step, tz_arena *arena, const tz_sliding *s,
                                    const tz_correlation *c);
 const tz_tiny *tz_plan_tiny_sums(tz_step *step, tz_arena *arena, const tz_sliding *s);
-void tz_run_tiny_sums(const tz_tiny *plan, const tz_step *step);
+void tz_run_tiny_sums(const tz_tiny *t, const tz_step *step);
 
 /* Of 3x3 filters, at most a panel wide. */
 typedef struct tz_filter_piece {

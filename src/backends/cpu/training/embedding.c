@@ -1,5 +1,6 @@
 /* ScatterND that adds, as the gradient of Gather does. A task owns a part of the result, and adds
  * the updates that fall there in their order. */
+#include <math.h>
 #include <string.h>
 
 #include "backends/cpu/training/training.h"
@@ -28,7 +29,7 @@ static void add_slices(const void *argument, int64_t begin, int64_t end, int thr
 static bool is_repeated_zero(const tz_data *x) {
     for (int axis = 0; axis < x->rank; axis++)
         if (x->dims[axis] > 1 && (!x->strides || x->strides[axis])) return false;
-    return !memcmp(x->data, &(float){0}, sizeof(float));
+    return tz_get_f64(x, 0) == 0 && !signbit(tz_get_f64(x, 0));
 }
 
 static tazza_status run(const tz_step *step) {

@@ -63,7 +63,7 @@ void tz_visit_runs(const tz_sliding *s, const tz_patches *p, tz_run_visitor *vis
     const tz_window *w = &s->window;
     const int last = w->rank - 1;
     const int64_t size = w->input[last] * s->channels, first_run = p->columns.begin / s->run;
-    int64_t dims[TZ_MAX_RANK] = {s->batch}, at[TZ_MAX_RANK];
+    int64_t dims[TZ_MAX_RANK] = {s->batch}, at[TZ_MAX_RANK] = {0};
     for (int axis = 0; axis <= last; axis++) dims[axis + 1] = w->output[axis];
     tz_unravel(w->rank + 1, dims, p->pixels.begin, at);
     tz_runs runs = {.step = w->stride[last] * s->channels, .pitch = p->pitch};

@@ -40,6 +40,6 @@ void tz_fetch_results(tz_fetches *fetches, const tz_squares *q, tz_interval whic
 /* The gradient of the weights, as a step's whole work. */
 typedef struct tz_square_sums tz_square_sums;
 const tz_square_sums *tz_plan_square_sums(tz_step *step, tz_arena *arena, const tz_sliding *s);
-void tz_run_square_sums(const tz_square_sums *plan, const tz_step *step);
+void tz_run_square_sums(const tz_square_sums *g, const tz_step *step);
 
 #endif
