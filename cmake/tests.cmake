@@ -21,4 +21,7 @@ add_dependencies(test_gpu_kernels tazza_opencl tazza_cuda)
 add_dependencies(test_device_tensors tazza_opencl)
 set_tests_properties(test_gpu_kernels test_device_tensors PROPERTIES
                      ENVIRONMENT TAZZA_BACKEND_PATH=${PROJECT_BINARY_DIR})
+# PoCL would compile each kernel a second time, for its work-group's size.
+set_property(TEST test_gpu test_gpu_kernels APPEND PROPERTY ENVIRONMENT
+             POCL_WORK_GROUP_SPECIALIZATION=0)
 target_link_libraries(test_gpu PRIVATE tazza_opencl_driver)

@@ -100,7 +100,8 @@ def test_formulas(gpu, op, dtypes, attributes):
         np.testing.assert_array_equal(got, want)
     else:
         rtol = {"float64": 1e-11, "float32": 2e-5}.get(want.dtype.name, 1e-3)
-        np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, atol=1e-30)
+        least = 2.0**-24 if want.dtype == np.float16 else 1e-30  # one unit; some devices flush
+        np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, least)
 
 
 def test_bad_data_is_refused(gpu):

@@ -53,6 +53,11 @@ def test_command(prefix):
     assert tazza.__version__ in call(prefix / "bin/tazza", "--version")
 
 
+def test_the_command_finds_its_plugins(prefix, model):
+    report = call(prefix / "bin/tazza", "inspect", model, "--backends", "opencl:99,cpu")
+    assert "opencl:99: it is not available" in report
+
+
 @pytest.mark.parametrize("shared", [True, False])
 def test_pkg_config(prefix, model, tmp_path, shared):
     query = ["--cflags", "--libs"] + ([] if shared else ["--static"])

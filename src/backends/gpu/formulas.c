@@ -154,6 +154,9 @@ const char *tz_gpu_formula(tz_gpu_writer *w, const tz_gpu_node *node, const char
         if (tz_gpu_input(node, 1)) x = TZ_GPU_TEXT(w, "MOST(%s, %s)", x, inputs[1]);
         return tz_gpu_input(node, 2) ? TZ_GPU_TEXT(w, "LEAST(%s, %s)", x, inputs[2]) : x;
     }
+    /* A large whole exponent would lose its last bit, and with it the sign, as a float. */
+    if (tz_gpu_is(node, "Pow") && !tz_is_float(node->inputs[1]->dtype))
+        return expand(w, node, "copysign(pow(fabs($0), (T)$1), $1 & 1 ? $0 : #1.0)", inputs);
     if (node->input_count == 1 && tz_gpu_is_variadic(node)) return x;
     return expand(w, node, find(node), inputs);
 }
