@@ -100,8 +100,14 @@ bench: python .venv/bench.txt
 bench-tflite: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/tflite.py $(ARGS)
 
-bench-mindir: python .venv/mindspore.txt
-	$(WITH_TAZZA) .venv/bin/python bench/mindir.py $(ARGS)
+bench-mindir: python .venv/mindspore/made
+	$(WITH_TAZZA) .venv/bin/python bench/mindir.py --python .venv/mindspore/bin/python $(ARGS)
+
+# An environment of its own, since it needs NumPy 1. Its convolutions are far quicker than 2.10's.
+.venv/mindspore/made: .venv/made
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install -q --disable-pip-version-check mindspore==2.7.0
+	@touch $@
 
 bench-expr: python .venv/bench.txt
 	$(WITH_TAZZA) .venv/bin/python bench/expressions.py $(ARGS)

@@ -1,8 +1,9 @@
 """Times Tazza beside MindSpore on the networks of tests/mindir/nets.py.
 
 MindSpore exports each one, and then runs the cell itself, compiled in graph mode for the input's
-fixed shape. Tazza runs the file, whose sizes may be dynamic. Each has a process of its own, on the
-same CPUs. They take turns in short rounds, and an engine's time is the median of its best round.
+fixed shape. Tazza runs the file, whose sizes may be dynamic. Each has a process of its own, with as
+many threads for kernels. They take turns in short rounds, and an engine's time is the median of its
+best round.
 
 ratio = MindSpore's time / Tazza's, so above 1 Tazza is faster. A model whose results differ by more
 than 1e-4 of the largest has no ratio, and makes the exit status 1.
@@ -11,7 +12,6 @@ than 1e-4 of the largest has no ratio, and makes the exit status 1.
 from __future__ import annotations
 
 import argparse
-import os
 import statistics
 import subprocess
 import sys
@@ -100,7 +100,6 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=0.2, help="of each engine's round")
     parser.add_argument("--serve", type=Path, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.threads])
     if arguments.serve:
         serve(arguments.serve, arguments.threads)
         return 0

@@ -80,12 +80,12 @@ tz_fact *tz_fact_of(tz_arena *arena, const tz_data *data, bool with_value) {
         tz_dim dims[TZ_MAX_RANK];
         for (int axis = 0; axis < data->rank; axis++) dims[axis] = tz_dim_of(data->dims[axis]);
         fact = tz_fact_tensor(arena, data->dtype, data->rank, dims);
-    } else if (data->kind == TAZZA_LIST || data->kind == TAZZA_TUPLE) {
+    } else if (data->kind == TAZZA_LIST || (TZ_WITH(format_mindir) && data->kind == TAZZA_TUPLE)) {
         const tz_fact **items = TZ_NEW(arena, const tz_fact *, data->count);
         for (int64_t i = 0; i < data->count; i++)
             items[i] = tz_fact_of(arena, &tz_items(data)[i], with_value);
         fact = tz_fact_list(arena, data->dtype, data->count, items);
-        if (data->kind == TAZZA_TUPLE) fact->kind = TZ_FACT_TUPLE;
+        if (data->kind != TAZZA_LIST) fact->kind = TZ_FACT_TUPLE;
     } else {
         fact = data->kind == TAZZA_MAP ? map_of(arena, data) : tz_fact_copy(arena, &tz_fact_none);
     }

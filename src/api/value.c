@@ -234,8 +234,8 @@ tazza_status tazza_value_create(tazza_kind kind, tazza_value *const *items, size
         if (nesting_of(items[i]) >= TZ_MAX_NESTING)
             return tz_fail(err, TAZZA_UNSUPPORTED, "values nest at most %d deep", TZ_MAX_NESTING);
     }
-    if (kind != TAZZA_LIST && kind != TAZZA_TUPLE && !(kind == TAZZA_MAP && count == 2) &&
-        !(kind == TAZZA_NONE && count == 0))
+    if (kind != TAZZA_LIST && !(TZ_WITH(format_mindir) && kind == TAZZA_TUPLE) &&
+        !(kind == TAZZA_MAP && count == 2) && !(kind == TAZZA_NONE && count == 0))
         return tz_fail(
             err, TAZZA_BAD_ARGUMENT,
             "found kind %d with %zu items; expected a list, a tuple, a map of 2 or none of 0",

@@ -144,7 +144,8 @@ tz_label tz_show_data(const tz_data *data) {
     case TAZZA_LIST:
     case TAZZA_TUPLE:
         tz_label_add(&label, "a %s of %" PRId64 " items",
-                     data->kind == TAZZA_LIST ? "list" : "tuple", data->count);
+                     TZ_WITH(format_mindir) && data->kind == TAZZA_TUPLE ? "tuple" : "list",
+                     data->count);
         break;
     case TAZZA_TENSOR:
         tz_label_add(&label, "%s[", tazza_dtype_name(data->dtype));

@@ -134,6 +134,8 @@ def argument(values):
         return ms.mutable(type(first)(map(argument, zip(*values, strict=True))))
     if not isinstance(first, np.ndarray):
         return ms.mutable(first)
+    if len({value.ndim for value in values}) > 1:
+        return ms.Tensor(shape=None, dtype=ms.Tensor(first).dtype)
     sizes = zip(*(value.shape for value in values), strict=True)
     shape = [axis[0] if len(set(axis)) == 1 else None for axis in sizes]
     tensor = ms.Tensor(first.copy())

@@ -74,6 +74,12 @@ def tiny():
     return nn.SequentialCell([*conv_norm(2, 3, 3), nn.ReLU(), Head(3, 4)])
 
 
+class AnyRank(nn.Cell):
+    def construct(self, x, bias):
+        y = ops.softmax(ops.relu(ops.bias_add(x, bias))) + x.mean()
+        return y.reshape(x.shape[0], -1), ops.ones(x.shape[1:] + x.shape), x.shape[0]
+
+
 class Lstm(nn.Cell):
     def __init__(self):
         super().__init__()
@@ -294,8 +300,8 @@ def nested():
     return [[x, (floats(3), (floats(2, 2), np.arange(3))), [floats(2), np.array([5, 7, 9])]]]
 
 
-# For each: what makes the cell, and the inputs of some runs. A size that differs between the runs
-# is exported as dynamic.
+# For each: what makes the cell, and the inputs of some runs. A size or a rank that differs between
+# the runs is exported as dynamic.
 LARGE = {
     "lenet": (lenet, [[floats(2, 1, 32, 32)]]),
     "resnet18": (resnet18, [[floats(1, 3, 224, 224)]]),
@@ -306,6 +312,7 @@ SMALL = {
     "tiny": (tiny, [[floats(1, 2, 5, 5)]]),
     "lstm": (Lstm, [[rng.integers(0, 20, (2, 7), np.int32)]]),
     "small_encoder": (lambda: Encoder(8, 2, 1), [[floats(1, 5, 8)], [floats(3, 2, 8)]]),
+    "any_rank": (AnyRank, [[floats(2, 4), floats(4)], [floats(3, 4, 2), floats(4)]]),
     "nested_outputs": (NestedOutputs, [[floats(2, 4), floats(4)]]),
     "nested_inputs": (NestedInputs, nested()),
     "scalars": (Scalars, [[floats(2, 4), 3, 0.5], [floats(3, 4), 2, 1.5]]),

@@ -1,6 +1,10 @@
 """Weights, the encoding of MindSpore 1.x, and files that are wrong."""
 
+import contextlib
+import random
+import re
 import shutil
+from pathlib import Path
 
 import mindir_models as mir
 import numpy as np
@@ -11,6 +15,7 @@ from mindir_runs import assert_same, stored_runs
 from support import ROOT
 
 import tazza
+from tazza.abstract import analyze
 
 WEIGHTS = ROOT / "tests/mindir/2.10/weights"
 X = np.linspace(-2, 3, 12, dtype=np.float32).reshape(3, 4)
@@ -82,6 +87,15 @@ def affine(stored=True):
 )
 def test_checkpoints_are_matched_by_name(saved, w, b):
     assert_same(run(affine(), X, weights=mir.checkpoint(saved, piece=20)), [X * w + b])
+
+
+def test_a_trainers_checkpoint_is_taken_too(tmp_path):
+    trainer = tazza.Trainer(affine(), loss="mse", lr=0.1)
+    trainer.step({"x": X}, X * 0)
+    trainer.checkpoint(tmp_path / "c.safetensors")
+    w, b = trainer.weights()["w"], trainer.weights().get("b", 1)
+    assert not np.allclose(w, X)
+    assert_same(run(affine(), X, weights=tmp_path / "c.safetensors"), [X * w + b])
 
 
 def corrupted():
@@ -192,6 +206,35 @@ def test_random_numbers_have_their_distribution():
     normal, uniform = run(one_graph(*parts, node("y", "MakeTuple", "n", "u")), X)
     found = [normal.mean(), normal.std(), uniform.mean(), uniform.std()]
     np.testing.assert_allclose(found, [0, 1, 0.5, 12**-0.5], atol=0.05)
+
+
+def test_any_arguments_are_translated_or_refused():
+    """A seeded sweep of each rule over tensors of many ranks, and numbers at their extremes."""
+    tables = "".join(map(Path.read_text, sorted(ROOT.glob("src/formats/mindir/primitives/*.c"))))
+    inputs = {f"x{rank}": np.ones((4,) * rank, np.float32) for rank in range(5)}
+    values = [
+        0,
+        1,
+        -1,
+        2**31,
+        2**63 - 1,
+        -(2**63),
+        0.5,
+        (),
+        (1, 1),
+        (0, 1, 2, 3),
+        (1,) * 40,
+        "same",
+    ]
+    rng, read = random.Random(1), 0
+    for name in re.findall(r'^    \{"([A-Z]\w+)', tables, re.MULTILINE) * 5:
+        parts = [constant(f"c{i}", rng.choice(values)) for i in range(3)]
+        rest = rng.choices([*inputs, "c0", "c1", "c2"], k=rng.randrange(6))
+        attributes = {key: rng.choice(values) for key in ("axis", "kernel_size", "stride", "pad")}
+        parts.append(node("y", name, rng.choice(list(inputs)), *rest, **attributes))
+        with contextlib.suppress(tazza.Error):
+            read += bool(analyze(model(graph("g", inputs, parts, "y"))))
+    assert read > 300
 
 
 def chain(length, calls):

@@ -43,7 +43,7 @@ static const struct helper {
 };
 
 static bool is_number(const tz_value *x, double number) {
-    return x->constant && !x->constant->rank && tz_get_f64(x->constant, 0) == number;
+    return x && x->constant && !x->constant->rank && tz_get_f64(x->constant, 0) == number;
 }
 
 static tz_value *apply(const parser *p, const char *name, tz_value **operands, int count) {
@@ -79,7 +79,7 @@ static tz_value *parse(parser *p, bool as_it_is) {
     }
     if (*p->at != '(')
         return as_it_is ? tz_mir_tensor(c, word) : tz_mir_cast(c, tz_mir_tensor(c, word), p->dtype);
-    tz_value *operands[MAX_OPERANDS];
+    tz_value *operands[MAX_OPERANDS] = {0};
     int count = 0;
     p->at++;
     do operands[count++] = parse(p, !strcmp(word, "bool"));

@@ -119,9 +119,10 @@ tz_mir_term *tz_mir_inline(tz_mir_reader *r, const tz_mir_term *callee,
     const tz_mir_node *last = tail ? last_call(function) : NULL;
     for (size_t n = 0; n < function->nodes.count; n++) {
         const tz_mir_node *node = &function->nodes.items[n];
-        tz_mir_term *result = run_node(r, scope, node, node == last ? tail : NULL);
+        const bool is_last = last && node == last;
+        tz_mir_term *result = run_node(r, scope, node, is_last ? tail : NULL);
         if (r->b.status) return tz_mir_make(r, TZ_MIR_NEVER, 0);
-        if (node == last || result->kind == TZ_MIR_NEVER) return result;
+        if (is_last || result->kind == TZ_MIR_NEVER) return result;
         scope->slots[inputs + n] = result;
     }
     return tail ? tail->exit : look_up(r, scope, function->output);

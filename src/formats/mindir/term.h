@@ -37,7 +37,8 @@ struct tz_mir_term {
     const tz_data *data;
     tz_value *value;
     const struct tz_mir_frame *frame;
-    bool holds_scalars; /* of a sequence */
+    bool holds_scalars;      /* of a sequence */
+    bool is_shape_of_places; /* of a tuple; see the primitive Shape */
     int count;
     tz_mir_term **items;
     const char *text; /* a string, or the name of a stored tensor */

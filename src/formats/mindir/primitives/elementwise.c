@@ -214,7 +214,7 @@ const tz_mir_rule tz_mir_elementwise[] = {
     {"Cast ToDtype", "x dtype|dst_type", cast, NULL},
     {"TypeAs", "x like", cast, NULL},
 
-    {"Equal", "x y", plain, "Equal(x, y)"},
+    {"Equal EqScalar", "x y", plain, "Equal(x, y)"},
     {"NotEqual", "x y", plain, "differ(x, y)"},
     {"Less LessScalar", "x y", plain, "Less(x, y)"},
     {"LessEqual", "x y", plain, "LessOrEqual(x, y)"},

@@ -106,6 +106,17 @@ static tz_value *make_diagonal(tz_mir_call *c) {
     return offset ? matrix : tz_mir_reshape(c, matrix, JOIN(c, shape, shape));
 }
 
+static tz_value *set_diagonal(tz_mir_call *c) {
+    tz_value *x = tz_mir_tensor(c, "x"), *values = tz_mir_tensor(c, "values");
+    tz_value *rows = tz_mir_size(c, x, -2), *columns = tz_mir_size(c, x, -1);
+    const int offset = tz_mir_int(c, "offset");
+    tz_value *picks =
+        FORMULA(c, "Max(Min(Sub($0, $1), Sub($2, 1)), 0)", tz_mir_count_to(c, columns),
+                tz_mir_int64(c, tz_max(offset, 0)), tz_mir_size(c, values, -1));
+    values = OP(c, "Unsqueeze", OP(c, "Gather axis=-1", values, picks), INTS(c, -2));
+    return OP(c, "Where", on_diagonal(c, rows, columns, offset), values, x);
+}
+
 static tz_value *diag(tz_mir_call *c) {
     return tz_mir_tensor(c, "x")->fact->rank == 1 ? make_diagonal(c) : take_diagonal(c);
 }
@@ -132,6 +143,7 @@ const tz_mir_rule tz_mir_fills[] = {
     {"StandardNormal", "shape", draw, "RandomNormalLike"},
     {"UniformReal", "shape", draw, "RandomUniformLike"},
     {"Diag", "x; offset=0", make_diagonal, NULL},
+    {"MatrixSetDiagV3", "x values offset", set_diagonal, NULL},
     {"DiagExt", "x offset=0; first=0 second=1", diag, NULL},
     {"Diagonal DiagonalView", "x offset=0 first|dim1=0 second|dim2=1", take_diagonal, NULL},
     {"Trace TraceExt TraceV2", "x offset=0 first=0 second=1 dtype", trace, NULL},

@@ -142,6 +142,15 @@ static tz_value *nonzero(tz_mir_call *c) {
     return OP(c, "Transpose", OP(c, "NonZero", tz_mir_cast(c, tz_mir_tensor(c, "x"), TAZZA_BOOL)));
 }
 
+static tz_value *nonzero_by_axis(tz_mir_call *c) {
+    tz_value *x = tz_mir_cast(c, tz_mir_tensor(c, "x"), TAZZA_BOOL), *places = OP(c, "NonZero", x);
+    tz_value *rows[TZ_MAX_RANK];
+    const int rank = tz_mir_rank(c, x, 1);
+    for (int axis = 0; axis < rank; axis++)
+        rows[axis] = OP(c, "Gather", places, tz_mir_int64(c, axis));
+    return tz_mir_return(c, TZ_MIR_TENSOR, (tz_inputs){rows, rank});
+}
+
 static tz_value *masked_select(tz_mir_call *c) {
     tz_value *mask = tz_mir_tensor(c, "mask");
     tz_value *x = OP(c, "Expand", tz_mir_tensor(c, "x"), OP(c, "Shape", mask));
@@ -243,6 +252,7 @@ const tz_mir_rule tz_mir_indexing[] = {
     {"GatherNd GatherNdExt", "x indices", gather_nd, NULL},
     {"Take", "x indices", take, NULL},
     {"NonZero", "x", nonzero, NULL},
+    {"NonZeroExt", "x", nonzero_by_axis, NULL},
     {"MaskedSelect", "x mask", masked_select, NULL},
     {"ScatterNd", "indices updates shape", scatter_nd, "ScatterND[reduction=add]($0, $1, updates)"},
     {"TensorScatterUpdate ScatterNdUpdate", SCATTER, scatter_nd, "ScatterND($0, $1, updates)"},

@@ -33,6 +33,10 @@ static tz_value *add_bias(tz_mir_call *c) {
     tz_value *x = tz_mir_tensor(c, "x");
     tz_value *bias = tz_mir_cast(c, tz_mir_tensor(c, "bias"), tz_mir_type(x));
     if (tz_mir_channels_last(c)) return OP(c, "Add", x, bias);
+    if (x->fact->rank == TZ_UNKNOWN) {
+        tz_value *ones = FORMULA(c, "Expand(1, Sub(Shape($0), 2))", OP(c, "Shape", x));
+        return OP(c, "Add", x, tz_mir_reshape(c, bias, JOIN(c, INTS(c, -1), ones)));
+    }
     return OP(c, "Add", x, tz_mir_along(c, bias, 1, tz_mir_rank(c, x, 2)));
 }
 

@@ -117,6 +117,21 @@ static tz_value *running(tz_mir_call *c) {
                    c->rule->spelling, tz_mir_int(c, "exclusive"), tz_mir_int(c, "reverse"));
 }
 
+/* Each place looks at all up to it, with itself in the stead of those after. Of equal ones the last
+ * wins. The spelling is "Max" or "Min". */
+static tz_value *running_extreme(tz_mir_call *c) {
+    tz_value *x = tz_mir_tensor(c, "x");
+    const int last = tz_mir_rank(c, x, 1) - 1, axis = tz_mir_axis(c, "axis", last + 1);
+    x = tz_mir_move_axis(c, x, axis, last);
+    tz_value *places = tz_mir_count_to(c, tz_mir_size(c, x, last)),
+             *own = tz_mir_along(c, places, 0, 2);
+    tz_value *best = tz_emit(c->b, TZ_IN(OP(c, "Gather axis=-1", x, OP(c, "Min", own, places))),
+                             "Arg%s axis=-1 keepdims=0 select_last_index=1", c->rule->spelling);
+    best = OP(c, "Min", best, places);
+    x = tz_mir_move_axis(c, OP(c, "GatherElements axis=-1", x, best), last, axis);
+    return TUPLE(c, x, tz_mir_move_axis(c, best, last, axis));
+}
+
 static tz_value *softmax(tz_mir_call *c) {
     tz_value *x = operand(c);
     return tz_emit(c->b, TZ_IN(x), "%s axis=%d", c->rule->spelling, tz_mir_int(c, "axis"));
@@ -207,6 +222,8 @@ const tz_mir_rule tz_mir_reductions[] = {
     {"CumSum", "x axis exclusive=0 reverse=0", running, "CumSum"},
     {"CumsumExt", "x axis dtype; exclusive=0 reverse=0", running, "CumSum"},
     {"CumProd", "x axis exclusive=0 reverse=0", running, "CumProd"},
+    {"Cummax", "x axis", running_extreme, "Max"},
+    {"Cummin CumminExt", "x axis", running_extreme, "Min"},
     {"Softmax", "x axis=-1", softmax, "Softmax"},
     {"LogSoftmax LogSoftmaxExt", "x axis=-1 dtype", softmax, "LogSoftmax"},
     {"TopK", "x k; axis=-1 descending=1", top, NULL},

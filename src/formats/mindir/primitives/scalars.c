@@ -1,5 +1,7 @@
 /* Python's numbers, such as the sizes of a dynamic shape, and their ways into and out of tensors.
  */
+#include <string.h>
+
 #include "formats/mindir/call.h"
 
 enum { MAX_LISTED = 1 << 12 };
@@ -55,8 +57,16 @@ static tz_value *to_tuple(tz_mir_call *c) {
     return give_elements(c, tz_mir_reshape(c, tz_mir_tensor(c, "x"), INTS(c, -1)));
 }
 
+/* For x[i, j] = y on a dynamic shape, MindSpore joins the places along a last axis and reads the
+ * size of that. Not knowing their rank, its export then turns the index -1 into 0. */
 static tz_value *shape(tz_mir_call *c) {
-    return give_elements(c, OP(c, "Shape", tz_mir_tensor(c, "x")));
+    tz_value *x = tz_mir_tensor(c, "x");
+    const tz_node *maker = x->producer;
+    give_elements(c, OP(c, "Shape", x));
+    c->result->is_shape_of_places =
+        c->declared->length == TZ_UNKNOWN && tz_mir_type(x) == TAZZA_INT64 && maker &&
+        !strcmp(maker->op->name, "Concat") && tz_attr_int(maker, "axis") == -1;
+    return NULL;
 }
 
 static tz_value *range(tz_mir_call *c) {

@@ -119,6 +119,11 @@ static tz_value *give_sequence(tz_mir_call *c, tz_value *value, const tz_mir_ter
     return NULL;
 }
 
+/* The shape of a tensor whose rank is not known is a vector. */
+static bool is_open_shape(const tz_mir_term *t) {
+    return t->kind == TZ_MIR_TENSOR && t->fact->rank == 1 && t->fact->dtype == TAZZA_INT64;
+}
+
 static tz_mir_term *fixed(tz_mir_call *c, int position) {
     tz_mir_term *t = input(c, position);
     if (tz_mir_has_items(t) && tz_mir_spend(c->r, t->count)) return t;
@@ -137,9 +142,7 @@ static int place(tz_mir_call *c, const tz_mir_term *t) {
 static tz_value *get_item(tz_mir_call *c) {
     tz_mir_term *t = input(c, 0);
     tz_value *index = tz_mir_index(c, "index");
-    /* The shape of a tensor whose rank is not known is a vector. */
-    const bool is_shape =
-        t->kind == TZ_MIR_TENSOR && t->fact->rank == 1 && t->fact->dtype == TAZZA_INT64;
+    const bool is_shape = is_open_shape(t);
     if (is_shape || t->kind == TZ_MIR_SEQUENCE) {
         const bool is_scalar = is_shape || t->holds_scalars;
         tz_value *item = OP(c, is_shape ? "Gather" : "SequenceAt", tz_mir_value(c->r, t), index);
@@ -147,7 +150,7 @@ static tz_value *get_item(tz_mir_call *c) {
     }
     if (!tz_mir_has_items(t) || !index->constant) return pick(c, fixed(c, 0), index);
     const int at = place(c, t);
-    return at < 0 ? NULL : give(c, t->items[at]);
+    return at < 0 ? NULL : give(c, t->items[!at && t->is_shape_of_places ? t->count - 1 : at]);
 }
 
 static tz_value *switch_layer(tz_mir_call *c) {
@@ -194,6 +197,8 @@ static tz_value *insert(tz_mir_call *c) {
 }
 
 static tz_value *add(tz_mir_call *c) {
+    if (is_open_shape(input(c, 0)) || is_open_shape(input(c, 1)))
+        return JOIN(c, tz_mir_vector(c, "items"), tz_mir_vector(c, "more"));
     tz_mir_term *t = input(c, 0), *more = fixed(c, 1);
     if (t->kind != TZ_MIR_SEQUENCE)
         return splice(c, fixed(c, 0), t->count, t->count, more->items, more->count);
@@ -214,6 +219,9 @@ static tz_value *repeat(tz_mir_call *c) {
 }
 
 static tz_value *slice(tz_mir_call *c) {
+    if (is_open_shape(input(c, 0)))
+        return OP(c, "Slice", tz_mir_vector(c, "items"), tz_mir_vector(c, "start"),
+                  tz_mir_vector(c, "end"), INTS(c, 0), tz_mir_vector(c, "step"));
     const tz_mir_term *t = fixed(c, 0);
     const int64_t step = tz_mir_int(c, "step");
     int64_t bounds[] = {tz_mir_int(c, "start"), tz_mir_int(c, "end")};
