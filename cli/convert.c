@@ -37,8 +37,20 @@ static tazza_status rewrite_net(cli_call *call, tazza_string net, bool as_text) 
     return tz_file_commit(file, call->err);
 }
 
+/* ONNX under such a name would be a surprise, and might replace the original. */
+static bool names_another_format(const char *path) {
+    static const char *const suffixes[] = {".tflite", ".mindir", ".pbtxt", ".prototxt",   ".ort",
+                                           ".pt",     ".pth",    ".ckpt",  ".safetensors"};
+    for (size_t i = 0; i < TZ_COUNT(suffixes); i++)
+        if (has_suffix(path, suffixes[i])) return true;
+    return false;
+}
+
 static tazza_status write_onnx(cli_call *call) {
     const char *path = call->operands.items[0];
+    if (names_another_format(call->operands.items[1]))
+        return cli_wrong_usage(call, "this writes ONNX, so end the name %s in .onnx instead",
+                               call->operands.items[1]);
     cli_shapes shapes;
     tazza_model *model = NULL;
     TZ_TRY(cli_parse_shapes(call, &shapes));

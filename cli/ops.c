@@ -6,6 +6,8 @@
 
 #include "cli.h"
 #include "formats/caffe2/gradient/gradient.h"
+#include "formats/onnx/gradient.h"
+#include "formats/onnx/upgrade.h"
 #include "graph/gradient.h"
 #include "graph/schema.h"
 #include "manual.h"
@@ -128,6 +130,10 @@ static tazza_status print_named(cli_call *call, const op_list *ops, const char *
         cli_print_caffe2_entry(call->arena, schema);
         return TAZZA_OK;
     }
+    if (!found && (found = tz_find_upgrades(name) || !strcmp(name, tz_onnx_gradient.name)))
+        printf("%s\n\nONNX files may use it. It is read as a constant or as other operators, which "
+               "`tazza inspect` shows.\n",
+               name);
     if (found) return TAZZA_OK;
     tz_fail(call->err, TAZZA_UNSUPPORTED, "there is no operator \"%s\"", name);
     if (s.relatives.text[0])

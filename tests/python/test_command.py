@@ -39,6 +39,7 @@ def test_version():
         ("run M --thread 2", "unknown flag --thread; did you mean --threads?"),
         ("run M --lables=x", "unknown flag --lables; did you mean --labels?"),
         ("run M --zzz", "unknown flag --zzz\n"),
+        ("convert M out.TFLite", "this writes ONNX, so end the name out.TFLite in .onnx"),
         ("run M -o", "-o needs a value"),
         ("run M --labels --top 1", "--labels needs a value"),
         ("run M --threads two", '--threads takes a whole number from 0 to 1024, not "two"'),
@@ -165,6 +166,7 @@ def test_ops_lists_and_describes():
     assert tazza("ops", "CONV").stdout == text
     assert tazza("ops", "fusedconv").stdout.startswith("com.microsoft.FusedConv\n")
     assert tazza("ops", "Gelu").stdout.startswith("Gelu\n")
+    assert "ONNX files may use it" in tazza("ops", "Constant").stdout
 
 
 @pytest.mark.parametrize(

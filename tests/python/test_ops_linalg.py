@@ -88,6 +88,14 @@ def test_einsum_broadcasts_sizes_that_only_a_run_gives(equation, shapes, ranked)
 
 
 @pytest.mark.parametrize(("equation", "shapes"), EQUATIONS)
+def test_einsum_of_unknown_ranks(equation, shapes):
+    inputs = [numbers(shape, seed=seed) for seed, shape in enumerate(shapes)]
+    model, feeds = op_model("Einsum", [(np.float32, None)] * len(shapes), equation=equation)
+    got = run_tazza(model, dict(zip(feeds, inputs, strict=True)))
+    assert_close(got, [np.einsum(equation, *inputs)])
+
+
+@pytest.mark.parametrize(("equation", "shapes"), EQUATIONS)
 def test_einsum_of_symbolic_sizes(equation, shapes):
     inputs = [numbers(shape, seed=seed) for seed, shape in enumerate(shapes)]
     specs = [(np.float32, [f"n{size}" for size in shape]) for shape in shapes]

@@ -294,7 +294,55 @@ static term finished_labels(const equation *eq, int input, const term *x, const 
     return finished;
 }
 
+/* ---- An ellipsis over an unknown number of axes ---- */
+
+static bool has_open_ellipsis(const tz_node *node) {
+    const char *at = tz_attr_string(node, "equation");
+    for (int i = 0, gap; i < node->input_count; i++, at += *at == ',')
+        if (read_term(&at, &(term){0}, &gap) && gap >= 0 &&
+            node->inputs[i]->fact->rank == TZ_UNKNOWN)
+            return true;
+    return false;
+}
+
+/* Gives each ellipsis all the axes that the letters leave, with sizes of 1 for those that it does
+ * not have, and takes them out of the result again. */
+static tz_value *emit_with_filled_gaps(tz_builder *b, const tz_node *node) {
+    const char *at = tz_attr_string(node, "equation");
+    int gap = 0, room = TZ_MAX_RANK;
+    for (int c = 'A'; c <= 'z'; c++) room -= is_letter((char)c) && strchr(at, c);
+    room = (int)tz_max(room - 2, 1); /* repeated letters, and products, take some more */
+    tz_value **inputs = TZ_NEW(b->arena, tz_value *, node->input_count), *spread = TZ_INTS(b, 0);
+    tz_value *end = TZ_INTS(b, INT64_MAX);
+    tz_value *ones = tz_emit(b, TZ_IN(TZ_INTS(b, 1), TZ_INTS(b, room)), "Expand");
+    for (int i = 0; i < node->input_count; i++, at += *at == ',') {
+        tz_value *x = inputs[i] = node->inputs[i];
+        term t = {0};
+        if (!read_term(&at, &t, &gap) || gap < 0) continue;
+        tz_value *rank = tz_emit(b, TZ_IN(tz_emit(b, TZ_IN(x), "Shape")), "Shape");
+        tz_value *own = tz_emit(b, TZ_IN(rank, TZ_INTS(b, rank_of(&t))), "Sub");
+        spread = tz_emit(b, TZ_IN(spread, own), "Max");
+        tz_value *head = emit_sizes(b, x, 0, gap), *tail = emit_sizes(b, x, gap, TZ_MAX_RANK);
+        tz_value *sizes =
+            tz_emit(b, TZ_IN(head, tz_emit_slice(b, ones, 0, own, end), tail), "Concat axis=0");
+        sizes = tz_emit(b, TZ_IN(sizes, TZ_INTS(b, rank_of(&t) + room)), "Reshape");
+        inputs[i] = tz_emit(b, TZ_IN(x, sizes), "Reshape allowzero=1");
+    }
+    tz_value *y =
+        tz_emit_with(b, node->op, (tz_inputs){inputs, node->input_count}, node, "equation");
+    gap = 0;
+    if (!strncmp(at, "->", 2)) at += 2, read_term(&at, &(term){0}, &gap);
+    if (gap < 0) return y;
+    tz_value *first = tz_emit(b, TZ_IN(TZ_INTS(b, gap + room), spread), "Sub");
+    tz_value *tail = tz_emit_slice(b, tz_emit(b, TZ_IN(y), "Shape"), 0, first, end);
+    return tz_emit_reshape(b, y, TZ_IN(emit_sizes(b, y, 0, gap), tail));
+}
+
 static void einsum_expand(tz_builder *b, const tz_node *node) {
+    if (has_open_ellipsis(node)) {
+        tz_replace(node->outputs[0], emit_with_filled_gaps(b, node));
+        return;
+    }
     equation eq;
     const char *fault = parse(b->arena, node, input_facts(b->arena, node), &eq);
     if (fault) {
