@@ -336,8 +336,7 @@ static void test_a_library_takes_products(void **state) {
     static const char *const cases[] = {
         "a = float32[2,3,5,7]; b = float32[2,3,7,4]; y = MatMul(a,b); > y",
         "a = float32[2,5,7]; b = float32[7]; y = MatMul(a,b); > y",
-        "a = float32[7,5]; b = float32[4,7]:; c = float32[4]:; y = Gemm(a,b,c) transA=1 transB=1; "
-        "> y",
+        "a = float32[7,5]; b = float32[4,7]; c = float32[4]; y = Gemm(a,b,c) transA=1 transB=1;> y",
         "x = float32[2,6,3,4]; w = float32[5,6,1,1]:; b = float32[5]:; y = Conv(x,w,b); > y"};
     for (size_t i = 0; i < TZ_COUNT(cases); i++) {
         trial_check(draw(cases[i]), options_with(""), "");

@@ -22,6 +22,8 @@ typedef struct formula {
 #define DIVIDING(by_minus_one, otherwise) \
     "$1 == 0 ? FAULT(0, -1) : $1 < 0 && $1 == (T)-1 ? " by_minus_one " : " otherwise
 
+#define GELU_GATE "#1.5957691216057308 * ($0 + #0.044715 * $0 * $0 * $0)"
+
 static const formula formulas[] = {
     EITHER("Add", "$0 + $1", "(U)$0 + (U)$1"),
     EITHER("Sub", "$0 - $1", "(U)$0 - (U)$1"),
@@ -88,9 +90,14 @@ static const formula formulas[] = {
     REAL("HardSwish", "$0 * LEAST(MOST($0 / #6.0 + #0.5, #0.0), #1.0)"),
     REAL("Softplus", "MOST($0, #0.0) + log1p(exp(-fabs($0)))"),
     REAL("Softsign", "$0 / (#1.0 + fabs($0))"),
-    {"Gelu", "$0 / (#1.0 + exp(-#1.5957691216057308 * ($0 + #0.044715 * $0 * $0 * $0)))", NULL,
-     "approximate", "tanh"},
+    {"Gelu", "$0 / (#1.0 + exp(-" GELU_GATE "))", NULL, "approximate", "tanh"},
     REAL("Gelu", "#0.5 * $0 * erfc(-$0 * #0.70710678118654752)"),
+    {"tazza.GeluSlope",
+     "(#1.0 + #1.5957691216057308 * $0 * (#1.0 + #0.134145 * $0 * $0) / (#1.0 + exp(" GELU_GATE
+     "))) / (#1.0 + exp(-" GELU_GATE "))",
+     NULL, "approximate", "tanh"},
+    REAL("tazza.GeluSlope", "#0.5 * erfc(-$0 * #0.70710678118654752) + "
+                            "$0 * #0.39894228040143268 * exp(-#0.5 * $0 * $0)"),
     REAL("Shrink", "$0 < -{lambd} ? $0 + {bias} : $0 > {lambd} ? $0 - {bias} : #0.0"),
     BOTH("Clip", "$0"),
     BOTH("Cast", "$0"),
