@@ -7,7 +7,8 @@
 static tazza_status infer(tz_infer *cx) { return tz_refuse_left_out(cx->node, cx->err); }
 static tazza_status run(const tz_call *call) { return tz_refuse_left_out(call->node, call->err); }
 
-static const tz_op left_out = {.name = "", .infer = infer, .reference = run};
+__attribute__((unused)) static const tz_op left_out = {
+    .name = "", .infer = infer, .reference = run};
 
 #define STAND_IN(name) extern const tz_op tz_op_##name __attribute__((alias("left_out")));
 TZ_LEFT_OUT_OPS(STAND_IN)

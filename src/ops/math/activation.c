@@ -143,7 +143,7 @@ const tz_op tz_op_gelu_slope = {
     .flags = TZ_OP_ELEMENTWISE | TZ_OP_ANY_RANK,
     .infer = tz_infer_same,
     .reference = gelu_slope_reference,
-    .expand = gelu_slope_expand,
+    .expand = TZ_WHEN(TZ_WITH(training), gelu_slope_expand),
 };
 
 static double shrink(double x, const double *p) {
