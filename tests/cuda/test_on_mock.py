@@ -201,7 +201,7 @@ def test_a_failure_is_named_and_nothing_is_lost(function, result, error, message
     gc.collect()
     with counting(*OBJECTS) as grown:
         sessions = layers()
-        with failing(function, result), pytest.raises(error, match=f"cuda: .*{message}|{message}"):
+        with failing(function, result), pytest.raises(error, match=message):
             check_runs(*sessions, runs=1)
         check_runs(*sessions, runs=3)
         del sessions
@@ -228,6 +228,17 @@ def test_a_device_newer_than_nvrtc_gets_ptx():
 def test_a_device_that_cannot_be_used_is_named(backend, message):
     with pytest.raises(tazza.Error, match=message):
         run_tazza(*op_model("Neg", [normal(3)]), backends=[backend])
+
+
+def test_a_caffe2_predictor_is_one_graph_on_its_device():
+    from tazza.caffe2 import core, workspace
+
+    net = core.Net("net")
+    net.AddExternalOutput(net.Negative(net.Relu(net.AddExternalInput("x"))))
+    net.RunAllOnGPU(1)
+    with counting("kernel runs") as grown:
+        workspace.Predictor(core.Net("init"), net).run([normal(3)])
+    assert grown == {"kernel runs": 1}
 
 
 def test_the_provider_is_available():

@@ -408,6 +408,12 @@ def test_a_caffe2_device_option_selects_a_back_end():
     ]
 
 
+def test_a_nets_device_option_serves_its_predictor():
+    net = caffe2_net()
+    net.Proto().device_option.CopyFrom(core.DeviceOption(DEVICE_TYPE, NUMBER))
+    assert_close(workspace.Predictor(core.Net("init"), net).run([X]), [-2 * X])
+
+
 def test_a_missing_caffe2_device_is_an_error_unless_back_ends_are_listed():
     net = caffe2_net(99)
     with workspace.WorkspaceGuard("missing device"):
@@ -416,6 +422,8 @@ def test_a_missing_caffe2_device_is_an_error_unless_back_ends_are_listed():
             workspace.RunNetOnce(net)
         with pytest.raises(tazza.Unsupported, match="Add.*device option.*device 99"):
             workspace.Predictor(core.Net("init"), net)
+        with pytest.warns(UserWarning, match="device 99"):
+            tazza.InferenceSession(net.Proto().SerializeToString())
         try:
             workspace.GlobalInit(["--tazza_backends=cpu"])
             workspace.ResetWorkspace()
