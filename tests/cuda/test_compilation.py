@@ -11,7 +11,7 @@ import graphs
 import numpy as np
 import pytest
 from support import BUILD, op_model, run_tazza
-from test_gpu import FORMULAS
+from test_gpu import FORMULAS, share
 from test_on_mock import counting, failing
 
 from tazza.device import absence
@@ -28,7 +28,8 @@ def test_benchmark_graphs(device, name):
 
 
 def test_formulas(device):
-    for op, dtypes, attributes in FORMULAS:
+    """Beyond the share that the tests run, one architecture is enough to try the dialect."""
+    for op, dtypes, attributes in FORMULAS if device == "cuda:1" else share(FORMULAS, 2):
         run_tazza(*op_model(op, [np.ones(3, t) for t in dtypes], **attributes), backends=[device])
 
 
