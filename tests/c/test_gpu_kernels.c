@@ -72,11 +72,10 @@ static bool run_case(const family *f, int seed, bool whole_set) {
     dice *d = &(dice){&arena, (uint64_t)seed, .one_epilogue = !whole_set};
     trial *t = trial_draw(d, f->draw(d), f->draw == matmul_case);
     t->unchecked = getenv("TAZZA_MOCK_GPU");
-    /* These have a ScatterND, an LRN or a gradient. All others must need no other back end. */
-    const char *list =
-        f->draw == gather_case || f->draw == statistics_case || strstr(t->text, "GeluSlope")
-            ? TEXT("%s,ref", backend())
-            : backend();
+    /* These two have a ScatterND and an LRN. All others must need no other back end. */
+    const char *list = f->draw == gather_case || f->draw == statistics_case
+                           ? TEXT("%s,ref", backend())
+                           : backend();
     trial_check(t, (tazza_options){.backends = list}, TEXT("(case %d)", seed));
     const bool ran = strstr(t->kernels.data, TEXT(" %s:workload ", backend())) != NULL;
     tz_arena_release(&arena);
