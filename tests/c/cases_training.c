@@ -42,8 +42,15 @@ static layer depthwise_layer(dice *d) {
 }
 
 static layer any_layer(dice *d) {
-    const int kind = roll(d, 0, 10), rank = roll(d, 1, 3);
+    const int kind = roll(d, 0, 11), rank = roll(d, 1, 3);
     if (kind == 10) return tiny_layer(d);
+    if (kind == 11) /* with padding that is wider than the window */
+        return (layer){{"6,9", "11,13", "3,3", "1,1", "pads=[4,3,3,3]"},
+                       3,
+                       roll(d, 0, 1) ? 17 : 1,
+                       17,
+                       17,
+                       400};
     if (kind < 2) return square_layer(d);
     if (kind < 4) return depthwise_layer(d);
     if (kind == 4) /* so large that it is cut into bands and parts */

@@ -96,11 +96,17 @@ static const tz_correlation *plan_depthwise(tz_step *step, tz_arena *arena,
 
 /* ---- Choosing ---- */
 
+/* Padding that is wider than the window would become a crop, which the depthwise kernel lacks. */
+static bool pads_backwards(const tz_sliding *s) {
+    if (!tz_has_unit_strides(s)) return false;
+    const tz_sweep back = tz_sweep_backwards(s);
+    return back.pad_begin[0] >= 0 && back.pad_begin[1] >= 0;
+}
+
 const tz_correlation *tz_plan_correlation(tz_step *step, tz_arena *arena, const tz_sliding *s,
                                           bool flips, const tz_epilogue *epilogue,
                                           const tz_data *result) {
-    const bool by_channel =
-        s->is_depthwise && (flips ? tz_has_unit_strides(s) : s->window.rank == 2);
+    const bool by_channel = s->is_depthwise && (flips ? pads_backwards(s) : s->window.rank == 2);
     const bool by_squares = tz_winograd_pays(step->host, s);
     if (!by_channel && !by_squares && !tz_is_tiny(s)) return NULL;
     const int64_t filters = flips ? s->channels : s->filters;
