@@ -102,7 +102,7 @@ def test_wrong_buffers(buffer, message):
     [
         (lambda b: b.bind_cpu_input("y", X), 'no input named "y"; its inputs are "x"'),
         (lambda b: b.bind_output("y"), 'its outputs are "twice", "neg"'),
-        (lambda b: b.bind_output("neg", "cuda"), "cuda"),
+        (lambda b: b.bind_output("neg", "cuda", 99), "cuda"),
         (lambda b: b.bind_output("neg", buffer_ptr=X.ctypes.data), "element_type and shape"),
         (lambda b: b.bind_input("x", "cpu", 0, np.float32, [2, 3], 0), "null"),
         (lambda b: b.bind_input("x", "cpu", 0, np.float32, [-1, 3], X.ctypes.data), "negative"),

@@ -448,4 +448,4 @@ def test_backend_interface():
     assert_close(tazza.backend.run_node(node, [X], opset_version=6), [X.clip(0)])
     assert tazza.backend.is_compatible(model)
     assert not tazza.backend.is_compatible(onnx.ModelProto())
-    assert not tazza.backend.supports_device("CUDA")
+    assert not tazza.backend.supports_device("CUDA:99")

@@ -92,8 +92,10 @@ def test_keywords(path, keywords):
 
 def test_other_providers_warn(path):
     with pytest.warns(UserWarning, match="CUDAExecutionProvider is not available"):
-        session = tazza.InferenceSession(path, None, ["CUDAExecutionProvider"])
-    assert session.get_providers() == tazza.get_available_providers() == ["CPUExecutionProvider"]
+        session = tazza.InferenceSession(path, None, ["CUDAExecutionProvider"], [{"device_id": 99}])
+    assert (
+        session.get_providers() == tazza.get_available_providers()[-1:] == ["CPUExecutionProvider"]
+    )
 
 
 def test_external_weights(tmp_path):
