@@ -174,6 +174,17 @@ def test_convert_keeps_rounding_or_warns(tmp_path, dtype, softmax):
     assert 'cannot keep the rounding of SOFTMAX "scores"' in warnings if softmax else not warnings
 
 
+def test_convert_avoids_types_that_onnx_runtime_lacks(tmp_path):
+    x, flags = sample(I16, 1, 3, 3, 2), [feed(draw("bool", 9)) for _ in range(3)]
+    pad = node("PAD", [x, np.int32([[0, 0], [1, 1], [0, 2], [0, 0]])], like(x))
+    least = node("MINIMUM", [*pad.outputs, const(draw(I16, 2), x.scale)], like(x))
+    choice = node("SELECT_V2", flags, Tensor("bool"))
+    graph = Graph([pad, least, choice], outputs=least.outputs + choice.outputs)
+    session, _ = converted(tmp_path, path := saved(tmp_path, graph))
+    inputs = inputs_of(graph)
+    assert_close(run(session, inputs), run_litert(litert(path.read_bytes()), inputs))
+
+
 def test_convert_turns_state_into_ports(tmp_path):
     x = sample(F, 1, 2)
     operands = [draw(F, (3, 2)), draw(F, (3, 3)), draw(F, 3), variable(x, 1, 3)]

@@ -81,6 +81,37 @@ static tz_fidelity byte_table(tz_builder *b, const tz_node *node, tz_value **res
     return TZ_EXACT;
 }
 
+/* ---- Exactly, in float32 ---- */
+
+/* ONNX Runtime has no kernels for these on 16-bit integers or on bools. A node that its author
+ * spelt so stays as it is. */
+static bool picks_rare_elements(const tz_node *node, int first) {
+    static const char *const names[] = {"ArgMax", "ArgMin", "Clip",        "DepthToSpace",
+                                        "Max",    "Min",    "Pad",         "Relu",
+                                        "Where",  "Resize", "SpaceToDepth"};
+    bool listed = false;
+    for (size_t i = 0; i < TZ_COUNT(names); i++) listed |= !strcmp(node->op->name, names[i]);
+    if (!listed || !strcmp(node->origin.op, node->op->name)) return false;
+    if (!strcmp(node->op->name, "Resize") && !tz_attr_is(node, "mode", "nearest")) return false;
+    const tazza_dtype dtype = node->inputs[first]->fact->dtype;
+    return dtype == TAZZA_INT16 || dtype == TAZZA_UINT16 || dtype == TAZZA_BOOL;
+}
+
+static tz_fidelity pick_in_floats(tz_builder *b, const tz_node *node) {
+    const int first = !strcmp(node->op->name, "Where"); /* of the inputs that have the elements */
+    if (!picks_rare_elements(node, first)) return TZ_NO_SUBSTITUTE;
+    tz_node *wide =
+        tz_node_create(b->arena, b->graph, node->op, node->inputs, node->input_count, 1);
+    for (size_t i = 0; i < node->attrs.count; i++)
+        tz_attr_set(b->arena, wide, node->attrs.items[i]);
+    for (int i = first; i < node->input_count; i++)
+        if (node->inputs[i] && node->inputs[i]->fact->dtype == node->inputs[first]->fact->dtype)
+            wide->inputs[i] = tz_emit_as(b, node->inputs[i], TAZZA_FLOAT32);
+    tz_emit_node(b, wide);
+    tz_replace(node->outputs[0], tz_emit_as(b, wide->outputs[0], node->outputs[0]->fact->dtype));
+    return TZ_EXACT;
+}
+
 /* ---- Nearly, in floats ---- */
 
 static tz_value *to_codes(tz_builder *b, tz_value *x, tazza_dtype dtype) {
@@ -139,5 +170,5 @@ tz_fidelity tz_substitute(tz_builder *b, const tz_node *node) {
             tz_replace(tz_output(node, (int)k), results[k]);
         return fidelity;
     }
-    return TZ_NO_SUBSTITUTE;
+    return pick_in_floats(b, node);
 }

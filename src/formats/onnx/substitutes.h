@@ -1,4 +1,4 @@
-/* Standard operators in the place of our own integer ones, for writing ONNX. */
+/* Standard operators in the place of integer ones that ONNX, or ONNX Runtime, lacks. */
 #ifndef TZ_FORMATS_ONNX_SUBSTITUTES_H
 #define TZ_FORMATS_ONNX_SUBSTITUTES_H
 
