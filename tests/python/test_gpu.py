@@ -104,6 +104,12 @@ def test_formulas(gpu, op, dtypes, attributes):
         np.testing.assert_allclose(got.astype(float), want.astype(float), rtol, least)
 
 
+def test_log_softmax_keeps_small_terms(gpu):
+    model, feeds = op_model("LogSoftmax", [np.array([[0, -20, -21], [3, 3, 2]], np.float32)])
+    (got,), (want,) = (run_tazza(model, feeds, backends=[name]) for name in (gpu, "ref"))
+    np.testing.assert_allclose(got, want, 1e-5)
+
+
 def test_bad_data_is_refused(gpu):
     table = np.arange(12, dtype=np.float32).reshape(4, 3)
     node = helper.make_node("Gather", ["table", "ids"], ["y"], name="words")

@@ -82,7 +82,7 @@ static void weigh(tz_gpu_planner *p, const attention *a) {
     TZ_GPU_DEFINE(w, "COMBINE MOST\n#define IDENTITY %s",
                   tz_gpu_number(w, scores->dtype, -INFINITY));
     tz_gpu_size(w, "nan_to_zero", tz_gpu_int(node, "nan_to_zero") != 0);
-    TZ_GPU_DEFINE(w, "RESULT(x, sum) (nan_to_zero && sum != sum ? (real)0 : exp(x) / (sum))");
+    TZ_GPU_DEFINE(w, "WEIGHT(x, sum) (nan_to_zero && sum != sum ? (real)0 : exp(x) / (sum))");
     tz_gpu_launch_teams(w, tz_gpu_source_peak, a->y.dims[0] * a->y.dims[1] * a->queries, a->keys,
                         true);
 }

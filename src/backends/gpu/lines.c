@@ -180,9 +180,8 @@ void tz_gpu_plan_peak(tz_gpu_planner *p, const tz_gpu_node *node) {
         tz_gpu_size(w, "last", tz_gpu_int(node, "select_last_index") != 0);
     } else if (tz_gpu_is(node, "ReduceLogSumExp")) {
         TZ_GPU_DEFINE(w, "REDUCES");
-    } else {
-        TZ_GPU_DEFINE(w, "RESULT(x, sum) %s",
-                      tz_gpu_is(node, "Softmax") ? "(exp(x) / (sum))" : "((x) - log(sum))");
+    } else if (tz_gpu_is(node, "Softmax")) {
+        TZ_GPU_DEFINE(w, "WEIGHT(x, sum) (exp(x) / (sum))");
     }
     tz_gpu_launch_teams(w, tz_gpu_source_peak, all.count, all.extent, all.contiguous);
 }

@@ -1,4 +1,4 @@
-/* Finds the peak of each line, and then its place, or the sum of exponentials below it. */
+/* Finds the peak of each line, and then its place, a softmax, or the logarithm of one. */
 real peak = IDENTITY;
 EACH(j) {
     real x;
@@ -18,7 +18,7 @@ EACH(j) {
 }
 SHARE(places, nearest, LEAST);
 if (leads) STORE(own_line, last ? extent - 1 - nearest : nearest);
-#else
+#elif defined(WEIGHT)
 real sum = 0;
 EACH(j) {
     real x;
@@ -26,13 +26,32 @@ EACH(j) {
     sum += exp(x - peak);
 }
 SHARE(shares, sum, SUM);
+EACH(j) {
+    real x;
+    READ(x, own_line, j);
+    STORE(AT(own_line, j), WEIGHT(x - peak, sum));
+}
+#else
+/* The peak's 1 stays out of the sum, where it would swallow the small terms. */
+real others = 0, peaks = 0;
+EACH(j) {
+    real x;
+    READ(x, own_line, j);
+    if (x - peak == 0)
+        peaks += 1;
+    else
+        others += exp(x - peak);
+}
+SHARE(shares, others, SUM);
+SHARE(shares, peaks, SUM);
+const real shift = log1p(others + (peaks - 1));
 #ifdef REDUCES
-if (leads) STORE(own_line, isfinite(peak) ? peak + log(sum) : peak);
+if (leads) STORE(own_line, isfinite(peak) ? peak + shift : peak);
 #else
 EACH(j) {
     real x;
     READ(x, own_line, j);
-    STORE(AT(own_line, j), RESULT(x - peak, sum));
+    STORE(AT(own_line, j), x - peak - shift);
 }
 #endif
 #endif
