@@ -25,12 +25,12 @@ void tz_gpu_release_plan(const tazza_backend_context *context, void *state);
 tazza_status tz_gpu_run(const tazza_backend_context *context, const tazza_backend_step *step,
                         tazza_error *err);
 
-#define TZ_GPU_BACKEND(NAME, OPEN)                                                       \
-    {                                                                                    \
-        .version = TAZZA_BACKEND_VERSION, .name = (NAME), .memory = &tz_gpu_memory,      \
-        .open = (OPEN), .refusal = tz_gpu_refusal, .fusion = tz_gpu_fusion,              \
-        .prepare = tz_gpu_prepare, .plan = tz_gpu_plan_step,                             \
-        .release_plan = tz_gpu_release_plan, .run = tz_gpu_run,                          \
+#define TZ_GPU_BACKEND(NAME, OPEN)                                                                \
+    {                                                                                             \
+        .version = TAZZA_BACKEND_VERSION, .name = (NAME), .memory = &tz_gpu_memory,               \
+        .open = (OPEN), .refusal = tz_gpu_refusal, .fusion = tz_gpu_fusion,                       \
+        .prepare = tz_gpu_prepare, .plan = tz_gpu_plan_step, .release_plan = tz_gpu_release_plan, \
+        .run = tz_gpu_run,                                                                        \
     }
 
 #endif
