@@ -31,7 +31,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wvla -Wstrict-prototypes -Wmissing-p
                     -fsigned-char -ffunction-sections -fdata-sections)
 add_link_options(-Wl,--gc-sections)
 if(TAZZA_SANITIZE)
-  add_compile_options(-fsanitize=${TAZZA_SANITIZE} -fno-sanitize-recover=all -g1 -O1 -UNDEBUG)
+  add_compile_options(-fsanitize=${TAZZA_SANITIZE} -fno-sanitize-recover=all -g1 -Og -UNDEBUG)
   add_link_options(-fsanitize=${TAZZA_SANITIZE})
 endif()
 
