@@ -149,12 +149,14 @@ static tazza_status find_port(const tazza_port *ports, size_t count, const char 
 
 tazza_status tazza_session_find_input(const tazza_session *session, const char *name, size_t *index,
                                       tazza_error *err) {
+    if (!session) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session is NULL");
     return find_port(tz_ports_of(session, TZ_INPUTS), tz_port_count(session, TZ_INPUTS), "input",
                      name, index, err);
 }
 
 tazza_status tazza_session_find_output(const tazza_session *session, const char *name,
                                        size_t *index, tazza_error *err) {
+    if (!session) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session is NULL");
     const tazza_status status =
         find_port(tz_ports_of(session, TZ_OUTPUTS), tz_port_count(session, TZ_OUTPUTS), "output",
                   name, index, err);

@@ -274,6 +274,8 @@ static void test_wrong_inputs_are_named(void **state) {
             expect_contains(err.message, cases[i].parts[part]);
     }
     size_t index = 0;
+    assert_int_equal(tazza_session_find_input(NULL, "c", &index, &err), TAZZA_BAD_ARGUMENT);
+    assert_int_equal(tazza_session_find_output(NULL, "c", &index, &err), TAZZA_BAD_ARGUMENT);
     assert_int_equal(tazza_session_find_input(session, "c", &index, &err), TAZZA_BAD_ARGUMENT);
     assert_string_equal(err.message, "the model has no input \"c\"; expected \"a\" or \"b\"");
     tazza_value_free(a);

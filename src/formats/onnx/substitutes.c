@@ -100,12 +100,13 @@ static bool picks_rare_elements(const tz_node *node, int first) {
 static tz_fidelity pick_in_floats(tz_builder *b, const tz_node *node) {
     const int first = !strcmp(node->op->name, "Where"); /* of the inputs that have the elements */
     if (!picks_rare_elements(node, first)) return TZ_NO_SUBSTITUTE;
+    const tazza_dtype dtype = node->inputs[first]->fact->dtype;
     tz_node *wide =
         tz_node_create(b->arena, b->graph, node->op, node->inputs, node->input_count, 1);
     for (size_t i = 0; i < node->attrs.count; i++)
         tz_attr_set(b->arena, wide, node->attrs.items[i]);
     for (int i = first; i < node->input_count; i++)
-        if (node->inputs[i] && node->inputs[i]->fact->dtype == node->inputs[first]->fact->dtype)
+        if (node->inputs[i] && node->inputs[i]->fact->dtype == dtype)
             wide->inputs[i] = tz_emit_as(b, node->inputs[i], TAZZA_FLOAT32);
     tz_emit_node(b, wide);
     tz_replace(node->outputs[0], tz_emit_as(b, wide->outputs[0], node->outputs[0]->fact->dtype));
