@@ -51,7 +51,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def samples(tmp_path_factory):
-    return [make(tmp_path_factory.mktemp("sample")) for make in SAMPLES]
+    return [make(tmp_path_factory.mktemp("sample")) for make in (*SAMPLES, float_mindir)]
 
 
 @pytest.fixture(scope="module")
@@ -63,11 +63,6 @@ def program(samples, tmp_path_factory):
 def test_it_runs_the_models_that_it_was_built_for(program, samples, isa, tmp_path):
     for sample in samples:
         check(program, sample, tmp_path, TAZZA_ISA=isa)
-
-
-def test_it_runs_a_mindir_model(folder, tmp_path):
-    sample = float_mindir(tmp_path)
-    check(build(folder, [sample.model], ISAS="none"), sample, tmp_path)
 
 
 def test_it_is_static_and_stripped(program):

@@ -1,4 +1,5 @@
 /* Products, convolutions, pools and recurrent layers. */
+#include "backends/cpu/kernels.h"
 #include "cases.h"
 
 static const char *epilogue(dice *d, const char *whole, const char *channel) {
@@ -106,7 +107,9 @@ const char *depthwise_case(dice *d) {
 }
 
 const char *grouped_case(dice *d) {
-    const int members = 2 << roll(d, 0, 2);
+    tz_isa isa = TZ_ISA_PLAIN;
+    (void)tz_choose_isa(&isa, NULL);
+    const int members = (int)tz_min(2 << roll(d, 0, 2), tz_kernels_for(isa)->lanes / 2);
     return convolution(d, draw_window(d, roll(d, 1, 2), 1, 20, 0, 0, roll(d, 0, 1)),
                        roll(d, 16 / members, 9), members, members, ":");
 }

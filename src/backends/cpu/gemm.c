@@ -124,15 +124,21 @@ static void fetch_codes(const block *k, int64_t column, int64_t b_row, tz_tile *
     if (k->scratch) k->kernels->decode(panel, b_row, tile->depth, k->scratch);
 }
 
+static void fetch_packed(const block *k, int64_t column, int64_t b_row, tz_tile *tile) {
+    tile->columns = (int)panel_columns(k, column);
+    tile->b_step = tz_packed_width(k->kernels, tile->columns);
+    tile->b = packed_piece(k, column, b_row);
+}
+
 static void fetch_piece(const block *k, int64_t column, int64_t b_row, tz_tile *tile,
                         tz_coded *panel) {
     const tz_gemm *g = k->gemm;
-    tile->columns = (int)panel_columns(k, column);
-    tile->b_step = tz_packed_width(k->kernels, tile->columns);
     if (g->packed) {
-        tile->b = packed_piece(k, column, b_row);
+        fetch_packed(k, column, b_row, tile);
         return;
     }
+    tile->columns = (int)panel_columns(k, column);
+    tile->b_step = tz_packed_width(k->kernels, tile->columns);
     if (g->coded) {
         fetch_codes(k, column, b_row, tile, panel);
         return;
@@ -238,7 +244,7 @@ static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64
         tile->depth = tz_min(g->crossing->piece, inner - b_row);
         tile->accumulates = b_row > 0;
         for (int64_t column = begin; column < end; column += k->kernels->panel) {
-            fetch_piece(k, column, b_row, tile, NULL);
+            fetch_packed(k, column, b_row, tile);
             tz_aim_crossed_tile(g->crossing, piece, column, tile);
             const float *next = piece_after(k, column, begin, end, b_row, b_row + tile->depth);
             sweep_rows(k, tile, rows, column, b_row + tile->depth == inner,

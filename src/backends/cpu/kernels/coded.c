@@ -33,7 +33,7 @@ TZ_INLINE void add_word(const float *a, const float *codes, tz_vf (*sums)[TZ_TIL
     TZ_UNROLL for (int i = 0; i < count; i++) {
         const bool is_top = (i + 1) * bits == 32; /* which would be negative */
         const int32_t mask = (int32_t)((((uint64_t)1 << bits) - 1) << i * bits);
-        const tz_vf x = tz_vsplat(is_top ? a[i] : a[i] * (1 / (float)(1 << i * bits)));
+        const tz_vf x = tz_vsplat(is_top ? a[i] : a[i] * (1 / (float)((int64_t)1 << i * bits)));
         EACH_VECTOR({
             const tz_vi word = tz_vload_int(codes + lane);
             const tz_vi code = is_top ? (tz_vi)((tz_vu)word >> (32 - bits)) : word & mask;
