@@ -75,7 +75,7 @@ static void test_crossed(void **state) {
     }
     check_family(&(family){"matmul", crossed_matmul_case, 30}, false);
     check_family(&(family){"conv", crossed_conv_case, 12}, false);
-    check_family(&(family){"winograd", crossed_winograd_case, 6}, false);
+    check_family(&(family){"winograd", crossed_winograd_case, 10}, false);
 }
 
 #define FAMILY(name, cases)                                                     \

@@ -62,6 +62,14 @@ def test_what_is_not_finite_reaches_only_its_own_row_or_column(value, side, at):
     np.testing.assert_allclose(multiply(a, b), np.einsum("ik,kj", a, b), atol=2e-4)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 5, 6])
+def test_few_rows_of_an_open_batch(rows):
+    a, b = (x.astype(np.float32) for x in operands()[:2])
+    node = helper.make_node("MatMul", ["a", "b"], ["y"])
+    model = make_model([node], {"a": (np.float32, ["N", DEPTH])}, ["y"], {"b": b})
+    np.testing.assert_allclose(run_tazza(model, {"a": a[:rows]})[0], a[:rows] @ b, atol=2e-4)
+
+
 def test_threads_change_no_bit():
     a, b, _ = operands()
     np.testing.assert_array_equal(multiply(a, b, threads=2), multiply(a, b))

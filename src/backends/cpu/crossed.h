@@ -16,7 +16,8 @@
 typedef struct tz_crossing {
     int64_t piece, pieces, width;
     const float *factors, *scales;
-    const float *products; /* the sums of b0 b1: `width` of them for each piece */
+    const float
+        *products; /* the sums of b0 b1: `width` of them for each piece; or NULL for plain sums */
 } tz_crossing;
 
 /* Rescales a packed B in place; or returns NULL and leaves it, where crossing would be slower or
@@ -35,7 +36,7 @@ static inline int64_t tz_crossed_pitch(const tz_crossing *c) {
 
 static inline void tz_aim_crossed_tile(const tz_crossing *c, int64_t piece, int64_t column,
                                        tz_tile *tile) {
-    tile->column_products = c->products + piece * c->width + column;
+    tile->column_products = c->products ? c->products + piece * c->width + column : NULL;
     tile->column_scales = c->scales + column;
 }
 

@@ -72,6 +72,11 @@ bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns) {
 }
 
 void tz_gemm_plan(tz_gemm *g, tz_step *step) {
+    if (g->crossing && g->rows <= TZ_CROSSED_ROWS) {
+        g->uncrossed = (tz_crossing){g->tap_count * g->depth, 1, .factors = g->crossing->factors,
+                                     .scales = g->crossing->scales};
+        g->crossing = &g->uncrossed;
+    }
     choose_blocks(g, step->host);
     if (g->crossing) {
         g->tile = g->kernels->crossed_tile;

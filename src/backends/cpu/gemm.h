@@ -37,6 +37,8 @@ typedef struct tz_gemm {
     int64_t row_blocks, column_blocks, panels;
     int64_t block_taps, block_depth; /* of a piece of B */
     int64_t scratch, block_rows;
+    tz_crossing
+        uncrossed; /* for a single tile, which only waits for B and reads it best in order */
     bool threaded, prefetches, has_runs;
     bool ends_blocks; /* the epilogue runs on whole blocks of rows, and not on tiles */
 } tz_gemm;

@@ -24,7 +24,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
     const int64_t depth = t->depth, width = (int64_t)vectors * TZ_LANES;
     float products = 0;
     EACH_ROW products += t->a[i][depth];
-    const int64_t third = isnan(products) ? 0 : depth / 3;
+    const int64_t third = isnan(products) || !t->column_products ? 0 : depth / 3;
     EACH_SUM(sums[i][j] = tz_vsplat(0))
     if (third) EACH_SUM(sums[i][j] = tz_vload(t->column_products + column) + t->a[i][depth])
     fetch_results(t, 0, rows, vectors);

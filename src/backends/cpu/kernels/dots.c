@@ -16,8 +16,11 @@ TZ_INLINE void dot(const tz_tile *t, const float *const *a, const float *b, floa
     EACH_SUM(sums[i][j] = tz_vsplat(0))
     for (int64_t tap = 0; tap < t->tap_count; tap++, b += left) {
         int64_t k = t->taps[tap];
-        for (const int64_t end = k + whole; k < end; k += TZ_LANES, b += TZ_LANES)
+        for (const int64_t end = k + whole; k < end; k += TZ_LANES, b += TZ_LANES) {
             EACH_SUM(sums[i][j] = tz_vfma(tz_vload(a[i] + k), tz_vload(b + j * step), sums[i][j]))
+            /* Columns are too short for the hardware to get ahead of them. */
+            if (columns > 1) EACH_SUM(if (!i) __builtin_prefetch(b + (columns + j) * step, 0, 2))
+        }
         if (left)
             EACH_SUM(sums[i][j] = tz_vfma(tz_vload_first(a[i] + k, left),
                                           tz_vload_first(b + j * step, left), sums[i][j]))
