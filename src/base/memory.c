@@ -11,8 +11,9 @@ enum { HUGE_PAGE = 2 << 20 };
  * distance to the start of the block is kept just below the aligned address. */
 static void *system_allocate(void *context, size_t size, size_t alignment) {
     (void)context;
-    /* Huge pages spare weights and activations most of their page faults and TLB misses. */
-    bool huge = size >= HUGE_PAGE;
+    /* Huge pages spare large tensors their TLB misses. Smaller ones gain little, and in a virtual
+     * machine that hands free memory back, a first use of huge pages takes twice as long. */
+    bool huge = size >= (size_t)8 * HUGE_PAGE;
     if (huge) alignment = HUGE_PAGE;
     char *block = malloc(size + alignment);
     if (!block) return NULL;
