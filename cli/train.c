@@ -119,7 +119,7 @@ static tazza_status create_trainer(cli_training *t, const tazza_model *model) {
     if (task->aim != CLI_OWN_LOSS) how.loss = task->aim == CLI_CLASSIFY ? "cross_entropy" : "mse";
     if (task->aim == CLI_CLASSIFY) how.class_axis = task->class_axis;
     if (t->world.size > 1) how.average = average;
-    how.user = t;
+    how.context = t;
     how.rank = t->world.rank;
     t->plan.how.loss = how.loss;
     tazza_trainer_free(t->trainer);

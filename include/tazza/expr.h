@@ -102,7 +102,8 @@ TAZZA_API tazza_expr *tazza_expr_cast(tazza_expr *x, tazza_dtype dtype);
  * type. It is called on runs of any length and order, from several threads at once. */
 typedef void tazza_elementwise(void *context, int64_t count, const void *const *operands,
                                void *results);
-/* The caller's own function of 1 to 8 broadcast operands, with results of type `dtype`. */
+/* The caller's own function of 1 to 8 broadcast operands, with results of type `dtype`. `context`
+ * must last while the expression is evaluated. */
 TAZZA_API tazza_expr *tazza_expr_map(tazza_elementwise *function, void *context, tazza_dtype dtype,
                                      int count, tazza_expr *const *operands);
 

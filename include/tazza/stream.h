@@ -30,9 +30,7 @@ TAZZA_API tazza_event *tazza_event_keep(tazza_event *event);
 TAZZA_API void tazza_event_free(tazza_event *event);
 
 TAZZA_API tazza_event_state tazza_event_query(const tazza_event *event);
-/* Whether it has succeeded or failed. */
-TAZZA_API bool tazza_event_is_done(const tazza_event *event);
-/* Waits until it is done, and gives its status. */
+/* Waits until it is done, having succeeded or failed, and gives its status. */
 TAZZA_API tazza_status tazza_event_wait(tazza_event *event, tazza_error *err);
 /* Waits no longer than `seconds`, and tells whether it is done. */
 TAZZA_API bool tazza_event_wait_for(tazza_event *event, double seconds);
@@ -78,7 +76,7 @@ TAZZA_API tazza_status tazza_stream_call(tazza_stream *stream,
 TAZZA_API tazza_status tazza_stream_after(tazza_stream *stream, tazza_event *event,
                                           tazza_error *err);
 /* Whether nothing is queued or running. */
-TAZZA_API bool tazza_stream_is_free(const tazza_stream *stream);
+TAZZA_API bool tazza_stream_is_idle(const tazza_stream *stream);
 /* Waits for all that is queued, and gives the first failure since it was last called. */
 TAZZA_API tazza_status tazza_stream_wait(tazza_stream *stream, tazza_error *err);
 

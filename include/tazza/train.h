@@ -56,13 +56,14 @@ typedef struct tazza_train_options {
     int32_t training_mode;
     uint64_t seed; /* of Dropout and other random operators */
 
-    /* For data-parallel training. Each step calls it on the same series of buckets in every
-     * process: they hold the loss, the gradients and the running statistics. It replaces each value
-     * by the mean over all processes, weighted by their shares if their batches differ in size.
-     * A result other than 0 fails the step with TAZZA_CANCELLED. */
-    int (*average)(void *user, float *values, size_t count);
-    void *user;
-    int32_t rank; /* of this process, so that each draws its own random numbers */
+    /* For data-parallel training, the number of this process: each draws its own random numbers. */
+    int32_t rank;
+    /* Each step calls it on the same series of buckets in every process: they hold the loss, the
+     * gradients and the running statistics. It replaces each value by the mean over all processes,
+     * weighted by their shares if their batches differ in size. A result other than 0 fails the
+     * step with TAZZA_CANCELLED. */
+    int (*average)(void *context, float *values, size_t count);
+    void *context;
 } tazza_train_options;
 
 /* ---- Trainers ---- */
@@ -148,9 +149,9 @@ TAZZA_API const char *tazza_trainer_metadata(const tazza_trainer *trainer, size_
  * bytes with those of one chosen process. A result other than 0 fails with TAZZA_CANCELLED, and
  * leaves a mixture. No buffer is larger than 1 GiB. Metadata is not passed on. */
 TAZZA_API tazza_status tazza_trainer_synchronize(tazza_trainer *trainer,
-                                                 int (*broadcast)(void *user, void *bytes,
+                                                 int (*broadcast)(void *context, void *bytes,
                                                                   size_t size),
-                                                 void *user, tazza_error *err);
+                                                 void *context, tazza_error *err);
 
 #ifdef __cplusplus
 }

@@ -223,14 +223,15 @@ typedef struct tazza_operator_type {
 } tazza_operator_type;
 
 /* Copies the type, for the rest of the process. A name and engine that are taken are refused. */
-TAZZA_API tazza_status tazza_operator_register(const tazza_operator_type *type, tazza_error *err);
+TAZZA_API tazza_status tazza_operator_type_register(const tazza_operator_type *type,
+                                                    tazza_error *err);
 /* The name of a built-in or registered operator; NULL past the last one. */
-TAZZA_API const char *tazza_operator_name(size_t index);
+TAZZA_API const char *tazza_operator_type_name(size_t index);
 /* Fills the name, documentation and counts of `*out`, whose size is set; false if it is unknown. */
-TAZZA_API bool tazza_operator_schema(const char *name, tazza_operator_type *out);
+TAZZA_API bool tazza_operator_type_find(const char *name, tazza_operator_type *out);
 /* Its entry in the manual: inputs, outputs, arguments and example. Like snprintf, it writes what
  * fits and returns the size of the whole text, which is 0 for an unknown name or without memory. */
-TAZZA_API size_t tazza_operator_manual(const char *name, char *buffer, size_t capacity);
+TAZZA_API size_t tazza_operator_type_manual(const char *name, char *buffer, size_t capacity);
 
 /* ---- Nets ---- */
 

@@ -94,7 +94,7 @@ static PyObject *operator_register(PyObject *Py_UNUSED(module), PyObject *args) 
     type.infer = infers ? infer : NULL;
     type.context = object;
     tazza_error err;
-    if (tazza_operator_register(&type, &err)) return tzpy_raise(&err);
+    if (tazza_operator_type_register(&type, &err)) return tzpy_raise(&err);
     Py_INCREF(object); /* for the rest of the process */
     Py_RETURN_NONE;
 }
@@ -102,7 +102,7 @@ static PyObject *operator_register(PyObject *Py_UNUSED(module), PyObject *args) 
 static PyObject *operator_names(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(nothing)) {
     PyObject *names = PyList_New(0);
     const char *name;
-    for (size_t i = 0; names && (name = tazza_operator_name(i)); i++)
+    for (size_t i = 0; names && (name = tazza_operator_type_name(i)); i++)
         tzpy_append(&names, tzpy_text(name));
     return names;
 }
@@ -111,11 +111,11 @@ static PyObject *operator_schema(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *name;
     if (!PyArg_ParseTuple(args, "s", &name)) return NULL;
     tazza_operator_type type = {.size = sizeof type};
-    if (!tazza_operator_schema(name, &type)) Py_RETURN_NONE;
-    size_t capacity = tazza_operator_manual(name, NULL, 0) + 1;
+    if (!tazza_operator_type_find(name, &type)) Py_RETURN_NONE;
+    size_t capacity = tazza_operator_type_manual(name, NULL, 0) + 1;
     char *text = PyMem_Malloc(capacity);
     if (!text) return PyErr_NoMemory();
-    tazza_operator_manual(name, text, capacity);
+    tazza_operator_type_manual(name, text, capacity);
     PyObject *manual = tzpy_text(text);
     PyMem_Free(text);
     return Py_BuildValue("(Niiii)", manual, type.min_inputs, type.max_inputs, type.min_outputs,

@@ -113,7 +113,7 @@ static PyObject *stream_after(PyObject *Py_UNUSED(module), PyObject *args) {
 static PyObject *stream_is_free(PyObject *Py_UNUSED(module), PyObject *capsule) {
     const tazza_stream *stream;
     if (!tzpy_parse_stream(capsule, &stream)) return NULL;
-    return PyBool_FromLong(tazza_stream_is_free(stream));
+    return PyBool_FromLong(tazza_stream_is_idle(stream));
 }
 
 static PyObject *stream_wait(PyObject *Py_UNUSED(module), PyObject *capsule) {

@@ -203,7 +203,7 @@ static bool are_counts(int32_t least, int32_t most) {
            (most <= MOST_LISTED || most == TAZZA_ANY_COUNT);
 }
 
-tazza_status tazza_operator_register(const tazza_operator_type *type, tazza_error *err) {
+tazza_status tazza_operator_type_register(const tazza_operator_type *type, tazza_error *err) {
     static const tz_op as_node = {
         .schema = "(inputs?...: value) -> (outputs?...: value)",
         .attributes = TZ_ANY_ATTRIBUTES,

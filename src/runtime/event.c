@@ -193,7 +193,7 @@ tazza_event_state tazza_event_query(const tazza_event *event) {
     return event ? event->state : TAZZA_EVENT_IDLE;
 }
 
-bool tazza_event_is_done(const tazza_event *event) {
+static bool is_done(const tazza_event *event) {
     return tazza_event_query(event) > TAZZA_EVENT_PENDING;
 }
 
@@ -209,7 +209,7 @@ bool tazza_event_is_cancelled(const tazza_event *event) {
 void tz_event_watch(tazza_event *event, tz_waiter *waiter) {
     waiter->done = false;
     tz_enter(&event->monitor);
-    bool done = tazza_event_is_done(event);
+    bool done = is_done(event);
     if (done) {
         inform(waiter, event);
     } else {
@@ -247,7 +247,7 @@ tazza_status tazza_event_wait(tazza_event *event, tazza_error *err) {
 }
 
 bool tazza_event_wait_for(tazza_event *event, double seconds) {
-    if (check_usable(event, NULL)) return tazza_event_is_done(event);
+    if (check_usable(event, NULL)) return is_done(event);
     const double longest = 1e9;
     tz_waiter waiter = {0};
     tz_event_watch(event, &waiter);

@@ -130,13 +130,13 @@ tazza_status tazza_stream_after(tazza_stream *stream, tazza_event *event, tazza_
     return status;
 }
 
-bool tazza_stream_is_free(const tazza_stream *stream) {
+bool tazza_stream_is_idle(const tazza_stream *stream) {
     if (check_usable(stream, NULL)) return false;
     tz_monitor *monitor = (tz_monitor *)&stream->monitor;
     tz_enter(monitor);
-    bool is_free = !stream->first || stream->last->outcome.done;
+    bool is_idle = !stream->first || stream->last->outcome.done;
     tz_leave(monitor);
-    return is_free;
+    return is_idle;
 }
 
 tazza_status tazza_stream_wait(tazza_stream *stream, tazza_error *err) {

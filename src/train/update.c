@@ -233,7 +233,7 @@ tazza_status tz_update_from_sums(tz_training *t, tazza_error *err) {
     float *all = t->sums[t->written_count];
     all[0] = (float)h->loss;
     for (int64_t at = 0, count = (int64_t)(t->sums_size / sizeof *all); at < count; at += BUCKET)
-        if (how->average(how->user, all + at, (size_t)tz_min(BUCKET, count - at)))
+        if (how->average(how->context, all + at, (size_t)tz_min(BUCKET, count - at)))
             return tz_fail(err, TAZZA_CANCELLED,
                            "step %lld: the gradients could not be averaged over the processes",
                            (long long)t->steps + 1);

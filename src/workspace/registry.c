@@ -55,7 +55,7 @@ const tazza_operator_type *tz_default_kernel(const tz_c2_schema *schema) {
     return schema->translate ? &tz_compiled_kernel : tz_registered_kernel(schema->name, NULL);
 }
 
-const char *tazza_operator_name(size_t index) {
+const char *tazza_operator_type_name(size_t index) {
     const tz_c2_family *family;
     for (size_t f = 0; (family = tz_c2_family_at(f)); f++) {
         if (index < family->count) return family->schemas[index].name;
@@ -69,7 +69,7 @@ const char *tazza_operator_name(size_t index) {
     return NULL;
 }
 
-bool tazza_operator_schema(const char *name, tazza_operator_type *out) {
+bool tazza_operator_type_find(const char *name, tazza_operator_type *out) {
     const tz_c2_schema *schema = name && out ? tz_schema_named(name) : NULL;
     if (!schema || out->size < offsetof(tazza_operator_type, asynchronous)) return false;
     const tz_c2_counts counts = tz_c2_schema_counts(schema);
@@ -94,7 +94,7 @@ static tazza_status write_manual(void *argument) {
     return TAZZA_OK;
 }
 
-size_t tazza_operator_manual(const char *name, char *buffer, size_t capacity) {
+size_t tazza_operator_type_manual(const char *name, char *buffer, size_t capacity) {
     tz_arena arena = tz_arena_make(NULL);
     manual m = {name ? tz_schema_named(name) : NULL, {.arena = &arena}};
     bool written = m.schema && !tz_guard(write_manual, &m, NULL);

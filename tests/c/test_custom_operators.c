@@ -69,13 +69,13 @@ static tazza_status decline(tazza_operator *op, void **state, tazza_error *e) {
 static int register_types(void **state) {
     (void)state;
     tazza_operator_type type = affine_type;
-    OK(tazza_operator_register(&type, &err));
+    OK(tazza_operator_type_register(&type, &err));
     type.name = "Relu";
     type.engine = "DOUBLING";
-    OK(tazza_operator_register(&type, &err));
+    OK(tazza_operator_type_register(&type, &err));
     type.engine = "PICKY";
     type.create = decline;
-    OK(tazza_operator_register(&type, &err));
+    OK(tazza_operator_type_register(&type, &err));
     return 0;
 }
 
@@ -95,15 +95,15 @@ static void test_it_has_a_schema_and_state(void **state) {
     assert_int_equal(alive, 0);
 
     tazza_operator_type type = {.size = sizeof type};
-    assert_true(tazza_operator_schema("test.Affine", &type) && type.max_inputs == 2);
+    assert_true(tazza_operator_type_find("test.Affine", &type) && type.max_inputs == 2);
     assert_string_equal(type.doc, affine_type.doc);
     size_t count = 0;
-    while (tazza_operator_name(count)) count++;
-    assert_string_equal(tazza_operator_name(count - 1), "test.Affine");
-    FAILS(tazza_operator_register(&affine_type, &err), TAZZA_BAD_ARGUMENT, "already");
+    while (tazza_operator_type_name(count)) count++;
+    assert_string_equal(tazza_operator_type_name(count - 1), "test.Affine");
+    FAILS(tazza_operator_type_register(&affine_type, &err), TAZZA_BAD_ARGUMENT, "already");
     type = affine_type;
     type.name = "Save";
-    FAILS(tazza_operator_register(&type, &err), TAZZA_BAD_ARGUMENT, "already");
+    FAILS(tazza_operator_type_register(&type, &err), TAZZA_BAD_ARGUMENT, "already");
 }
 
 static void test_it_reads_its_definition(void **state) {

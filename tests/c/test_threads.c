@@ -84,12 +84,12 @@ static int register_types(void **state) {
                                 .max_outputs = TAZZA_ANY_COUNT,
                                 .in_place = true,
                                 .run = run_step};
-    OK(tazza_operator_register(&type, &err));
+    OK(tazza_operator_type_register(&type, &err));
     type.name = "Later", type.run = run_later, type.asynchronous = true;
     type.cancel = drain_later;
-    OK(tazza_operator_register(&type, &err));
+    OK(tazza_operator_type_register(&type, &err));
     type.name = "Open", type.run = run_open, type.cancel = count_stop;
-    OK(tazza_operator_register(&type, &err));
+    OK(tazza_operator_type_register(&type, &err));
     return 0;
 }
 
@@ -144,7 +144,7 @@ static void test_a_failure_reaches_all_the_work_that_waits_for_it(void **state) 
     (void)state;
     tazza_event *first, *second, *cancelled, *later;
     int calls = 0;
-    assert_true(tazza_stream_is_free(streams[0]));
+    assert_true(tazza_stream_is_idle(streams[0]));
     OK(tazza_stream_after(streams[0], signals[0], &err));
     OK(tazza_stream_call(streams[0], count_call, &calls, &first, &err));
     OK(tazza_stream_call(streams[0], count_call, &calls, &cancelled, &err));
@@ -152,7 +152,7 @@ static void test_a_failure_reaches_all_the_work_that_waits_for_it(void **state) 
     OK(tazza_stream_after(streams[1], first, &err));
     OK(tazza_stream_after(streams[1], signals[1], &err)); /* which never comes */
     OK(tazza_stream_call(streams[1], count_call, &calls, &second, &err));
-    assert_false(tazza_stream_is_free(streams[0]));
+    assert_false(tazza_stream_is_idle(streams[0]));
     assert_int_equal(tazza_event_query(first), TAZZA_EVENT_PENDING);
     assert_false(tazza_event_finish(first, NULL));
     FAILS(tazza_event_reset(first, &err), TAZZA_BAD_ARGUMENT, "pending");
@@ -160,7 +160,7 @@ static void test_a_failure_reaches_all_the_work_that_waits_for_it(void **state) 
     tazza_event_finish(signals[0], &boom);
     expect_outcome(second, TAZZA_BAD_DATA, "boom");
     expect_outcome(later, TAZZA_OK, "");
-    assert_true(tazza_stream_is_free(streams[0]));
+    assert_true(tazza_stream_is_idle(streams[0]));
     expect_outcome(cancelled, TAZZA_CANCELLED, "");
     assert_int_equal(calls, 1);
     FAILS(tazza_stream_wait(streams[0], &err), TAZZA_BAD_DATA, "boom");
@@ -185,7 +185,7 @@ static void test_operators_wait_for_each_other_across_streams(void **state) {
         OK(tazza_operator_after(add, both, 2, &err));
         OK(tazza_operator_run_async(add, streams[2], &err));
         expect_outcome(signals[0], TAZZA_OK, "");
-        assert_false(tazza_event_is_done(tazza_operator_event(open)));
+        assert_false(tazza_event_wait_for(tazza_operator_event(open), 0));
         FAILS(tazza_operator_run(add, &err), TAZZA_BAD_ARGUMENT, "still pending");
         assert_true(tazza_event_finish(tazza_operator_event(open), fail ? &boom : NULL));
         expect_outcome(tazza_operator_event(add), fail ? TAZZA_BAD_DATA : TAZZA_OK,
@@ -349,7 +349,7 @@ static void test_random_nets_agree_with_their_order_through_errors_and_cancellat
             const int enough = seen.stops + (int)random_between(&seed, 0, STEPS / 2);
             tazza_event *run;
             OK(tazza_net_run_async(net, streams[0], &run, &err));
-            while (cancel && seen.stops < enough && !tazza_event_is_done(run)) sched_yield();
+            while (cancel && seen.stops < enough && !tazza_event_wait_for(run, 0)) sched_yield();
             if (cancel) tazza_event_cancel(run);
             const tazza_status status = tazza_event_wait(run, &err);
             tazza_event_free(run);

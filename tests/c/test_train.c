@@ -268,7 +268,7 @@ static void test_two_ranks_are_one_with_both_batches(void **state) {
     pthread_barrier_init(&barrier, NULL, 2);
     rank ranks[2];
     for (int i = 0; i < 2; i++) {
-        how.average = average, how.user = &ranks[i], how.rank = i;
+        how.average = average, how.context = &ranks[i], how.rank = i;
         ranks[i] = (rank){trainer_of(plain, how, NULL), i ? rows_of(3, 1) : rows_of(0, 3),
                           &ranks[0], &ranks[1], .barrier = &barrier};
     }
@@ -297,7 +297,7 @@ static void test_a_failed_average_changes_nothing(void **state) {
     bool fails = true;
     tazza_trainer *fresh = trainer_of(plain, (tazza_train_options){0}, NULL);
     tazza_trainer *trainer =
-        trainer_of(plain, (tazza_train_options){.average = spoil, .user = &fails}, NULL);
+        trainer_of(plain, (tazza_train_options){.average = spoil, .context = &fails}, NULL);
     assert_int_equal(step_on(trainer, rows_of(0, 4), NULL, NULL), TAZZA_CANCELLED);
     fails = false;
     assert_int_equal(step_on(trainer, rows_of(0, 4), NULL, NULL), TAZZA_BAD_DATA);
