@@ -62,7 +62,7 @@ static tazza_status try_model(cli_call *call, tz_arena *arena, const char *path,
 
 static tazza_status print_needs(cli_call *call) {
     needs *found = TZ_NEW(call->arena, needs, 1);
-    *found = (needs){.census = {note_op, note_tflite}, .arena = call->arena};
+    *found = (needs){.census = {.note = note_op, .note_tflite = note_tflite}, .arena = call->arena};
     tz_arena_defer(call->arena, stop_census, NULL);
     tz_census_start(&found->census);
     tz_arena *arena = tz_arena_child(call->arena);

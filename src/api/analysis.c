@@ -181,7 +181,7 @@ static void list_graph(analyst *a, const tz_graph *graph, tz_interpreter *interp
     analysis->value_count = a->values.count;
     analysis->node_count = graph->nodes.count;
     analysis->multiply_adds = tz_dim_view(&a->own, total);
-    analysis->peak_bytes = tz_dim_view(&a->own, tz_peak_bytes(&a->scratch, graph));
+    analysis->peak_bytes = tz_dim_view(&a->own, tz_peak_bytes(&a->scratch, graph, NULL));
 }
 
 static tazza_status analyze(void *argument) {

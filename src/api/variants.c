@@ -95,6 +95,14 @@ static tazza_status make_graph(const search *s, tz_arena *arena, bool lengths, t
     return origin->make(origin, arena, facts, out, s->err);
 }
 
+tazza_status tz_variant_graph(tz_arena *arena, const tazza_session *session,
+                              tazza_value *const *inputs, size_t count, tz_graph **out,
+                              tazza_error *err) {
+    const search s = {session, inputs, count, NULL, err};
+    const tazza_status status = make_graph(&s, arena, false, out);
+    return status == TAZZA_UNSUPPORTED ? make_graph(&s, arena, true, out) : status;
+}
+
 static tazza_status compile(void *argument) {
     search *s = argument;
     const tazza_session *first = s->session;
@@ -109,8 +117,7 @@ static tazza_status compile(void *argument) {
     session->backends.placements = NULL;
     tz_arena *scratch = tz_arena_child(&session->arena);
     tz_graph *made = NULL;
-    tazza_status status = make_graph(s, scratch, false, &made);
-    TZ_TRY(status == TAZZA_UNSUPPORTED ? make_graph(s, scratch, true, &made) : status);
+    TZ_TRY(tz_variant_graph(scratch, first, s->inputs, s->count, &made, s->err));
     const tz_graph *graph = NULL;
     TZ_TRY(tz_expose(scratch, made, first->variants->extra_outputs, &graph, s->err));
     TZ_TRY(tz_session_compile(session, graph, s->err));

@@ -14,6 +14,11 @@ void tz_variants_open(tazza_session *session, const tz_template *origin,
  * that are missing or no tensors, or one that belongs to it. */
 tazza_status tz_variant_for(const tazza_session *session, tazza_value *const *inputs, size_t count,
                             const tazza_session **out, tazza_error *err);
+/* The graph that such a one is compiled from. The template must not be settled, and each input
+ * must be a tensor or have a default. */
+tazza_status tz_variant_graph(tz_arena *arena, const tazza_session *session,
+                              tazza_value *const *inputs, size_t count, tz_graph **out,
+                              tazza_error *err);
 /* What to tell a user who has left inputs out; or NULL. */
 const char *tz_variants_advice(const tazza_session *session);
 

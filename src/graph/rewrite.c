@@ -1,5 +1,6 @@
 /* Replacing values, and the one walk that every pass makes. */
 #include "graph/builder.h"
+#include "graph/census.h"
 
 /* Larger when more of a tensor's shape is open. */
 static int vagueness(const tz_fact *fact) {
@@ -14,6 +15,7 @@ static int vagueness(const tz_fact *fact) {
 void tz_replace(tz_value *old, tz_value *with) {
     with = tz_value_resolve(with);
     if (!old || !with || old == with) return;
+    tz_census_note_replacement(old, with);
     old->replacement = with;
     with->uses += old->uses;
     if (!with->name) with->name = old->name;

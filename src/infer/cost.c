@@ -120,7 +120,7 @@ static void note_total(ledger *l) {
     if (!l->lost) l->peaks[l->peak_count++] = l->live;
 }
 
-tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph) {
+tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph, tz_dim *each) {
     ledger l = {arena, TZ_NEW(arena, block *, graph->value_count), .seen = {.arena = arena}};
     for (size_t i = 0; i < graph->inputs.count; i++) {
         const tz_port *port = &graph->inputs.items[i];
@@ -131,11 +131,12 @@ tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph) {
     }
     assign_blocks(&l, graph);
     note_total(&l);
-    for (size_t n = 0; n < graph->nodes.count && !l.lost; n++) {
+    for (size_t n = 0; n < graph->nodes.count && (each || !l.lost); n++) {
         const tz_node *node = graph->nodes.items[n];
         for (int i = 0; i < node->output_count; i++)
             if (node->outputs[i] && !(node->op->flags & TZ_OP_VIEW)) take(&l, node->outputs[i]);
-        note_total(&l);
+        if (each) each[n] = l.live;
+        if (!l.lost) note_total(&l);
         for (int i = 0; i < node->input_count; i++) let_go(&l, node->inputs[i], 1);
         for (int i = 0; i < node->output_count; i++) let_go(&l, node->outputs[i], 0);
     }

@@ -8,7 +8,8 @@
 tz_dim tz_multiply_adds(tz_interpreter *it, const tz_node *node);
 /* The most bytes that inputs and computed values of this graph take at once, in running order. A
  * view shares its input's memory, and the insides of subgraphs and compositions are left out.
- * An expression holds where no size is zero. */
-tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph);
+ * An expression holds where no size is zero. `each`, unless NULL, gets what they take while each
+ * node runs. */
+tz_dim tz_peak_bytes(tz_arena *arena, const tz_graph *graph, tz_dim *each);
 
 #endif

@@ -234,13 +234,8 @@ static void fill_targets(tz_frame *frame) {
     }
 }
 
-typedef struct observed_step {
-    const tz_plan_step *planned;
-    tazza_span span;
-} observed_step;
-
 static tazza_status run_timed(void *argument) {
-    observed_step *o = argument;
+    tz_observed_step *o = argument;
     const tz_call *call = &o->planned->step.call;
     o->span.start = tz_seconds();
     tazza_status status = o->planned->kernel->run(&o->planned->step);
@@ -254,25 +249,27 @@ static tazza_status run_timed(void *argument) {
     return TAZZA_OK;
 }
 
-static tazza_status run_observed(const tz_plan_step *planned, const tz_observers *observers) {
+static tazza_status run_observed(const tz_plan *plan, const tz_plan_step *planned,
+                                 const tz_observers *observers) {
     const tz_job *job = planned->job;
     const tz_node *node = planned->step.call.node;
-    observed_step o = {planned,
-                       {.kind = TAZZA_SPAN_STEP,
-                        .id = node,
-                        .name = node->origin.name ? node->origin.name : "",
-                        .op = node->origin.op ? node->origin.op : node->op->name,
-                        .position = node->origin.position,
-                        .backend = job->backend->name,
-                        .kernel = planned->kernel->name,
-                        .start = tz_seconds()}};
+    tz_observed_step o = {{.kind = TAZZA_SPAN_STEP,
+                           .id = node,
+                           .name = node->origin.name ? node->origin.name : "",
+                           .op = node->origin.op ? node->origin.op : node->op->name,
+                           .position = node->origin.position,
+                           .backend = job->backend->name,
+                           .kernel = planned->kernel->name,
+                           .start = tz_seconds()},
+                          plan,
+                          planned};
     tz_observers_start(observers, &o.span);
     o.span.status = tz_guard(run_timed, &o, planned->step.call.err);
     tz_observers_stop(observers, &o.span);
     return o.span.status;
 }
 
-static tazza_status run_step(tz_frame *frame, tz_plan_step *planned) {
+static tazza_status run_step(tz_frame *frame, const tz_plan *plan, tz_plan_step *planned) {
     const tz_run_options *options = &frame->options;
     const tz_job *job = planned->job;
     tz_call *call = &planned->step.call;
@@ -280,8 +277,9 @@ static tazza_status run_step(tz_frame *frame, tz_plan_step *planned) {
         call->run_count = options->run_count ? *options->run_count : (*job->run_count)++;
     if (job->subprograms.count) call->spare = nest_of(frame, job)->spare;
     /* Control flow is seen as the steps of its bodies. */
-    TZ_TRY(options->observers && !job->subprograms.count ? run_observed(planned, options->observers)
-                                                         : planned->kernel->run(&planned->step));
+    TZ_TRY(options->observers && !job->subprograms.count
+               ? run_observed(plan, planned, options->observers)
+               : planned->kernel->run(&planned->step));
     tz_arena_reset(call->scratch);
     return tz_is_cancelled(options->stop) ? tz_fail_cancelled(call->err) : TAZZA_OK;
 }
@@ -295,7 +293,7 @@ tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *
         TZ_TRY(find_plan(frame, s, &plan));
         TZ_TRY(bind_memory(frame, segment, plan, sink));
         for (size_t i = 0; i < plan->steps.count; i++)
-            TZ_TRY(run_step(frame, plan->steps.items[i]));
+            TZ_TRY(run_step(frame, plan, plan->steps.items[i]));
         for (size_t i = 0; i < segment->exports.count; i++)
             frame->current[segment->exports.items[i].value->id] = plan->exports[i];
     }

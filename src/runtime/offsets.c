@@ -105,6 +105,14 @@ static void bind(tz_plan *plan, const tz_tie *tie) {
     TZ_PUSH(plan->arena, plan->bindings, binding);
 }
 
+/* Each step holds how much more is in use than during the one before. */
+static void count_block(const tz_plan *plan, const tz_block *block) {
+    tz_plan_step **steps = plan->steps.items;
+    if (block->first_step < plan->steps.count) steps[block->first_step]->live_bytes += block->size;
+    if (block->last_step + 1 < plan->steps.count)
+        steps[block->last_step + 1]->live_bytes -= block->size;
+}
+
 void tz_choose_offsets(tz_planner_state *p) {
     tz_plan *plan = p->plan;
     layout host = {.arena = p->scratch, .alignment = TZ_ALIGNMENT, .limit = INT64_MAX};
@@ -121,7 +129,10 @@ void tz_choose_offsets(tz_planner_state *p) {
         else
             try_layout(&host, block);
         TZ_PUSH(p->scratch, dying[block->last_step], block);
+        count_block(plan, block);
     }
+    for (size_t i = 1; i < plan->steps.count; i++)
+        plan->steps.items[i]->live_bytes += plan->steps.items[i - 1]->live_bytes;
     plan->work_size = (size_t)host.size;
     for (size_t i = 0; i < on_devices.count; i++)
         TZ_PUSH(plan->arena, plan->reservations,

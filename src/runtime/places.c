@@ -94,7 +94,10 @@ static void add_step(tz_planner_state *p, const tz_job *job, const tz_kernel *ke
                      const tz_device *device, tz_call call, const tz_fact *const *facts) {
     tz_plan_step *added = TZ_NEW(p->plan->arena, tz_plan_step, 1);
     *added = (tz_plan_step){
-        {.call = call, .host = p->request->blank->host, .state = job->workload.state}, job, kernel};
+        {.call = call, .host = p->request->blank->host, .state = job->workload.state},
+        job,
+        kernel,
+        0};
     added->step.queue = device ? tz_queue_of(p->request->queues, device) : NULL;
     added->step.facts = facts;
     if (kernel->plan && !p->status) kernel->plan(&added->step, p->plan->arena);

@@ -4,11 +4,13 @@
 
 #include "runtime/device.h"
 #include "runtime/program.h"
+#include "tazza/observer.h"
 
 typedef struct tz_plan_step {
     tz_step step;
     const tz_job *job;
     const tz_kernel *kernel; /* the job's, or a copy made for it */
+    int64_t live_bytes;      /* of the temporaries in use while it runs, in any memory */
 } tz_plan_step;
 
 /* Before a run, `*pointer` is set to `*base` plus `offset`. */
@@ -45,6 +47,13 @@ typedef struct tz_plan {
     void *work; /* set before each run, to `work_size` bytes */
     size_t work_size;
 } tz_plan;
+
+/* The span of a session's step is the start of one of these. */
+typedef struct tz_observed_step {
+    tazza_span span;
+    const tz_plan *plan;
+    const tz_plan_step *planned;
+} tz_observed_step;
 
 typedef struct tz_plan_request {
     const tz_program *program;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/table.h"
+#include "graph/census.h"
 #include "runtime/device.h"
 #include "runtime/region.h"
 
@@ -229,6 +230,7 @@ tazza_status tz_program_create(tz_arena *arena, tz_arena *scratch, const tz_grap
         .err = err};
     count_readers(&c, graph);
     TZ_TRY(compile(&c, graph, tz_graph_clone(arena, graph), out));
+    tz_census_note_program(graph, *out);
     return c.queues ? tz_queues_finish(c.queues, err) : TAZZA_OK;
 }
 
