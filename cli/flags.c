@@ -1,4 +1,6 @@
 /* The command line, read by the commands' tables of flags. */
+#include <ctype.h>
+#include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,6 +15,7 @@ const cli_flag cli_model_flags[] = {
     {"--precision", "TYPE", "arithmetic of float32 products (default: f32)", 0},
     {"--signature", "KEY", "which entry point of a TFLite model to read", 0},
     {"--weights", "FILE", "a checkpoint, or the init net of a Caffe2 predict net", 0},
+    {"--memory-limit", "SIZE", "refuse a model that needs more, such as 512M or 2G", 0},
     {"--map-weights", NULL, "leave large weights in the file, for a quick start", 0},
     {0},
 };
@@ -70,6 +73,23 @@ tazza_status cli_choice(cli_call *call, const char *name, const char *const *cho
         tz_label_add(&list, "%s%s", i == 0 ? "" : choices[i + 1] ? ", " : " or ", choices[i]);
     }
     return cli_wrong_usage(call, "%s takes %s, not \"%s\"", name, list.text, text);
+}
+
+/* Bytes, or "512M", "1.5 GB" and "2GiB", which are all powers of 1024. */
+static tazza_status read_size(cli_call *call, const char *name, size_t *out) {
+    static const char prefixes[] = "KMGT";
+    const char *text = cli_value(call, name);
+    if (!text) return TAZZA_OK;
+    char *unit;
+    double size = strtod(text, &unit);
+    unit += strspn(unit, " ");
+    const char *prefix = *unit ? strchr(prefixes, toupper((unsigned char)*unit)) : NULL;
+    if (prefix) size = ldexp(size, 10 * (int)(prefix - prefixes + 1));
+    if (prefix) unit += strcasecmp(unit + 1, "iB") ? 1 : 2;
+    if ((*unit && strcasecmp(unit, "B") != 0) || !(size >= 1 && size < (double)SIZE_MAX))
+        return cli_wrong_usage(call, "%s takes a size such as 512M or 2G, not \"%s\"", name, text);
+    *out = (size_t)size;
+    return TAZZA_OK;
 }
 
 /* `name` is "--long" or "-l". */
@@ -150,5 +170,5 @@ tazza_status cli_parse(cli_call *call, int count, char **words) {
         .weights = cli_value(call, "--weights"),
         .map_weights = cli_value(call, "--map-weights") != NULL,
     };
-    return TAZZA_OK;
+    return read_size(call, "--memory-limit", &call->options.memory_limit);
 }

@@ -2,7 +2,8 @@
  *
  * A function that can fail returns a status, which is TAZZA_OK (zero) on success. On failure its
  * `out` parameter is NULL and `err`, unless NULL, holds the reason. The library never prints, exits
- * or aborts. Text is UTF-8. Every *_free function accepts NULL. */
+ * or aborts. Text is UTF-8. Every *_free function accepts NULL. The caller's locale and
+ * floating-point mode change no result: a call, with its callbacks, works in the default ones. */
 #ifndef TAZZA_TAZZA_H
 #define TAZZA_TAZZA_H
 
@@ -173,6 +174,10 @@ typedef struct tazza_options {
     const char *weights;
     const void *weights_bytes;
     size_t weights_size;
+    /* The most bytes that a model, session, graph, trainer or workspace may hold at once, with its
+     * runs and the outputs not yet freed. A call that needs more fails with TAZZA_NO_MEMORY. Those
+     * made from a model with the same limit share it. By default there is none. */
+    size_t memory_limit;
 } tazza_options;
 
 /* ---- Models ---- */

@@ -4,24 +4,24 @@
 static const char capsule_name[] = "tazza.model";
 
 int tzpy_parse_options(PyObject *settings, void *options) {
-    static char *keys[] = {
-        "backends",    "precision",         "weights_folder", "threads", "plan_cache_size",
-        "map_weights", "skip_optimization", "signature",      "weights", "weights_bytes",
-        NULL};
+    static char *keys[] = {"backends",        "precision",     "weights_folder",    "threads",
+                           "plan_cache_size", "map_weights",   "skip_optimization", "signature",
+                           "weights",         "weights_bytes", "memory_limit",      NULL};
     if (!PyDict_Check(settings)) {
         PyErr_SetString(PyExc_TypeError, "the settings must be a dict");
         return 0;
     }
     tazza_options *to = options;
     *to = (tazza_options){.size = sizeof *to};
-    Py_ssize_t weights_size = 0;
+    Py_ssize_t weights_size = 0, memory_limit = 0;
     PyObject *none = PyTuple_New(0);
     int parsed = none && PyArg_ParseTupleAndKeywords(
-                             none, settings, "|zzyiippzyy#", keys, &to->backends, &to->precision,
+                             none, settings, "|zzyiippzyy#n", keys, &to->backends, &to->precision,
                              &to->weights_folder, &to->threads, &to->plan_cache_size,
                              &to->map_weights, &to->skip_optimization, &to->signature, &to->weights,
-                             &to->weights_bytes, &weights_size);
+                             &to->weights_bytes, &weights_size, &memory_limit);
     to->weights_size = (size_t)weights_size;
+    to->memory_limit = (size_t)memory_limit;
     Py_XDECREF(none);
     return parsed;
 }

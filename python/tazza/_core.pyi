@@ -30,6 +30,7 @@ class Settings(TypedDict, total=False):
     weights_folder: bytes
     threads: int
     plan_cache_size: int
+    memory_limit: int
     map_weights: bool
     skip_optimization: bool
     signature: str | None

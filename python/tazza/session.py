@@ -117,12 +117,17 @@ def _set_weights(settings: _core.Settings, weights: object) -> None:
         raise InvalidType(f"weights: found {type(weights)}; expected a path or bytes")
 
 
-def _count(name: str, value: Any) -> int:
+def _count(name: str, value: Any, limit: int = 2**31) -> int:
     if not hasattr(value, "__index__"):
         raise InvalidType(f"{name}: found {value!r}; expected an integer")
-    if not 0 <= value < 2**31:
+    if not 0 <= value < limit:
         raise InvalidArgument(f"{name}: found {value}; expected a count, or 0 for the default")
     return int(value)
+
+
+def _memory_limit(value: Any) -> int:
+    whole = int(value) if isinstance(value, float) and value.is_integer() else value  # as in 2e9
+    return 0 if value is None else _count("memory_limit", whole, 2**63)
 
 
 def _text(name: str, value: object) -> str | None:
@@ -180,6 +185,7 @@ class InferenceSession(_core.Session, Observable):
     - `weights` is a checkpoint or a Caffe2 init net, as a path or as bytes;
     - `weights_folder` holds the external weights of a model that is given as bytes;
     - `plan_cache_size` is how many sets of input shapes keep their plan;
+    - `memory_limit` is the most bytes that it may hold, with its runs and their outputs;
     - `signature` is the entry point of a TFLite model to read, by default its first subgraph;
     - `share_state` is a session whose variables of the same names this one uses;
     - the rest are ONNX Runtime's, and have no effect.
@@ -200,6 +206,7 @@ class InferenceSession(_core.Session, Observable):
         weights: Path | bytes | bytearray | memoryview | None = None,
         weights_folder: Path | None = None,
         plan_cache_size: int = 0,
+        memory_limit: int | None = None,
         signature: str | None = None,
         share_state: InferenceSession | None = None,
         disabled_optimizers: Iterable[str] | None = None,
@@ -224,6 +231,7 @@ class InferenceSession(_core.Session, Observable):
         settings: _core.Settings = {
             "threads": _count("threads", threads),
             "plan_cache_size": _count("plan_cache_size", plan_cache_size),
+            "memory_limit": _memory_limit(memory_limit),
             "backends": _text("backends", backends),
             "precision": _text("precision", precision),
             "map_weights": map_weights,

@@ -12,6 +12,7 @@ from .session import (
     _count,
     _encode_name,
     _encode_path,
+    _memory_limit,
     _read_model,
     _set_weights,
     _text,
@@ -108,11 +109,13 @@ class Trainer:
         threads: int = 0,
         backends: str | Sequence[Path] | None = None,
         precision: str | None = None,
+        memory_limit: int | None = None,
     ) -> None:
         if isinstance(backends, (list, tuple)):
             backends = ",".join(map(_backend_name, backends))
         settings: _core.Settings = {
             "threads": _count("threads", threads or 0),
+            "memory_limit": _memory_limit(memory_limit),
             "backends": _text("backends", backends),
             "precision": _text("precision", precision),
             "signature": _text("signature", signature),

@@ -211,14 +211,24 @@ tazza_status tz_graph_from_document(const tazza_allocator *allocator, const tz_d
     return make_graph(allocator, (making){.document = document}, out, err);
 }
 
+typedef struct creation {
+    tazza_options options;
+    tazza_graph **out;
+    tazza_error *err;
+} creation;
+
+static tazza_status create(void *argument) {
+    const creation *c = argument;
+    tz_entry producer[] = {{"producer_name", "tazza"}, {"producer_version", TAZZA_VERSION}};
+    const tz_document blank = {.properties = {producer, TZ_COUNT(producer), TZ_COUNT(producer)}};
+    return tz_graph_from_document(c->options.allocator, &blank, c->out, c->err);
+}
+
 tazza_status tazza_graph_create(const tazza_options *options, tazza_graph **out, tazza_error *err) {
     if (!out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "out is NULL");
     *out = NULL;
-    tazza_options resolved;
-    TZ_TRY(tz_options_resolve(options, &resolved, err));
-    tz_entry producer[] = {{"producer_name", "tazza"}, {"producer_version", TAZZA_VERSION}};
-    const tz_document blank = {.properties = {producer, TZ_COUNT(producer), TZ_COUNT(producer)}};
-    return tz_graph_from_document(resolved.allocator, &blank, out, err);
+    creation c = {.out = out, .err = err};
+    return tz_create_with_options(options, NULL, &c.options, create, &c, err);
 }
 
 tazza_status tazza_graph_from_model(const tazza_model *model, tazza_graph **out, tazza_error *err) {

@@ -99,6 +99,9 @@ tazza_status tz_model_copy_graph(tz_arena *arena, const tazza_model *model,
 static tazza_status load(void *argument) {
     loading *l = argument;
     const char *path = l->source.path;
+    l->arena = tz_arena_make(l->options.allocator);
+    l->source.signature = l->options.signature;
+    l->source.folder = l->options.weights_folder;
     if (path) TZ_TRY(open_file(l));
     TZ_TRY(tz_open_weights(&l->arena, &l->options, &l->source.weights, &l->weights, l->err));
     l->source.weights_path = l->options.weights;
@@ -117,11 +120,7 @@ static tazza_status load(void *argument) {
 static tazza_status make_model(tz_source source, const tazza_options *options, tazza_model **out,
                                tazza_error *err) {
     loading l = {.source = source, .err = err};
-    TZ_TRY(tz_options_resolve(options, &l.options, err));
-    l.source.signature = l.options.signature;
-    l.source.folder = l.options.weights_folder;
-    l.arena = tz_arena_make(l.options.allocator);
-    tazza_status status = tz_guard(load, &l, err);
+    tazza_status status = tz_create_with_options(options, NULL, &l.options, load, &l, err);
     if (status) {
         tz_arena_release(&l.arena);
         return status;

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/budget.h"
 #include "base/pool.h"
 
 enum { FIRST_SIZE = offsetof(tazza_options, skip_optimization) + sizeof(int32_t), MAX_SIZE = 4096 };
@@ -23,7 +24,7 @@ tazza_status tz_copy_known_fields(const void *given, const char *type, size_t le
     return TAZZA_OK;
 }
 
-tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, tazza_error *err) {
+static tazza_status resolve(const tazza_options *given, tazza_options *out, tazza_error *err) {
     *out = (tazza_options){0};
     if (given)
         TZ_TRY(tz_copy_known_fields(given, "tazza_options", FIRST_SIZE, out, sizeof *out, err));
@@ -46,4 +47,17 @@ tazza_status tz_options_resolve(const tazza_options *given, tazza_options *out, 
                        "precision \"%s\" is not available; expected \"f32\" or \"bf16\"",
                        out->precision);
     return TAZZA_OK;
+}
+
+tazza_status tz_create_with_options(const tazza_options *given, const tazza_allocator *kin,
+                                    tazza_options *out, tazza_status (*create)(void *argument),
+                                    void *argument, tazza_error *err) {
+    TZ_TRY(resolve(given, out, err));
+    tazza_allocator allocator = *out->allocator;
+    TZ_TRY(tz_budget_open(&allocator, out->memory_limit, kin, err));
+    out->allocator = &allocator;
+    const tazza_status status = tz_guard(create, argument, err);
+    out->allocator = NULL;
+    tz_budget_close(&allocator);
+    return status;
 }

@@ -85,8 +85,8 @@ tazza_status tazza_session_create(const tazza_model *model, const tazza_options 
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "%s is NULL", model ? "out" : "the model");
     tazza_error ignored;
     creation c = {.model = model, .err = err ? err : &ignored};
-    TZ_TRY(tz_options_resolve(options, &c.options, err));
-    tazza_status status = tz_guard(create, &c, err);
+    tazza_status status =
+        tz_create_with_options(options, &model->arena.allocator, &c.options, create, &c, err);
     if (status)
         tazza_session_free(c.session);
     else

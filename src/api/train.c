@@ -68,8 +68,8 @@ tazza_status tazza_trainer_create(const tazza_model *model, const tazza_train_op
     if (how)
         TZ_TRY(tz_copy_known_fields(how, "tazza_train_options", FIRST_SIZE, &c.how, sizeof c.how,
                                     err));
-    TZ_TRY(tz_options_resolve(options, &c.options, err));
-    const tazza_status status = tz_guard(create, &c, err);
+    const tazza_status status =
+        tz_create_with_options(options, &model->arena.allocator, &c.options, create, &c, err);
     if (status)
         tazza_trainer_free(c.trainer);
     else

@@ -28,8 +28,7 @@ tazza_status tazza_workspace_create(const char *folder, const tazza_options *opt
     *out = NULL;
     tazza_error ignored;
     creation c = {.folder = folder, .out = out, .err = err ? err : &ignored};
-    TZ_TRY(tz_options_resolve(options, &c.options, err));
-    tazza_status status = tz_guard(create, &c, err);
+    tazza_status status = tz_create_with_options(options, NULL, &c.options, create, &c, err);
     tz_engine_drop(c.engine);
     return status;
 }

@@ -1,9 +1,9 @@
 #include "base/memory.h"
 
-#include <assert.h>
-#include <setjmp.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+
+#include "base/budget.h"
 
 enum { HUGE_PAGE = 2 << 20 };
 
@@ -31,37 +31,40 @@ static void system_release(void *context, void *memory, size_t size) {
 
 const tazza_allocator tz_system_allocator = {system_allocate, system_release, NULL};
 
-static _Thread_local jmp_buf *innermost_guard;
-static _Thread_local size_t refused_size;
-
-tazza_status tz_guard(tazza_status (*body)(void *argument), void *argument, tazza_error *err) {
-    jmp_buf here, *outer = innermost_guard;
-    if (setjmp(here)) {
-        innermost_guard = outer;
-        if (refused_size > TZ_MAX_BYTES)
-            return tz_fail(err, TAZZA_NO_MEMORY, "out of memory: a block of over 64 TiB is needed");
-        return tz_fail(err, TAZZA_NO_MEMORY, "out of memory: cannot allocate %zu bytes",
-                       refused_size);
-    }
-    innermost_guard = &here;
-    tazza_status status = body(argument);
-    innermost_guard = outer;
-    return status;
+tz_label tz_show_bytes(size_t size) {
+    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    int unit = 0;
+    double amount = (double)size;
+    for (; amount >= 1024; unit++) amount /= 1024;
+    tz_label label = {0};
+    tz_label_add(&label, "%.4g %s", amount, units[unit]);
+    return label;
 }
 
 _Noreturn void tz_out_of_memory(size_t size) {
-    assert(innermost_guard && "every public function allocates under tz_guard");
-    refused_size = size;
-    longjmp(*innermost_guard, 1);
+    const tz_overdraft over = tz_budget_take_overdraft();
+    if (size > TZ_MAX_BYTES)
+        tz_abandon(TAZZA_NO_MEMORY, "out of memory: a block of over 64 TiB is needed");
+    if (!over.limit)
+        tz_abandon(TAZZA_NO_MEMORY, "out of memory: cannot allocate %s", tz_show_bytes(size).text);
+    tz_abandon(
+        TAZZA_NO_MEMORY, "out of memory: %s more would pass the memory limit of %s (%s in use)",
+        tz_show_bytes(size).text, tz_show_bytes(over.limit).text, tz_show_bytes(over.used).text);
 }
 
-void *tz_try_allocate(const tazza_allocator *allocator, size_t size) {
+static void *request(const tazza_allocator *allocator, size_t size) {
     if (size > TZ_MAX_BYTES) return NULL;
     return allocator->allocate(allocator->context, size ? size : 1, TZ_ALIGNMENT);
 }
 
+void *tz_try_allocate(const tazza_allocator *allocator, size_t size) {
+    void *memory = request(allocator, size);
+    if (!memory) tz_budget_take_overdraft(); /* lest it be blamed for a later failure */
+    return memory;
+}
+
 void *tz_allocate(const tazza_allocator *allocator, size_t size) {
-    void *memory = tz_try_allocate(allocator, size);
+    void *memory = request(allocator, size);
     if (!memory) tz_out_of_memory(size);
     return memory;
 }
@@ -73,11 +76,11 @@ void tz_release(const tazza_allocator *allocator, void *memory, size_t size) {
 void *tz_buffer_reserve(tz_buffer *buffer, const tazza_allocator *allocator, size_t size) {
     if (buffer->data && size <= buffer->capacity) return buffer->data;
     /* A buffer that had to grow will probably grow again, as a key-value cache does. */
-    size_t stepped = buffer->capacity + buffer->capacity / 4;
-    if (stepped > size) size = stepped;
+    const size_t stepped = buffer->capacity + buffer->capacity / 4;
     tz_buffer_release(buffer, allocator);
-    buffer->data = tz_allocate(allocator, size);
-    buffer->capacity = size;
+    void *roomy = stepped > size ? tz_try_allocate(allocator, stepped) : NULL;
+    buffer->data = roomy ? roomy : tz_allocate(allocator, size);
+    buffer->capacity = roomy ? stepped : size;
     return buffer->data;
 }
 

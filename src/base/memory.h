@@ -7,7 +7,7 @@
 #ifndef TZ_BASE_MEMORY_H
 #define TZ_BASE_MEMORY_H
 
-#include "base/status.h"
+#include "base/guard.h"
 
 enum { TZ_ALIGNMENT = 64 };
 
@@ -16,9 +16,10 @@ enum { TZ_ALIGNMENT = 64 };
 
 extern const tazza_allocator tz_system_allocator;
 
-/* Returns `body(argument)`, or TAZZA_NO_MEMORY if an allocation inside it failed. */
-tazza_status tz_guard(tazza_status (*body)(void *argument), void *argument, tazza_error *err);
+/* Abandons the innermost guard with TAZZA_NO_MEMORY. */
 _Noreturn void tz_out_of_memory(size_t size);
+/* "1.5 GiB" */
+tz_label tz_show_bytes(size_t size);
 
 /* Uninitialised memory, aligned to TZ_ALIGNMENT. */
 void *tz_allocate(const tazza_allocator *allocator, size_t size);

@@ -1,5 +1,6 @@
 #include "base/pool.h"
 
+#include <fenv.h>
 #include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -74,6 +75,7 @@ static unsigned await_change(tz_pool *pool, unsigned seen) {
 static void *work(void *argument) {
     worker *self = argument;
     tz_pool *pool = self->pool;
+    (void)fesetenv(FE_DFL_ENV); /* as under tz_guard, whatever mode the first caller had */
     for (unsigned phase = pool->phase; !pool->stopping; phase = await_change(pool, phase)) {
         if (phase % 2 == 0) continue;
         /* The caller closes the job and then waits for `helping`, so one of us sees the other. */

@@ -2,7 +2,6 @@
 #include "graph/schema.h"
 
 #include <inttypes.h>
-#include <locale.h>
 #include <stdlib.h>
 
 #include "graph/scan.h"
@@ -70,11 +69,8 @@ static bool read_int(tz_span text, int64_t *out) {
 }
 
 static bool read_float(tz_span text, double *out) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return false;
     char *end;
-    *out = strtod_l(text.text, &end, plain);
-    freelocale(plain);
+    *out = strtod(text.text, &end);
     return text.size && end == text.text + text.size;
 }
 

@@ -1,6 +1,5 @@
 #include "graph/builder.h"
 
-#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -41,21 +40,10 @@ void tz_emit_node(tz_builder *b, tz_node *node) {
     TZ_PUSH(b->arena, b->graph->nodes, node);
 }
 
-/* The program's locale may write a comma in floats, where a list has one between them. */
-static bool print_plainly(char text[MAX_NODE_TEXT], const char *format, va_list arguments) {
-    locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
-    if (!plain) return false;
-    locale_t before = uselocale(plain);
-    int size = vsnprintf(text, MAX_NODE_TEXT, format, arguments);
-    uselocale(before);
-    freelocale(plain);
-    return size >= 0 && size < MAX_NODE_TEXT;
-}
-
 static tz_value **emit(tz_builder *b, int output_count, tz_inputs inputs, const char *format,
                        va_list arguments) {
     char text[MAX_NODE_TEXT];
-    if (!print_plainly(text, format, arguments)) {
+    if ((size_t)vsnprintf(text, sizeof text, format, arguments) >= sizeof text) {
         tz_builder_fail(b, TAZZA_UNSUPPORTED, "its attributes take over %d characters",
                         MAX_NODE_TEXT);
         text[0] = 0;

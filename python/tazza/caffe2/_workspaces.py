@@ -59,6 +59,14 @@ def _threads() -> int:
     return 0
 
 
+def _settings() -> _core.Settings:
+    limit = flags.get("tazza_memory_limit") or "0"
+    if not limit.isdecimal() or int(limit) >= 2**63:
+        raise InvalidArgument(f"--tazza_memory_limit: found {limit!r}; expected a number of bytes")
+    backends = flags.get("tazza_backends") or None
+    return {"threads": _threads(), "backends": backends, "memory_limit": int(limit)}
+
+
 class Net(Observable):
     """A net whose operators have been created."""
 
@@ -109,10 +117,7 @@ class Workspace:
                 vars(self)["_handle"] = (
                     _core.workspace_child(self._parent._handle)
                     if self._parent
-                    else _core.workspace_create(
-                        os.fsencode(self._root_folder),
-                        {"threads": _threads(), "backends": flags.get("tazza_backends") or None},
-                    )
+                    else _core.workspace_create(os.fsencode(self._root_folder), _settings())
                 )
         handle: _core.Workspace = vars(self)["_handle"]
         return handle

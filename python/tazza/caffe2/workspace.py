@@ -46,7 +46,10 @@ NumCudaDevices = NumGpuDevices
 
 
 def GlobalInit(args: Iterable[str]) -> None:
-    """Only --caffe2_omp_num_threads=N and --tazza_backends=LIST count, for new workspaces."""
+    """New workspaces follow these flags, and no others count.
+
+    --caffe2_omp_num_threads=N, --tazza_backends=LIST and --tazza_memory_limit=BYTES
+    """
     for arg in args:
         key, _, value = arg.lstrip("-").partition("=")
         _workspaces.flags[key] = value

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/plain_locale.h"
 #include "formats/caffe2/net.h"
 #include "formats/caffe2/text.h"
 #include "formats/encoder.h"
@@ -12,7 +11,6 @@ typedef struct parser {
     const char *start, *at, *end;
     tz_encoder out;
     tz_text string; /* the last one that was read */
-    locale_t plain;
     tazza_error *err;
 } parser;
 
@@ -122,9 +120,9 @@ static tazza_status put_real(parser *p, const tz_c2_field *field) {
     word w = take_word(p);
     char *end = NULL;
     if (field->type == TZ_C2_FLOAT)
-        tz_put_float(&p->out, field->number, strtof_l(w.text, &end, p->plain));
+        tz_put_float(&p->out, field->number, strtof(w.text, &end));
     else
-        tz_put_double(&p->out, field->number, strtod_l(w.text, &end, p->plain));
+        tz_put_double(&p->out, field->number, strtod(w.text, &end));
     if (end != w.text && !end[*end == 'f' || *end == 'F']) return TAZZA_OK;
     return expected(p, "a number", w.text);
 }
@@ -209,7 +207,6 @@ static tazza_status to_binary(tz_arena *arena, const tz_c2_field *message, tazza
     if (!starts_as(message, file)) return TAZZA_OK;
     parser p = parser_of(file);
     p.out.bytes.arena = p.string.arena = arena;
-    p.plain = tz_plain_locale(arena);
     p.err = err;
     TZ_TRY(put_fields(&p, message, 0, 0));
     *out = (tazza_string){p.out.bytes.size ? p.out.bytes.data : "", p.out.bytes.size};

@@ -5,14 +5,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/plain_locale.h"
 #include "formats/caffe2/text.h"
 #include "formats/protobuf.h"
 
 typedef struct printer {
     tz_decoder decoder;
     tz_text out;
-    locale_t plain;
 } printer;
 
 static void print_string(printer *p, tazza_string s) {
@@ -38,13 +36,11 @@ static void print_real(printer *p, uint64_t bits, bool single) {
     double value = narrow.value;
     if (!single) memcpy(&value, &bits, sizeof value);
     char text[40] = "nan";
-    locale_t before = uselocale(p->plain);
     for (int digits = single ? FLT_DIG : DBL_DIG; digits <= DBL_DECIMAL_DIG && !isnan(value);
          digits++) {
         (void)snprintf(text, sizeof text, "%.*g", digits, value);
         if ((single ? strtof(text, NULL) : strtod(text, NULL)) == value) break;
     }
-    uselocale(before);
     tz_text_add(&p->out, "%s", text);
 }
 
@@ -89,7 +85,7 @@ static void print_message(printer *p, const tz_c2_field *message, tazza_string b
 
 tazza_status tz_c2_to_text(tz_arena *arena, tazza_string binary, tazza_string *out,
                            tazza_error *err) {
-    printer p = {{.file = binary, .err = err}, {.arena = arena}, tz_plain_locale(arena)};
+    printer p = {{.file = binary, .err = err}, {.arena = arena}};
     tz_text_add_bytes(&p.out, "", 0);
     print_message(&p, tz_c2_net_fields, binary, 0);
     *out = (tazza_string){p.out.data, p.out.size};

@@ -27,9 +27,8 @@ static tz_mir_term *default_of(tz_mir_call *c, const char *text) {
     const char *word = tz_strndup(c->r->scratch, text, strcspn(text, " ;"));
     if (strchr("-0123456789", *word)) {
         const tazza_dtype dtype = strpbrk(word, ".e") ? TAZZA_FLOAT64 : TAZZA_INT64;
-        return tz_mir_constant(
-            c->b->arena, TZ_MIR_SCALAR,
-            tz_tensor_scalar(c->b->arena, dtype, strtod_l(word, NULL, c->r->locale)));
+        return tz_mir_constant(c->b->arena, TZ_MIR_SCALAR,
+                               tz_tensor_scalar(c->b->arena, dtype, strtod(word, NULL)));
     }
     tz_mir_term *string = tz_mir_make(c->r, TZ_MIR_STRING, 0);
     string->text = word;

@@ -70,8 +70,7 @@ static tz_value *parse(parser *p, bool as_it_is) {
     char *word = tz_strndup(c->r->scratch, p->at, size);
     p->at += size;
     if (*word == '$') return p->values.items[word[1] - '0'];
-    if (strchr("-0123456789", *word))
-        return tz_emit_scalar(c->b, p->dtype, strtod_l(word, NULL, c->r->locale));
+    if (strchr("-0123456789", *word)) return tz_emit_scalar(c->b, p->dtype, strtod(word, NULL));
     if (*p->at == '[') {
         const int length = (int)strcspn(p->at, "]");
         word = tz_format(c->r->scratch, "%s %.*s", word, length - 1, p->at + 1);

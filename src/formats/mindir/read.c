@@ -226,8 +226,7 @@ static tazza_status read_model(tz_mir_program *p, tz_document *out) {
     TZ_TRY(tz_mir_survey(p));
     TZ_TRY(tz_mir_load_parameters(p));
     tz_mir_reader r = {p, p->scratch, tz_builder_make(tz_interpreter_create(p->arena, err), NULL),
-                       .budget = FREE_BUDGET + BUDGET_PER_NODE * (int64_t)p->node_count,
-                       .locale = tz_plain_locale(p->scratch)};
+                       .budget = FREE_BUDGET + BUDGET_PER_NODE * (int64_t)p->node_count};
     /* A parameter is taken as a constant until it is seen to be written. Then it all starts over.
      */
     for (;;) {

@@ -3,7 +3,6 @@
 #ifndef TZ_FORMATS_MINDIR_READER_H
 #define TZ_FORMATS_MINDIR_READER_H
 
-#include "base/plain_locale.h"
 #include "formats/mindir/program.h"
 #include "infer/infer.h"
 
@@ -58,7 +57,6 @@ typedef struct tz_mir_reader {
     int64_t budget;                    /* of work, which calls that multiply would have no end of */
     int depth;                         /* of calls */
     uint64_t searches;
-    locale_t locale; /* of the numbers in rules */
 } tz_mir_reader;
 
 /* ---- frame.c ---- */

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/plain_locale.h"
 #include "ops/derivatives.h"
 #include "ops/math/elementwise.h"
 
@@ -73,7 +72,7 @@ static void cast_numbers(const tz_call *call) {
 
 /* ---- Strings ---- */
 
-static tz_label print_element(const tz_data *x, int64_t i, locale_t locale) {
+static tz_label print_element(const tz_data *x, int64_t i) {
     tz_label label = {0};
     double value = tz_get_f64(x, i);
     if (x->dtype == TAZZA_UINT64) {
@@ -85,17 +84,14 @@ static tz_label print_element(const tz_data *x, int64_t i, locale_t locale) {
     } else if (isinf(value)) {
         tz_label_add(&label, "%sINF", value < 0 ? "-" : "");
     } else {
-        locale_t previous = uselocale(locale);
         tz_label_add(&label, "%.8g", value);
-        uselocale(previous);
     }
     return label;
 }
 
 static void cast_to_strings(const tz_call *call) {
-    locale_t locale = tz_plain_locale(call->scratch);
     for (int64_t i = 0; i < call->in[0]->count; i++) {
-        tz_label label = print_element(call->in[0], i, locale);
+        tz_label label = print_element(call->in[0], i);
         tz_strings(call->out[0])[i] =
             (tazza_string){tz_strdup(call->results, label.text), strlen(label.text)};
     }
@@ -107,7 +103,6 @@ static bool was_all_read(const char *text, size_t size, const char *end) {
 
 static tazza_status cast_from_strings(const tz_call *call) {
     const tz_data *y = call->out[0];
-    locale_t locale = tz_plain_locale(call->scratch);
     for (int64_t i = 0; i < y->count; i++) {
         tazza_string s = tz_strings(call->in[0])[i];
         char *text = tz_strndup(call->scratch, s.size ? s.data : "", s.size), *end;
@@ -120,7 +115,7 @@ static tazza_status cast_from_strings(const tz_call *call) {
                 continue;
             }
         }
-        double value = strtod_l(text, &end, locale);
+        double value = strtod(text, &end);
         if (!was_all_read(text, s.size, end))
             return tz_call_fail(call, TAZZA_BAD_DATA, "element %lld, \"%.80s\", is not a number",
                                 (long long)i, text);

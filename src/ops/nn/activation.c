@@ -1,6 +1,7 @@
 #include "ops/nn/activation.h"
 
 #include <math.h>
+#include <strings.h>
 
 #include "ops/math/elementwise.h"
 
@@ -37,13 +38,6 @@ static const struct {
     [HARD_SIGMOID] = {"hardsigmoid", 2, 0.2F, 0.5F},
 };
 
-/* Exporters differ in case, and strcasecmp depends on the locale. */
-static bool spells(const char *text, const char *lower) {
-    for (; *lower; text++, lower++)
-        if ((*text | ('a' ^ 'A')) != *lower) return false;
-    return !*text;
-}
-
 static double next_parameter(const tz_attr *list, int64_t *used, double fallback) {
     return list && *used < list->count ? list->floats[(*used)++] : fallback;
 }
@@ -55,7 +49,7 @@ const char *tz_gate_activations(const tz_node *node, int count, tz_gate_activati
     for (int i = 0; i < count; i++) {
         const char *name = tz_attr_find(node, "activations")->strings[i].data;
         int kind = 0;
-        while (kind < KIND_COUNT && !spells(name, kinds[kind].name)) kind++;
+        while (kind < KIND_COUNT && strcasecmp(name, kinds[kind].name) != 0) kind++;
         if (kind == KIND_COUNT) return name;
         out[i] = (tz_gate_activation){.kind = kind};
         if (kinds[kind].parameter_count > 0)
