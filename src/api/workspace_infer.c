@@ -102,7 +102,7 @@ static tazza_status infer_operator(inference *in, tz_arena *scratch, const tz_c2
     const tazza_operator_type *custom = tz_registered_kernel(op->type, NULL);
     const tz_fact **facts = TZ_NEW(scratch, const tz_fact *, op->inputs.count + op->outputs.count);
     tz_c2_port *outputs = TZ_NEW(scratch, tz_c2_port, op->outputs.count);
-    bool known = schema;
+    bool known = schema && strcmp(op->type, "Free") != 0; /* whose outputs have no shape */
     for (size_t i = 0; i < op->inputs.count; i++)
         known &= (facts[i] = port_of(in, op->inputs.items[i])->fact) != NULL;
     for (size_t i = 0; i < op->outputs.count; i++) outputs[i].name = op->outputs.items[i];

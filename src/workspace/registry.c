@@ -16,6 +16,7 @@ static const tazza_operator_type *const special[] = {
     &tz_db_input_kernel,       &tz_mpi_world_kernel,
     &tz_mpi_broadcast_kernel,  &tz_mpi_all_reduce_kernel,
     &tz_mpi_all_gather_kernel, &tz_checkpoint_kernel,
+    &tz_free_kernel,
 };
 
 /* The list only grows, so readers take no lock. */

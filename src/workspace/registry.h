@@ -9,9 +9,9 @@
 /* Translates an operator and runs it on the one executor. */
 extern const tazza_operator_type tz_compiled_kernel;
 /* Those that need the workspace itself. */
-extern const tazza_operator_type tz_alias_kernel, tz_create_mutex_kernel, tz_atomic_iter_kernel,
-    tz_if_kernel, tz_while_kernel, tz_create_scope_kernel, tz_do_kernel, tz_save_kernel,
-    tz_checkpoint_kernel, tz_load_kernel, tz_create_db_kernel, tz_db_input_kernel;
+extern const tazza_operator_type tz_alias_kernel, tz_free_kernel, tz_create_mutex_kernel,
+    tz_atomic_iter_kernel, tz_if_kernel, tz_while_kernel, tz_create_scope_kernel, tz_do_kernel,
+    tz_save_kernel, tz_checkpoint_kernel, tz_load_kernel, tz_create_db_kernel, tz_db_input_kernel;
 /* Those between the ranks of a cluster. */
 extern const tazza_operator_type tz_mpi_world_kernel, tz_mpi_broadcast_kernel,
     tz_mpi_all_reduce_kernel, tz_mpi_all_gather_kernel;

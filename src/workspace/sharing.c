@@ -13,6 +13,14 @@ static tazza_status alias(tazza_operator *op, void *state, tazza_error *err) {
     return TAZZA_OK;
 }
 
+static tazza_status free_blobs(tazza_operator *op, void *state, tazza_error *err) {
+    (void)state;
+    if (op->info.input_count != op->info.output_count)
+        return tz_fail(err, TAZZA_BAD_MODEL, "it needs an output for each input");
+    for (size_t i = 0; i < op->info.output_count; i++) tz_blob_clear(op->info.outputs[i]);
+    return TAZZA_OK;
+}
+
 static void destroy_mutex(void *mutex) {
     pthread_mutex_destroy(mutex);
     free(mutex);
@@ -59,5 +67,6 @@ static tazza_status atomic_iter(tazza_operator *op, void *state, tazza_error *er
 }
 
 const tazza_operator_type tz_alias_kernel = {.name = "Alias", .run = alias};
+const tazza_operator_type tz_free_kernel = {.name = "Free", .run = free_blobs};
 const tazza_operator_type tz_create_mutex_kernel = {.name = "CreateMutex", .run = create_mutex};
 const tazza_operator_type tz_atomic_iter_kernel = {.name = "AtomicIter", .run = atomic_iter};

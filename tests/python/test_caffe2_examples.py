@@ -120,8 +120,9 @@ def test_in_a_workspace(name, tmp_path, monkeypatch):
     run_example(name, InWorkspace())
 
 
+# What Free gives cannot be the output of a graph.
 @pytest.mark.parametrize(
-    "name", [n for n, text in ENTRIES.items() if "Only a workspace" not in text]
+    "name", [n for n, text in ENTRIES.items() if "Only a workspace" not in text and n != "Free"]
 )
 def test_as_a_graph(name):
     run_example(name, InGraphs())

@@ -235,6 +235,9 @@ def test_a_rank_may_follow_from_the_length_of_an_input(tmp_path):
         ("y = Slice(a, starts=[1, 1], ends=[2, 2])", {"a": noise(3, 3)}, "only one axis"),
         ("y = BatchGather(a, i)", {"a": noise(2, 2), "i": np.int32([-1])}, "negative"),
         ("a = Add(a, b)", {"a": noise(1), "b": noise(3)}, "broadcast to"),
+        ("a = Free(a); y = Sqr(a)", {"a": noise(1)}, 'reads "a", which was freed'),
+        ("y = Free(a)", {"a": noise(1)}, "it works in place"),
+        ("a = Free(a, b)", {"a": noise(1), "b": noise(1)}, "an output for each input"),
         ("[] = Assert(a, error_msg='oh')", {"a": np.int32([1, 0])}, r"oh \(at element 1\)"),
     ],
 )
@@ -300,6 +303,9 @@ y = Sub(z, t)
         (SCOPED, [3], [9]),
         ("a = Sqr(x); y = Alias(a); a = Scale(a, scale=2.0)", [3], [18]),
         ("a = Sqr(x); y = Copy(a); a = Scale(a, scale=2.0)", [3], [9]),
+        ("a = Sqr(x); y = Alias(a); a, x = Free(a, x); a = Free(a)", [3], [9]),
+        ("a = Size(x); y = Copy(x); a = Free(a); a = Sqr(x); y = Add(y, a)", [3], [12]),
+        (GROWTH.replace("n = Size(x)", "w = Free(w); n = Size(x)"), [1, 2], [-1, -2] * 4),
         ("y, old = Reshape(x, shape=[0, -1])", [1, 2], [[1], [2]]),
     ],
 )
@@ -308,6 +314,13 @@ def test_whole_nets(code, x, y, tmp_path):
     assert_matches(only_output(net, **feeds), np.float32(y))
     command("convert", net.save(tmp_path / "n.pbtxt"), tmp_path / "n.onnx", "--shape", "x=N")
     assert_matches(ort_session(str(tmp_path / "n.onnx")).run(None, feeds)[0], np.float32(y))
+
+
+def test_a_freed_blob_is_no_output():
+    code = "t = Sqr(x); y = Negative(t); t = Free(t)"
+    assert only_output(Net(code), x=np.float32([3])) == -9
+    with pytest.raises(tazza.Error, match='the output "t" is freed'):
+        Net(code, outputs=["t"]).session()
 
 
 def test_a_branch_gives_only_the_blobs_that_are_read_later(tmp_path):

@@ -72,6 +72,19 @@ def test_what_cannot_be_fed(value):
     assert_blob("x", X)
 
 
+def test_a_freed_blob_stays_and_is_empty():
+    net = core.Net("net")
+    net.Negative(net.Sqr("x", "t"), "y")
+    net.Free("t", "t")
+    assert workspace.InferShapesAndTypes([net])[0]["y"] == [2, 3]
+    workspace.CreateNet(net)
+    workspace.RunNet(net, 2)
+    assert_blob("y", -X * X)
+    assert workspace.HasBlob("t")
+    with pytest.raises(RuntimeError, match='"t" holds nothing'):
+        run("Sqr", "t", "y")
+
+
 def test_a_failure_is_located_and_the_workspace_goes_on():
     net = core.Net("failing")
     net.Add([net.Negative("x", "minus"), net.Const([1.0, 2.0], "pair")], "y")

@@ -22,6 +22,7 @@ struct tz_c2_context {
     const tz_c2_int8 *in_int8;
     tz_c2_int8 *out_int8;
     bool aliases; /* set by a translation whose output is the very memory of input 0 */
+    bool frees;   /* and by one whose outputs hold nothing afterwards */
     struct tz_c2_scope *scope;
 };
 
@@ -102,6 +103,8 @@ tz_value *tz_c2_sizes(tz_c2_context *c, tz_value *x, int begin, int end);
 tz_value *tz_c2_size(tz_c2_context *c, tz_value *x, int axis);
 /* A zero in `shape` is a size, and copies nothing. */
 tz_value *tz_c2_reshape(tz_c2_context *c, tz_value *x, tz_value *shape);
+/* An empty constant of that type and rank, for a blob that holds nothing. */
+tz_value *tz_c2_nothing_like(tz_builder *b, const tz_fact *like);
 /* A tensor of `shape` that is full of one scalar. */
 tz_value *tz_c2_fill(tz_c2_context *c, tz_value *shape, tazza_dtype dtype, double number);
 tz_value *tz_c2_transpose(tz_c2_context *c, tz_value *x, const int64_t *perm);

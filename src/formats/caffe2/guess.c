@@ -8,8 +8,9 @@
 enum {
     RANKS = 6,
     MOST_OPEN = 64,    /* inputs of one operator; the rest keep their first guess */
-    MOST_TRIALS = 256, /* for one operator */
-    MOST_PROOFS = 8,   /* inputs for which every other type and rank is ruled out */
+    MOST_TRIALS = 256, /* for one operator; fewer if it has more operands than */
+    FEW_OPERANDS = 16,
+    MOST_PROOFS = 8, /* inputs for which every other type and rank is ruled out */
 };
 
 /* In order of preference: for an operator's first input, and for the others. */
@@ -33,6 +34,7 @@ typedef struct guesser {
 typedef struct trial {
     tz_c2_scope *scope;
     const tz_c2_op *op;
+    const tz_c2_schema *schema;
     int attempt, count;
     tz_c2_blob *blobs[MOST_OPEN];
     int positions[MOST_OPEN];
@@ -48,7 +50,7 @@ static void assume(tz_arena *arena, const tz_c2_blob *blob, tazza_dtype dtype, i
 static bool works(const trial *t) {
     tz_builder *b = &t->scope->b;
     size_t nodes = b->graph->nodes.count;
-    tz_c2_emit_op(t->scope, t->op);
+    tz_c2_emit_op(t->scope, t->op, t->schema);
     bool worked = !b->status;
     b->status = TAZZA_OK;
     b->graph->nodes.count = nodes;
@@ -61,9 +63,9 @@ static tazza_dtype preferred_type(int attempt, size_t choice) {
 }
 
 /* For each, the first type that the schema allows beside the others. */
-static void choose_types(const trial *t, const tz_c2_schema *schema) {
+static void choose_types(const trial *t) {
     tz_arena *arena = t->scope->b.arena;
-    const tz_op op = {.schema = schema->signature};
+    const tz_op op = {.schema = t->schema->signature};
     const tz_node node = {.op = &op, .input_count = (int)t->op->inputs.count};
     const tz_fact **facts = TZ_NEW(arena, const tz_fact *, node.input_count);
     for (int i = 0; i < node.input_count; i++) {
@@ -95,7 +97,9 @@ static void choose_ranks(const trial *t, int number, bool alike) {
 }
 
 static bool find_ranks(const trial *t) {
-    for (int number = 0, limit = 1, k = 0; number < MOST_TRIALS; number++) {
+    const int64_t operands = (int64_t)(t->op->inputs.count + t->op->outputs.count);
+    const int64_t trials = tz_ceil_div(MOST_TRIALS * FEW_OPERANDS, tz_max(operands, FEW_OPERANDS));
+    for (int number = 0, limit = 1, k = 0; number < trials; number++) {
         if (number == limit && k++ == t->count) break;
         if (number == limit) limit *= RANKS;
         choose_ranks(t, number, false);
@@ -125,11 +129,9 @@ static bool is_only_choice(const trial *t) {
     return only;
 }
 
-static void guess_for(tz_c2_scope *scope, const tz_c2_op *op) {
+static void guess_for(tz_c2_scope *scope, const tz_c2_op *op, const tz_c2_schema *schema) {
     const guesser *g = scope->translation->context;
-    const tz_c2_schema *schema = tz_c2_schema_find(op->type);
-    trial t = {.scope = scope, .op = op, .attempt = g->attempt};
-    if (!schema || !op->inputs.count) return;
+    trial t = {scope, op, schema, .attempt = g->attempt};
     /* The operators of a branch or a loop guess for themselves. */
     size_t count = !schema->runs_nets ? op->inputs.count : strcmp(op->type, "Do") != 0;
     for (size_t i = 0; i < count && t.count < MOST_OPEN; i++) {
@@ -144,7 +146,7 @@ static void guess_for(tz_c2_scope *scope, const tz_c2_op *op) {
         assume(scope->b.arena, t.blobs[0], TAZZA_BOOL, 0);
         return;
     }
-    choose_types(&t, schema);
+    choose_types(&t);
     if (find_ranks(&t) && g->proving) t.blobs[0]->guess->settled = is_only_choice(&t);
 }
 

@@ -62,7 +62,8 @@ tazza_status tz_c2_run_init(tz_arena *arena, const tz_c2_net *init, const tz_c2_
     for (size_t i = 0; i < wanted->blobs.count; i++) {
         const char *name = wanted->blobs.items[i]->name;
         const tz_c2_blob *blob = tz_c2_blob_find(&scope, name);
-        if (blob) TZ_PUSH(arena, graph->outputs, (tz_port){.name = name, .value = blob->value});
+        if (blob && !blob->freed)
+            TZ_PUSH(arena, graph->outputs, (tz_port){.name = name, .value = blob->value});
     }
     tz_graph_sweep(graph);
     for (bool changed = true; changed;) {

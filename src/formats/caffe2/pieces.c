@@ -22,6 +22,12 @@ tz_value *tz_c2_reshape(tz_c2_context *c, tz_value *x, tz_value *shape) {
     return tz_emit(c->b, TZ_IN(x, shape), "Reshape allowzero=1");
 }
 
+tz_value *tz_c2_nothing_like(tz_builder *b, const tz_fact *like) {
+    const int64_t zeros[TZ_MAX_RANK] = {0};
+    return tz_emit_constant(
+        b, tz_tensor_create(b->arena, like->dtype, (int)tz_max(like->rank, 0), zeros));
+}
+
 tz_value *tz_c2_fill(tz_c2_context *c, tz_value *shape, tazza_dtype dtype, double number) {
     return tz_emit(c->b, TZ_IN(tz_emit_scalar(c->b, dtype, number), shape), "Expand");
 }

@@ -24,7 +24,8 @@ tz_c2_blob *tz_c2_blob_find(tz_c2_scope *scope, const char *name) {
     tz_c2_blob *blob = tz_table_get(&scope->blobs, name, strlen(name));
     if (blob || !scope->outer || !(blob = tz_c2_blob_find(scope->outer, name))) return blob;
     tz_c2_blob_bind(scope, name,
-                    (tz_c2_blob){capture(scope, blob->value), blob->int8, false, blob->guess});
+                    (tz_c2_blob){capture(scope, blob->value), blob->int8, .freed = blob->freed,
+                                 .guess = blob->guess});
     return tz_table_get(&scope->blobs, name, strlen(name));
 }
 
@@ -38,7 +39,7 @@ static bool same_layout(const tz_fact *a, const tz_fact *b) {
 /* Caffe2 keeps a blob's memory when its size stays, and the other names of that memory see this. */
 void tz_c2_blob_write(tz_c2_scope *scope, const char *name, tz_c2_blob blob) {
     tz_c2_blob *old = tz_table_get(&scope->blobs, name, strlen(name));
-    if (old && old->shared && same_layout(old->value->fact, blob.value->fact))
+    if (old && old->shared && !blob.freed && same_layout(old->value->fact, blob.value->fact))
         *old = (tz_c2_blob){blob.value, blob.int8, .shared = true};
     else
         tz_c2_blob_bind(scope, name, blob);

@@ -8,6 +8,7 @@ typedef struct tz_c2_blob {
     tz_value *value;
     tz_c2_int8 int8;
     bool shared;               /* by Alias, among several names */
+    bool freed;                /* so that nothing may read it; `value` is empty */
     struct tz_c2_guess *guess; /* of an input whose type or rank is being guessed */
 } tz_c2_blob;
 
@@ -15,8 +16,9 @@ typedef struct tz_c2_scope tz_c2_scope;
 
 /* What all the scopes of one translation share. */
 typedef struct tz_c2_translation {
-    void (*prepare)(tz_c2_scope *scope, const tz_c2_op *op); /* before each operator; or NULL */
-    void *context;                                           /* for `prepare` */
+    /* Before each operator that fits its schema; or NULL. */
+    void (*prepare)(tz_c2_scope *scope, const tz_c2_op *op, const tz_c2_schema *schema);
+    void *context;    /* for `prepare` */
     size_t inner_ops; /* of the nets in arguments; a loop's count each time that they are tried */
 } tz_c2_translation;
 
@@ -41,8 +43,9 @@ tz_c2_blob *tz_c2_blob_find(tz_c2_scope *scope, const char *name);
 void tz_c2_blob_bind(tz_c2_scope *scope, const char *name, tz_c2_blob blob);
 void tz_c2_blob_write(tz_c2_scope *scope, const char *name, tz_c2_blob blob);
 
-/* An error stays in the scope's builder. The first emits an operator's nodes and writes no blob. */
-tz_c2_context tz_c2_emit_op(tz_c2_scope *scope, const tz_c2_op *op);
+/* An error stays in the scope's builder. The first emits the nodes of a checked operator, and
+ * writes no blob. */
+tz_c2_context tz_c2_emit_op(tz_c2_scope *scope, const tz_c2_op *op, const tz_c2_schema *schema);
 void tz_c2_translate_op(tz_c2_scope *scope, const tz_c2_op *op, int position);
 
 /* A main graph with the request's inputs. */

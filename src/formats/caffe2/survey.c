@@ -34,10 +34,11 @@ static void walk(tz_c2_survey *s, const tz_c2_net *net, bool certain) {
         const tz_c2_op *op = &net->ops.items[n];
         /* The net of a Do has names of its own. */
         bool branches = !strcmp(op->type, "If") || !strcmp(op->type, "While");
+        const bool frees = !strcmp(op->type, "Free");
         for (size_t i = 0; i < op->inputs.count; i++) {
             tz_c2_usage *usage = usage_of(s, op->inputs.items[i]);
             note_read(usage);
-            usage->data |= !i;
+            usage->data |= !i && !frees;
             usage->weight |= i && is_layer(op->type);
         }
         for (size_t i = 0; branches && i < op->args.count; i++)
@@ -46,7 +47,7 @@ static void walk(tz_c2_survey *s, const tz_c2_net *net, bool certain) {
             tz_c2_usage *usage = usage_of(s, op->outputs.items[i]);
             usage->written |= certain && !branches;
             usage->maybe_written = true;
-            usage->unread = !i || (certain && n + 1 == net->ops.count);
+            usage->unread = !frees && (!i || (certain && n + 1 == net->ops.count));
         }
         s->only_fills &= !op->inputs.count;
     }

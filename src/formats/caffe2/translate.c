@@ -28,6 +28,8 @@ static void gather_inputs(tz_c2_context *c) {
         const char *name = c->op->inputs.items[i];
         const tz_c2_blob *blob = tz_c2_blob_find(c->scope, name);
         if (!tz_c2_expect(c, blob, "it reads \"%s\", which nothing has written", name)) return;
+        tz_c2_expect(c, !blob->freed || !strcmp(c->op->type, "Free"),
+                     "it reads \"%s\", which was freed", name);
         if (blob->value->fact->kind == TZ_FACT_NEVER)
             tz_builder_fail(c->b, TAZZA_UNSUPPORTED, "the type of \"%s\" depends on a branch",
                             name);
@@ -49,18 +51,18 @@ tazza_status tz_c2_check_op(const tz_c2_op *op, int position, const tz_c2_schema
     return status ? tz_blame(err, status, "%s", tz_show_node(&label).text) : TAZZA_OK;
 }
 
-tz_c2_context tz_c2_emit_op(tz_c2_scope *scope, const tz_c2_op *op) {
+tz_c2_context tz_c2_emit_op(tz_c2_scope *scope, const tz_c2_op *op, const tz_c2_schema *schema) {
     tz_builder *b = &scope->b;
     int64_t slots = tz_max((int64_t)op->outputs.count, TZ_MIN_SLOTS);
     tz_c2_context c = {.b = b,
                        .op = op,
+                       .schema = schema,
                        .device = op->device ? op->device : scope->device,
                        .in_count = (int)op->inputs.count,
                        .out_count = (int)op->outputs.count,
                        .out = TZ_NEW(b->arena, tz_value *, slots),
                        .out_int8 = TZ_NEW(b->arena, tz_c2_int8, slots),
                        .scope = scope};
-    if (!b->status) b->status = tz_c2_check_op(op, b->origin.position, &c.schema, b->err);
     if (!b->status) gather_inputs(&c);
     if (!b->status) c.schema->translate(&c);
     if (b->status || c.schema->runs_nets) c.out_count = 0;
@@ -71,12 +73,15 @@ tz_c2_context tz_c2_emit_op(tz_c2_scope *scope, const tz_c2_op *op) {
 
 void tz_c2_translate_op(tz_c2_scope *scope, const tz_c2_op *op, int position) {
     scope->b.origin = (tz_origin){op->name && *op->name ? op->name : NULL, op->type, position};
-    if (scope->translation->prepare) scope->translation->prepare(scope, op);
-    tz_c2_context c = tz_c2_emit_op(scope, op);
+    const tz_c2_schema *schema = NULL;
+    if (scope->b.status || (scope->b.status = tz_c2_check_op(op, position, &schema, scope->b.err)))
+        return;
+    if (scope->translation->prepare) scope->translation->prepare(scope, op, schema);
+    tz_c2_context c = tz_c2_emit_op(scope, op, schema);
     for (int i = 0; i < c.out_count && !tz_c2_failed(&c); i++) {
         const char *name = op->outputs.items[i];
-        if (!c.out[i]->name) c.out[i]->name = name;
-        tz_c2_blob_write(scope, name, (tz_c2_blob){.value = c.out[i], .int8 = c.out_int8[i]});
+        if (!c.out[i]->name && !c.frees) c.out[i]->name = name;
+        tz_c2_blob_write(scope, name, (tz_c2_blob){c.out[i], c.out_int8[i], .freed = c.frees});
         if (!c.aliases) continue;
         tz_c2_blob *source = tz_c2_blob_find(scope, op->inputs.items[0]);
         source->shared = true;
@@ -100,6 +105,8 @@ tazza_status tz_c2_translate(tz_arena *arena, tz_c2_request *request, tz_graph *
         if (!blob)
             return tz_fail(err, TAZZA_BAD_MODEL, "no operator writes the output \"%s\"",
                            port->name);
+        if (blob->freed)
+            return tz_fail(err, TAZZA_BAD_MODEL, "the output \"%s\" is freed", port->name);
         if (blob->value->fact->kind == TZ_FACT_NEVER)
             return tz_fail(err, TAZZA_UNSUPPORTED,
                            "the type of the output \"%s\" depends on a branch", port->name);

@@ -382,9 +382,11 @@ tz_value *tz_tfl_transpose_conv_bias(tz_builder *b, tz_tfl_node *n) {
 /* ---- Matrices ---- */
 
 tz_value *tz_tfl_fully_connected(tz_builder *b, tz_tfl_node *n) {
-    enum { ACTIVATION, IS_SHUFFLED, KEEPS_AXES, IS_ASYMMETRIC, BIAS_TYPE };
+    enum { ACTIVATION, IS_SHUFFLED, KEEPS_AXES, IS_ASYMMETRIC, BIAS_TYPE, OWN_QUANTIZATION };
     if (tz_tfl_byte(n, IS_SHUFFLED))
         return REFUSE(b, TAZZA_UNSUPPORTED, "shuffled weights are not supported");
+    if (tz_flat_string(n->options, OWN_QUANTIZATION).size)
+        return REFUSE(b, TAZZA_UNSUPPORTED, "its option quant_spec is not supported");
     if (!tz_tfl_has_rank(b, n, 0, 1, TZ_MAX_RANK) || !tz_tfl_has_rank(b, n, 1, 2, 2)) return NULL;
     product p = {n->in[0],
                  n->in[1],

@@ -26,7 +26,8 @@ static const tz_data *initial_value(tz_tfl_frame *frame, tz_tfl_variable *variab
     int64_t dims[TZ_MAX_RANK], count = 0;
     for (int axis = 0; axis < declared->rank; axis++)
         dims[axis] = tz_dim_is_const(declared->dims[axis]) ? declared->dims[axis].value : 1;
-    if (!tz_count_elements(declared->rank, dims, &count) || !tz_tfl_spend(frame->reader, count)) {
+    if (!tz_count_elements(declared->rank, dims, &count) ||
+        !tz_tfl_spend(frame->reader, count * (int64_t)tazza_dtype_size(declared->dtype))) {
         tz_builder_fail(&frame->b, TAZZA_UNSUPPORTED, "\"%s\" is too large for a file of this size",
                         variable->name);
         return tz_tensor_scalar(frame->b.arena, TAZZA_INT32, 0);

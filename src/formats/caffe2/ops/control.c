@@ -48,6 +48,7 @@ static tz_value *condition(tz_c2_context *c, tz_c2_scope *scope) {
     const char *name = c->op->inputs.items[0];
     const tz_c2_blob *blob = tz_c2_blob_find(scope, name);
     if (!tz_c2_expect(c, blob, "it reads \"%s\", which nothing has written", name)) return NULL;
+    tz_c2_expect(c, !blob->freed, "it reads \"%s\", which was freed", name);
     if (tz_c2_type(blob->value) != TAZZA_BOOL)
         tz_builder_fail(c->b, TAZZA_BAD_TYPE, "its condition is %s; expected one bool",
                         tz_show(blob->value->fact).text);
@@ -56,13 +57,6 @@ static tz_value *condition(tz_c2_context *c, tz_c2_scope *scope) {
         tz_c2_only_element(&(tz_c2_context){.b = &scope->b, .in = (tz_value *[]){blob->value}}, 0);
     c->b->status = scope->b.status;
     return tz_c2_failed(c) ? NULL : scalar;
-}
-
-/* Stands for a blob that no operator has written yet, on the path where none does. */
-static tz_value *nothing_like(tz_builder *b, const tz_fact *like) {
-    const int64_t zeros[TZ_MAX_RANK] = {0};
-    return tz_emit_constant(
-        b, tz_tensor_create(b->arena, like->dtype, (int)tz_max(like->rank, 0), zeros));
 }
 
 static bool same_kind(const tz_c2_blob *a, const tz_c2_blob *b) {
@@ -131,7 +125,7 @@ static bool join_branches(tz_c2_context *c, tz_c2_scope *const *sides, const cha
     for (int s = 0; s < 2; s++) {
         if (tz_c2_blob_find(sides[s], name)) continue;
         tz_c2_blob blob = *tz_c2_blob_find(sides[!s], name);
-        if (tz_c2_type(blob.value)) blob.value = nothing_like(&sides[s]->b, blob.value->fact);
+        if (tz_c2_type(blob.value)) blob.value = tz_c2_nothing_like(&sides[s]->b, blob.value->fact);
         tz_c2_blob_bind(sides[s], name, blob);
     }
     const tz_c2_blob *blobs[] = {tz_c2_blob_find(sides[0], name), tz_c2_blob_find(sides[1], name)};
@@ -251,7 +245,8 @@ static void repeat(tz_c2_context *c) {
         if (!tz_c2_expect(c, next && next->value->fact->kind == TZ_FACT_TENSOR,
                           "a trip may leave \"%s\" without a type", name))
             return;
-        TZ_PUSH(c->b->arena, inputs, first ? first->value : nothing_like(c->b, next->value->fact));
+        TZ_PUSH(c->b->arena, inputs,
+                first ? first->value : tz_c2_nothing_like(c->b, next->value->fact));
         give(l.body, next->value);
     }
     emit_control(c, &tz_op_loop, inputs, &l.body, 1, l.names);

@@ -35,6 +35,15 @@ static void alias(tz_c2_context *c) {
     c->aliases = true;
 }
 
+static void free_blobs(tz_c2_context *c) {
+    if (!tz_c2_expect(c, c->in_count == c->out_count, "it needs an output for each input")) return;
+    for (int i = 0; i < c->in_count; i++) {
+        c->out[i] = tz_c2_nothing_like(c->b, c->in[i]->fact);
+        c->out_int8[i] = c->in_int8[i];
+    }
+    c->frees = true;
+}
+
 static void cast(tz_c2_context *c) {
     tazza_dtype to = tz_c2_named_type(c, "to");
     tz_value *x = c->in[0];
@@ -138,6 +147,16 @@ static const tz_c2_schema schemas[] = {
         .doc = "A second name for a tensor's memory: a later write in place shows through both.",
         .example = "X = float32([1, 2])\nY = Alias(X)\nY == float32([1, 2])\n",
         .translate = alias,
+        .any_rank = true,
+    },
+    {
+        .name = "Free",
+        .signature = "(blobs...: value) -> (blobs...: value)",
+        .in_place = "n=n",
+        .doc = "Empties blobs and lets go of their memory. Nothing may read one until it is "
+               "written again.",
+        .example = "X = float32([1, 2])\nY = Alias(X)\nX = Free(X)\nY == float32([1, 2])\n",
+        .translate = free_blobs,
         .any_rank = true,
     },
     COPY("Copy", NULL, "A copy of a tensor."),
