@@ -13,11 +13,19 @@ typedef struct reader {
     MDB_cursor *cursor;
 } reader;
 
+enum { SHORT_FILE = -1 }; /* neither an errno nor one of LMDB's codes */
+
+static const char *reason(int code) {
+    if (code != SHORT_FILE) return mdb_strerror(code);
+    return "data.mdb lacks its last pages. Either it is cut off, or they held only deleted "
+           "records, and then `mdb_copy -c` makes a copy that can be read";
+}
+
 static tazza_status outcome(int code, tazza_error *err) {
     if (!code) return TAZZA_OK;
     if (err) {
         err->status = TAZZA_BAD_FILE;
-        (void)snprintf(err->message, sizeof err->message, "LMDB: %s", mdb_strerror(code));
+        (void)snprintf(err->message, sizeof err->message, "LMDB: %s", reason(code));
     }
     return TAZZA_BAD_FILE;
 }
@@ -30,7 +38,8 @@ static void close_reader(void *cursor) {
     free(r);
 }
 
-/* LMDB maps the file and trusts it to be whole. */
+/* LMDB maps the file and trusts it to be whole. It never writes pages that one transaction both
+ * takes and frees, but its list of those may itself lie in what was cut off. */
 static int check_length(MDB_env *environment) {
     MDB_envinfo info;
     MDB_stat pages;
@@ -40,13 +49,16 @@ static int check_length(MDB_env *environment) {
     if (!code) code = mdb_env_stat(environment, &pages);
     if (!code) code = mdb_env_get_fd(environment, &descriptor);
     if (code || fstat(descriptor, &file)) return code ? code : errno;
-    return info.me_last_pgno < (size_t)file.st_size / pages.ms_psize ? 0 : MDB_CORRUPTED;
+    return info.me_last_pgno < (size_t)file.st_size / pages.ms_psize ? 0 : SHORT_FILE;
 }
 
 /* Without locks, one process may open a database many times, and its folder may be read-only. */
 static int start(reader *r, const char *path) {
     MDB_dbi table;
     int code = mdb_env_create(&r->environment);
+    /* LMDB raises this to the size in use. Else it maps what the writer reserved: 1 TB for Caffe2.
+     */
+    if (!code) code = mdb_env_set_mapsize(r->environment, 1 << 20);
     if (!code) code = mdb_env_open(r->environment, path, MDB_RDONLY | MDB_NOTLS | MDB_NOLOCK, 0);
     if (!code) code = check_length(r->environment);
     if (!code) code = mdb_txn_begin(r->environment, NULL, MDB_RDONLY, &r->transaction);

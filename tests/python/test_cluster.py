@@ -189,3 +189,32 @@ def test_caffe2_operators():
     uneven, even, alone = mpirun(2, "-c", CAFFE2_SCRIPT, program=sys.executable).stdout.splitlines()
     assert "rank 1 sums float64[2], while rank 0 sums float64[1]" in uneven
     assert even == "None" and "rank 1 has ended" in alone
+
+
+STARTS_MPI_ITSELF = """
+import ctypes, ctypes.util, numpy
+from concurrent.futures import ThreadPoolExecutor
+from tazza.caffe2 import core, workspace
+
+def join():
+    try:
+        workspace.RunOperatorOnce(core.CreateOperator("MPICreateCommonWorld", [], "world"))
+        workspace.RunOperatorOnce(core.CreateOperator("MPIAllreduce", ["world", "x"], "y"))
+        return f"sum {workspace.FetchBlob('y')}"
+    except RuntimeError as error:
+        return str(error)
+
+mpi = ctypes.CDLL(ctypes.util.find_library("mpi"), ctypes.RTLD_GLOBAL)
+mpi.MPI_Init(None, None)
+workspace.FeedBlob("x", numpy.array(1.5))
+results = [ThreadPoolExecutor().submit(join).result(), join()]
+mpi.MPI_Finalize()
+print(*results, join())
+"""
+
+
+@needs_mpi
+def test_a_program_that_keeps_mpi_to_one_thread_and_ends_it():
+    printed = mpirun(2, "-c", STARTS_MPI_ITSELF, program=sys.executable).stdout
+    for words in "only the thread that started it", "sum 3.0", "already finalized":
+        assert printed.count(words) == 2

@@ -76,6 +76,15 @@ def test_a_library_that_lacks_a_function_is_named(mock, tmp_path):
     assert "libnvrtc is too old: it has no nvrtcGetErrorString" in python(["-c", PROBE], folder)
 
 
+def test_nvrtc_is_given_the_builtins_that_lie_beside_it(mock, tmp_path):
+    """Many of its builds would look only where the system's loader does."""
+    folder = folder_with(tmp_path, mock, "libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
+    mapped = python(
+        ["-c", f"{PROBE}; print(open('/proc/self/maps').read())"], folder, nvrtc_folder()
+    )
+    assert f"{Path(nvrtc_folder()).resolve()}/libnvrtc-builtins.so" in mapped
+
+
 def test_on_the_mock(mock, tmp_path):
     folder = folder_with(tmp_path, mock, "libcuda.so.1", "libcublasLt.so.13", "libcudnn.so.9")
     tests = ["-m", "pytest", "-q", "-p", "no:cacheprovider", ROOT / "tests/cuda"]

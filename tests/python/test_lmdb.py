@@ -13,8 +13,8 @@ def run(kind, inputs, outputs, **arguments):
     workspace.RunOperatorOnce(core.CreateOperator(kind, inputs, outputs, **arguments))
 
 
-def write(folder, records):
-    with lmdb.open(str(folder)) as database, database.begin(write=True) as transaction:
+def write(folder, records, **options):
+    with lmdb.open(str(folder), **options) as database, database.begin(write=True) as transaction:
         for key, value in records.items():
             transaction.put(key.encode(), value)
     return {"db": str(folder), "db_type": "lmdb"}
@@ -57,3 +57,28 @@ def test_a_file_that_is_cut_off_or_missing_is_refused(rows, tmp_path, kept):
         file.unlink()
     with pytest.raises(RuntimeError, match=f"{tmp_path.name}: LMDB"):
         run("CreateDB", [], "reader", **rows)
+
+
+def test_a_reader_maps_what_is_used_and_not_what_was_reserved(tmp_path):
+    """Caffe2 reserves 1 TB, and a process has at most 256 TB of addresses."""
+    database = write(tmp_path, {"large": bytes(3 << 20)}, map_size=1 << 40)
+    for reader in range(300):
+        run("CreateDB", [], f"reader{reader}", **database)
+    workspace.ResetWorkspace()
+
+
+def test_the_advice_for_pages_that_were_never_written(tmp_path):
+    workspace.FeedBlob("w", ROWS)
+    (tmp_path / "copy").mkdir()
+    with lmdb.open(str(tmp_path)) as database:
+        for _ in range(3):
+            with database.begin(write=True) as transaction:
+                transaction.put(b"v#%0", workspace.SerializeBlob("w"))
+        with database.begin(write=True) as transaction:
+            transaction.put(b"deleted", bytes(1 << 20))
+            transaction.delete(b"deleted")
+        database.copy(str(tmp_path / "copy"), compact=True)
+    with pytest.raises(RuntimeError, match="mdb_copy -c"):
+        run("Load", [], "v", absolute_path=1, db=str(tmp_path), db_type="lmdb")
+    run("Load", [], "v", absolute_path=1, db=str(tmp_path / "copy"), db_type="lmdb")
+    np.testing.assert_array_equal(workspace.FetchBlob("v"), ROWS)

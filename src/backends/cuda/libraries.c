@@ -47,14 +47,18 @@ static void *open_listed(const char *file) {
     return handle;
 }
 
+/* From the folder of the library in which `address` lies. */
+static void *open_beside(const void *address, const char *below, const char *file) {
+    Dl_info found;
+    const char *slash = dladdr(address, &found) ? strrchr(found.dli_fname, '/') : NULL;
+    return slash ? open_in(found.dli_fname, (size_t)(slash - found.dli_fname), below, file) : NULL;
+}
+
 /* In a wheel, this plug-in lies in tazza/native, beside NVIDIA's own packages. */
 static void *open_packaged(const char *package, const char *file) {
-    Dl_info self;
-    const char *slash = dladdr(&driver, &self) ? strrchr(self.dli_fname, '/') : NULL;
     tz_label below = {0};
     tz_label_add(&below, "/../../nvidia/%s/lib", package);
-    return slash ? open_in(self.dli_fname, (size_t)(slash - self.dli_fname), below.text, file)
-                 : NULL;
+    return open_beside(&driver, below.text, file);
 }
 
 /* `failure` gets what the system's loader said, if it is still empty. */
@@ -94,8 +98,19 @@ tazza_status tz_cuda_load_driver(tz_cuda_api *api, tazza_error *err) {
     return status ? (err->status = TAZZA_UNSUPPORTED) : TAZZA_OK;
 }
 
+/* NVRTC opens this by its bare name when it first compiles. The toolkit's builds, and many of the
+ * Python packages', do not look in their own folder, but do find one that is loaded. */
+static void open_builtins(const tz_cuda_api *api) {
+    int major = 0, minor = 0;
+    if (api->nvrtcVersion(&major, &minor)) return;
+    tz_label file = {0};
+    tz_label_add(&file, "libnvrtc-builtins.so.%d.%d", major, minor);
+    open_beside((const void *)api->nvrtcVersion, "", file.text);
+}
+
 tazza_status tz_cuda_load_toolkit(tz_cuda_api *api, int newest, tazza_error *err) {
     TZ_TRY(load(api, &nvrtc, newest, 12, err));
+    open_builtins(api);
     TZ_TRY(load(api, &cublas, newest, 12, err));
     return load(api, &cudnn, 9, 9, err);
 }

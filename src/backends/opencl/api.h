@@ -39,7 +39,9 @@ typedef struct _cl_event *tz_cl_event;
     X(DEVICE_NAME, 0x102B)                    \
     X(DRIVER_VERSION, 0x102D)                 \
     X(DEVICE_VERSION, 0x102F)                 \
+    X(DEVICE_PLATFORM, 0x1031)                \
     X(DEVICE_DOUBLE_FP_CONFIG, 0x1032)        \
+    X(CONTEXT_PLATFORM, 0x1084)               \
     X(MEM_SIZE, 0x1102)                       \
     X(PROGRAM_BINARY_SIZES, 0x1165)           \
     X(PROGRAM_BINARIES, 0x1166)               \

@@ -92,7 +92,10 @@ static tazza_status start(tz_opencl_device *device, const char *argument, tz_gpu
     TZ_TRY(choose(device, argument, err));
     TZ_TRY(describe(device, limits, err));
     int32_t code = 0;
-    device->context = device->cl.CreateContext(NULL, 1, &device->id, NULL, NULL, &code);
+    intptr_t platform = 0; /* without it, the standard leaves open which one is meant */
+    ASK(device, DEVICE_PLATFORM, platform);
+    const intptr_t properties[] = {TZ_CL_CONTEXT_PLATFORM, platform, 0};
+    device->context = device->cl.CreateContext(properties, 1, &device->id, NULL, NULL, &code);
     return tz_cl_check(code, "open the device", err);
 }
 
