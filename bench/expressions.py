@@ -8,7 +8,8 @@ ratio = the better of NumPy's and numexpr's time / Tazza's, so above 1 Tazza is 
 GB/s  = the cache lines that Tazza has to read and write / its time. A line that is written only in
         part has to be read too. `of C` compares that with the plain loop for a*b+c, which memory
         alone limits.
-extra = how far the resident memory rose in Tazza's first run, which compiles the expression.
+extra = how far the process's own memory rose in Tazza's first run, which compiles the expression.
+code  = the pages of libraries that this run was the first to touch. They are read-only and shared.
 """
 
 import argparse
@@ -112,6 +113,8 @@ SMALL = [
     "out[:, 1:3] = a[:, 0:2] * 2 + b[:, 2:4]",
     "1 / (1 + exp(-(a * b + c)))",
     "a > b",
+    "a + b",
+    "-a",
     "((a - b) ** 2).sum(axis=1)",
 ]
 
@@ -125,13 +128,17 @@ def compile_loops():
 
 
 def extra_kilobytes(run):
-    def peak():
-        return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+    """The rise of the peak, as the process's own memory and as pages of files."""
+
+    def resident():
+        status = Path("/proc/self/status").read_text()
+        return np.array([int(re.search(rf"{k}:\s*(\d+)", status)[1]) for k in ("VmHWM", "RssFile")])
 
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = peak()
+    before = resident()
     run()
-    return peak() - before
+    peak, code = resident() - before
+    return max(peak - code, 0), code
 
 
 def least_seconds(timers, rounds, calls=1):
@@ -167,13 +174,13 @@ def report_large(inputs, loops, threads, rounds):
     rates = [c.traffic * count / seconds for c, (seconds, _) in zip(CASES, results, strict=True)]
     memory = rates[[case.loop for case in CASES].index("multiply_add")][3]
     print(f"\n{count:,} floats, threads: {threads}, in ms")
-    print(f"{'':34}  Tazza   NumPy numexpr       C  ratio   GB/s  of C  extra")
+    print(f"{'':34}  Tazza   NumPy numexpr       C  ratio   GB/s  of C     extra      code")
     ratios = []
     for case, (seconds, extra), rate in zip(CASES, results, rates, strict=True):
         ratios.append(min(seconds[1:3]) / seconds[0])
         times = "".join(f"{1e3 * value:8.2f}" for value in seconds)
         speed = f"{ratios[-1]:7.2f}{rate[0] / 1e9:7.1f}{rate[0] / memory:6.0%}"
-        print(f"{case.name:33}{times}{speed}{extra:5} kB")
+        print(f"{case.name:33}{times}{speed}{extra[0]:7} kB{extra[1]:7} kB")
     print(f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
 
 

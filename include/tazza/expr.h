@@ -168,6 +168,10 @@ TAZZA_API tazza_expr *tazza_expr_grad(tazza_expr *y, tazza_expr *x);
 TAZZA_API tazza_status tazza_expr_assign(tazza_expr *target, tazza_binary op, tazza_expr *source,
                                          tazza_error *err);
 
+/* Writes the elements of `x` in C order to aligned memory that `x` does not read. This is quicker
+ * than an assignment, which has to look for overlap. */
+TAZZA_API tazza_status tazza_expr_evaluate(const tazza_expr *x, void *data, tazza_error *err);
+
 /* How many threads all expressions share; 0 is the default, the CPUs that the process may use. This
  * also frees the compiled expressions and ends the old threads, once they are not in use. */
 TAZZA_API tazza_status tazza_expr_set_threads(int threads, tazza_error *err);

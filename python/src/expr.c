@@ -1,4 +1,4 @@
-/* The base of tazza.expr.Expr: operators, indexing and evaluation, which must cost little. */
+/* The part of tazza.expr.Expr in C: operators, indexing and evaluation, which must cost little. */
 #include "expr.h"
 
 #include "calls.h"
@@ -10,13 +10,11 @@ typedef struct expression {
 /* From this many elements on, an evaluation takes long enough to let other threads run. */
 enum { LARGE = 1 << 13 };
 
-static PyTypeObject *base_type, *made_type;
+static PyTypeObject *expression_type;
 
 static tazza_expr *inside(PyObject *self) { return ((expression *)self)->x; }
 
-bool tzpy_is_expr(PyObject *object) {
-    return Py_TYPE(object) == made_type || PyObject_TypeCheck(object, base_type);
-}
+bool tzpy_is_expr(PyObject *object) { return Py_TYPE(object) == expression_type; }
 
 PyObject *tzpy_raise_as(const char *class_name, const char *format, ...) {
     PyObject *errors = PyImport_ImportModule("tazza.errors");
@@ -42,7 +40,7 @@ static tazza_expr *checked(tazza_expr *x) {
 
 PyObject *tzpy_expr_wrap(tazza_expr *x) {
     if (!checked(x)) return NULL;
-    PyObject *self = PyType_GenericAlloc(made_type, 0);
+    PyObject *self = (PyObject *)PyObject_New(expression, expression_type);
     if (self)
         ((expression *)self)->x = x;
     else
@@ -52,7 +50,8 @@ PyObject *tzpy_expr_wrap(tazza_expr *x) {
 
 static void expression_dealloc(PyObject *self) {
     tazza_expr_free(inside(self));
-    tzpy_free_object(self);
+    PyObject_Free(self);
+    Py_DECREF(expression_type);
 }
 
 /* ---- Operands ---- */
@@ -72,7 +71,7 @@ static tazza_expr *of_array(PyArrayObject *array) {
 }
 
 tazza_expr *tzpy_expr_of(PyObject *object) {
-    if (Py_TYPE(object) == made_type) return tazza_expr_keep(inside(object));
+    if (tzpy_is_expr(object)) return tazza_expr_keep(inside(object));
     if (PyErr_Occurred()) return NULL; /* from another operand of the same call */
     if (PyFloat_CheckExact(object)) return tazza_expr_real(PyFloat_AsDouble(object));
     if (PyLong_CheckExact(object)) {
@@ -81,7 +80,6 @@ tazza_expr *tzpy_expr_of(PyObject *object) {
         if (!overflow) return tazza_expr_integer(value);
     }
     if (PyArray_Check(object)) return of_array((PyArrayObject *)object);
-    if (tzpy_is_expr(object)) return tazza_expr_keep(inside(object));
     PyObject *array = PyArray_FromAny(object, NULL, 0, 0, 0, NULL);
     tazza_expr *x = array ? of_array((PyArrayObject *)array) : NULL;
     Py_XDECREF(array);
@@ -152,11 +150,13 @@ static PyObject *evaluate(PyObject *self, PyObject *Py_UNUSED(nothing)) {
                                                    (const npy_intp *)dims, NULL, NULL, 0, NULL)
                             : NULL;
     if (!array) return NULL;
-    void *data = PyArray_DATA((PyArrayObject *)array);
-    if (tzpy_expr_assign(tazza_expr_tensor(dtype, rank, dims, NULL, data), TAZZA_SET,
-                         tazza_expr_keep(x)))
-        Py_CLEAR(array);
-    return array;
+    tazza_error err;
+    PyThreadState *state = tazza_expr_extent(x) < LARGE ? NULL : PyEval_SaveThread();
+    const tazza_status status = tazza_expr_evaluate(x, PyArray_DATA((PyArrayObject *)array), &err);
+    if (state) PyEval_RestoreThread(state);
+    if (!status) return array;
+    Py_DECREF(array);
+    return tzpy_raise(&err);
 }
 
 /* NumPy itself converts the result to the type that it asked for. */
@@ -241,7 +241,7 @@ static PyObject *compare(PyObject *a, PyObject *b, int relation) {
     return operate(ops[relation], a, b);
 }
 
-/* ---- Indexing. Keys with arrays in them go to the subclass. ---- */
+/* ---- Indexing. Keys with arrays in them go to Python. ---- */
 
 static PyObject *get_item(PyObject *self, PyObject *key) {
     tazza_expr *view = tzpy_expr_index(inside(self), key);
@@ -278,17 +278,25 @@ static PyObject *get_assignable(PyObject *self, void *Py_UNUSED(closure)) {
 
 /* ---- The type ---- */
 
-static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *type) {
-    if (!PyType_Check(type) || !PyType_IsSubtype((PyTypeObject *)type, base_type))
-        return tzpy_fail(TAZZA_BAD_TYPE, "found %R; expected a subclass of Expression", type);
-    if (tzpy_import_numpy()) return NULL;
-    made_type = (PyTypeObject *)Py_NewRef(type);
-    Py_RETURN_NONE;
+/* Instances of a class that Python makes would each cost the cycle collector some work. */
+static PyObject *adopt(PyObject *Py_UNUSED(module), PyObject *subclass) {
+    PyObject *members = tzpy_import_numpy() ? NULL : PyObject_GetAttrString(subclass, "__dict__");
+    PyObject *items = members ? PyMapping_Items(members) : NULL;
+    int failed = !items;
+    for (Py_ssize_t i = 0; !failed && i < PyList_Size(items); i++) {
+        PyObject *item = PyList_GetItem(items, i);
+        failed = PyObject_SetAttr((PyObject *)expression_type, PyTuple_GetItem(item, 0),
+                                  PyTuple_GetItem(item, 1));
+    }
+    Py_XDECREF(items);
+    Py_XDECREF(members);
+    return failed ? NULL : Py_NewRef((PyObject *)expression_type);
 }
 
 int tzpy_add_expr(PyObject *module) {
     static PyMethodDef functions[] = {
-        {"expr_adopt", adopt, METH_O, "Makes every new expression an instance of a subclass."},
+        {"expr_adopt", adopt, METH_O,
+         "Gives Expression the members of a subclass, and returns it."},
         {0},
     };
     static PyMethodDef methods[] = {
@@ -305,7 +313,6 @@ int tzpy_add_expr(PyObject *module) {
     };
 #define SLOTS(name, op) {Py_nb_##name, nb_##name}, {Py_nb_inplace_##name, nb_inplace_##name},
     static PyType_Slot slots[] = {
-        {Py_tp_doc, "A lazy expression. Use tazza.expr.Expr."},
         {Py_tp_dealloc, expression_dealloc},
         {Py_tp_methods, methods},
         {Py_tp_getset, properties},
@@ -322,7 +329,7 @@ int tzpy_add_expr(PyObject *module) {
     static PyType_Spec spec = {
         "tazza._core.Expression", sizeof(expression), 0,
         Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
-    if (!(made_type = base_type = tzpy_add_type(module, &spec))) return -1;
+    if (!(expression_type = tzpy_add_type(module, &spec))) return -1;
     if (PyModule_AddFunctions(module, functions) || tzpy_add_expr_functions(module)) return -1;
     return tzpy_add_expr_streams(module);
 }

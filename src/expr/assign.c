@@ -110,11 +110,11 @@ static tazza_status list_tensors(tz_arena *arena, const tazza_expr *target, tens
  * it, or if each would have to compute the whole of it. */
 static bool needs_snapshot(tz_arena *arena, const tensor_list *tensors, const tazza_expr *source) {
     if (tensors->count == 1) return false;
-    tz_trace trace = tz_trace_make(arena, source);
-    if (trace.kinds & ~(1U << TZ_LAZY_TENSOR | 1U << TZ_LAZY_ELEMENTWISE)) return true;
-    for (size_t n = 0; n < trace.steps.count; n++)
-        for (size_t i = 0; trace.steps.items[n].node->shared && i < tensors->count; i++)
-            if (tz_lazy_overlap(trace.steps.items[n].node, tensors->items[i])) return true;
+    const tz_trace *trace = tz_trace_make(arena, source);
+    if (trace->kinds & ~(1U << TZ_LAZY_TENSOR | 1U << TZ_LAZY_ELEMENTWISE)) return true;
+    for (size_t n = 0; n < trace->steps.count; n++)
+        for (size_t i = 0; trace->steps.items[n].node->shared && i < tensors->count; i++)
+            if (tz_lazy_overlap(trace->steps.items[n].node, tensors->items[i])) return true;
     return false;
 }
 
@@ -145,6 +145,7 @@ static tazza_status into_view(tz_arena *arena, const tazza_expr *target, const t
 typedef struct assignment {
     tz_arena arena;
     const tazza_expr *target, *source;
+    void *data; /* instead of a target */
     tazza_binary op;
     tazza_error *err;
 } assignment;
@@ -178,14 +179,35 @@ static tazza_status perform(void *argument) {
                                           : into_view(arena, target, &tensors, a->op, source, err);
 }
 
-tazza_status tazza_expr_assign(tazza_expr *target, tazza_binary op, tazza_expr *source,
-                               tazza_error *err) {
+static tazza_status write_out(void *argument) {
+    assignment *a = argument;
+    TZ_TRY(tazza_expr_check(a->source, a->err));
+    if (a->source->count && (!a->data || (uintptr_t)a->data & (a->source->size - 1U)))
+        return tz_fail(a->err, TAZZA_BAD_ARGUMENT, "the memory for %s is NULL or not aligned",
+                       tz_lazy_show(a->source).text);
+    return tz_lazy_write(&a->arena, a->source, a->data, a->err);
+}
+
+static tazza_status guarded(tazza_status (*body)(void *), assignment *a) {
     _Alignas(TZ_ALIGNMENT) char room[3072]; /* a small assignment allocates nothing */
     tazza_error ignored;
-    assignment a = {tz_arena_over(room, sizeof room), target, source, op, err ? err : &ignored};
-    tazza_status status = tz_guard(perform, &a, err);
-    tz_arena_release(&a.arena);
+    if (!a->err) a->err = &ignored;
+    a->arena = tz_arena_over(room, sizeof room);
+    const tazza_status status = tz_guard(body, a, a->err);
+    tz_arena_release(&a->arena);
+    a->err = NULL;
+    return status;
+}
+
+tazza_status tazza_expr_assign(tazza_expr *target, tazza_binary op, tazza_expr *source,
+                               tazza_error *err) {
+    const tazza_status status =
+        guarded(perform, &(assignment){.target = target, .source = source, .op = op, .err = err});
     tazza_expr_free(target);
     tazza_expr_free(source);
     return status;
+}
+
+tazza_status tazza_expr_evaluate(const tazza_expr *x, void *data, tazza_error *err) {
+    return guarded(write_out, &(assignment){.source = x, .data = data, .err = err});
 }

@@ -249,12 +249,12 @@ bool tz_lazy_is_aligned(const tazza_expr *tensor) {
 
 static void set_input(tz_arena *arena, const tazza_expr *x, tz_data *input) {
     tz_lazy_header(x, input);
-    if (x->kind == TZ_LAZY_TENSOR && !tz_lazy_is_aligned(x)) {
+    if (x->kind != TZ_LAZY_TENSOR) return;
+    if (!tz_lazy_is_aligned(x)) {
         input->data = tz_arena_take(arena, tz_bytes(input), 1);
         tz_copy_strided(x->rank, x->dims, x->size, input->data, NULL, x->data, x->numbers);
         input->strides = NULL;
     }
-    if (tz_is_dense(input)) input->strides = NULL;
 }
 
 tazza_status tz_trace_run(tz_arena *arena, const tz_trace *trace, const tz_data *target,

@@ -4,12 +4,6 @@
 #include "expr/overlap.h"
 #include "expr/trace.h"
 
-static bool is_dense(const tazza_expr *x) {
-    tz_data header;
-    tz_lazy_header(x, &header);
-    return tz_is_dense(&header);
-}
-
 static int64_t bytes_between(const tazza_expr *from, const tazza_expr *to) {
     return (int64_t)((uintptr_t)to->data - (uintptr_t)from->data);
 }
@@ -105,7 +99,7 @@ static tazza_expr *place_anywhere(tazza_expr *d, const tazza_expr *view, const t
         tazza_expr_scatter(tz_lazy_full(x->dtype, 0, 1, (int64_t[]){high - low + 1}),
                            tazza_expr_reshape(positions(view, first - low), 2, (int64_t[]){-1, 1}),
                            tazza_expr_reshape(d, 1, &view->count), true);
-    if (!is_dense(x)) return tazza_expr_take(sums, positions(x, -low), 0);
+    if (x->strided) return tazza_expr_take(sums, positions(x, -low), 0);
     return tazza_expr_reshape(tazza_expr_slice(sums, 0, -low, x->count - low, 1), x->rank, x->dims);
 }
 
@@ -129,7 +123,7 @@ static tazza_expr *through_view(const tazza_expr *y, const tazza_expr *view, con
     tazza_expr *d = tz_lazy_node((tz_lazy_operator){TZ_LAZY_GRADIENT, "", .dtype = x->dtype},
                                  view->rank, view->dims, TZ_OPERANDS(tz_keep(y), tz_keep(view)));
     if (is_block) return place_block(d, view, x, &b);
-    if (view->data == x->data && view->count == x->count && is_dense(view) && is_dense(x))
+    if (view->data == x->data && view->count == x->count && !view->strided && !x->strided)
         return tazza_expr_reshape(d, x->rank, x->dims);
     return place_anywhere(d, view, x);
 }
@@ -142,9 +136,9 @@ typedef struct search {
 
 static tazza_status sum_over_views(void *argument) {
     search *s = argument;
-    const tz_trace trace = tz_trace_make(&s->arena, s->y);
-    for (size_t n = 0; n < trace.steps.count; n++) {
-        const tazza_expr *leaf = trace.steps.items[n].node;
+    const tz_trace *trace = tz_trace_make(&s->arena, s->y);
+    for (size_t n = 0; n < trace->steps.count; n++) {
+        const tazza_expr *leaf = trace->steps.items[n].node;
         if (leaf->kind != TZ_LAZY_TENSOR || !tz_is_float(leaf->dtype) || !leaf->count ||
             !tz_lazy_overlap(leaf, s->x))
             continue;

@@ -192,7 +192,8 @@ static tazza_expr *wrap(tazza_dtype dtype, int rank, const int64_t *dims, const 
     if (!x) return NO_MEMORY;
     tz_dense_strides(rank, dims, x->size, x->numbers);
     for (int axis = 0; strides && count && axis < rank; axis++)
-        if (dims[axis] > 1) x->numbers[axis] = strides[axis];
+        if (dims[axis] > 1 && x->numbers[axis] != strides[axis])
+            x->numbers[axis] = strides[axis], x->strided = true;
     if (data) x->data = (void *)data;
     return x;
 }
@@ -267,7 +268,7 @@ void tz_lazy_header(const tazza_expr *x, tz_data *header) {
     header->rank = x->rank;
     header->count = x->count;
     header->data = x->data;
-    if (x->kind == TZ_LAZY_TENSOR) header->strides = x->numbers;
+    if (x->strided) header->strides = x->numbers;
     for (int axis = 0; axis < x->rank; axis++) header->dims[axis] = x->dims[axis];
 }
 

@@ -38,8 +38,9 @@ struct tazza_expr {
     uint8_t size; /* of an element */
     uint8_t nesting;
     bool assignable;
-    bool weak;   /* a number that takes its type from the other operand */
-    bool shared; /* the caller's memory */
+    bool weak;    /* a number that takes its type from the other operand */
+    bool strided; /* a tensor that is not in C order */
+    bool shared;  /* the caller's memory */
     int64_t count, extent;
     int64_t *dims;
     /* A tensor's strides, a scalar's bytes, a list, or the value of an operator's last attribute.

@@ -21,7 +21,6 @@ static tazza_status compute(tz_arena *arena, const tazza_expr *target, const tz_
                             tazza_error *err) {
     tz_data to;
     tz_lazy_header(target, &to);
-    if (tz_is_dense(&to)) to.strides = NULL;
     return tz_trace_run(arena, trace, &to, err);
 }
 
@@ -37,8 +36,12 @@ static tazza_status copy(tz_arena *arena, const tazza_expr *to, const tazza_expr
             tz_lazy_node(
                 (tz_lazy_operator){TZ_LAZY_OTHER, "Expand", .dtype = to->dtype}, to->rank, to->dims,
                 TZ_OPERANDS(tz_keep(from), tz_lazy_list(TZ_LAZY_SIZES, to->rank, to->dims))));
-    const tz_trace trace = tz_trace_make(arena, same);
-    return compute(arena, to, &trace, err);
+    return compute(arena, to, tz_trace_make(arena, same), err);
+}
+
+static const tazza_expr *without_passing(const tazza_expr *x) {
+    while (x->kind == TZ_LAZY_ELEMENTWISE && !x->spelling) x = x->inputs[0];
+    return x;
 }
 
 static tazza_expr *room_for(tz_arena *arena, const tazza_expr *x) {
@@ -46,10 +49,25 @@ static tazza_expr *room_for(tz_arena *arena, const tazza_expr *x) {
                              tz_arena_take(arena, (size_t)x->count, x->size));
 }
 
+tazza_status tz_lazy_write(tz_arena *arena, const tazza_expr *source, void *data,
+                           tazza_error *err) {
+    source = without_passing(source);
+    if (!source->count) return TAZZA_OK;
+    if (source->kind == TZ_LAZY_TENSOR) {
+        TZ_HOLD(target, tazza_expr_tensor(source->dtype, source->rank, source->dims, NULL, data));
+        return copy(arena, target, source, err);
+    }
+    tz_data to;
+    tz_lazy_header(source, &to);
+    to.data = data;
+    return tz_trace_run(arena, tz_trace_make(arena, source), &to, err);
+}
+
 tazza_status tz_lazy_snapshot(tz_arena *arena, const tazza_expr **x, tazza_error *err) {
     const tazza_expr *from = *x;
     TZ_HOLD(room, room_for(arena, from));
-    return tz_lazy_store(arena, *x = room, from, err);
+    *x = room;
+    return tz_lazy_write(arena, from, room->data, err);
 }
 
 /* ---- When each part is read ---- */
@@ -114,23 +132,23 @@ static slot_list endangered(tz_arena *arena, const tz_trace *trace, const tazza_
 /* Whichever is smaller is copied: the endangered tensors, or the result. */
 static tazza_status store_computed(tz_arena *arena, const tazza_expr *target,
                                    const tazza_expr *source, tazza_error *err) {
-    const tz_trace trace = tz_trace_make(arena, source);
-    const slot_list tensors = endangered(arena, &trace, target);
+    const tz_trace *trace = tz_trace_make(arena, source);
+    const slot_list tensors = endangered(arena, trace, target);
     int64_t spare = target->count;
     for (size_t i = 0; i < tensors.count && spare > 0; i++) spare -= (*tensors.items[i])->count;
     if (spare > 0 && tz_lazy_is_aligned(target)) {
         for (size_t i = 0; i < tensors.count; i++)
             TZ_TRY(tz_lazy_snapshot(arena, tensors.items[i], err));
-        return compute(arena, target, &trace, err);
+        return compute(arena, target, trace, err);
     }
     TZ_HOLD(result, room_for(arena, target));
-    TZ_TRY(compute(arena, result, &trace, err));
+    TZ_TRY(compute(arena, result, trace, err));
     return copy(arena, target, result, err);
 }
 
 tazza_status tz_lazy_store(tz_arena *arena, const tazza_expr *target, const tazza_expr *source,
                            tazza_error *err) {
-    while (source->kind == TZ_LAZY_ELEMENTWISE && !source->spelling) source = source->inputs[0];
+    source = without_passing(source);
     if (!target->count) return TAZZA_OK;
     if (source->kind != TZ_LAZY_TENSOR) return store_computed(arena, target, source, err);
     if (tz_lazy_same_places(source, target)) return TAZZA_OK;

@@ -17,6 +17,8 @@ tazza_expr **tz_lazy_holder(tz_arena *arena);
 /* `source` has the type and shape of the tensor `target`. */
 tazza_status tz_lazy_store(tz_arena *arena, const tazza_expr *target, const tazza_expr *source,
                            tazza_error *err);
+/* The same into dense, aligned memory that `source` does not read. */
+tazza_status tz_lazy_write(tz_arena *arena, const tazza_expr *source, void *data, tazza_error *err);
 /* Replaces `*x` by a tensor in the arena, with the elements that it has now. */
 tazza_status tz_lazy_snapshot(tz_arena *arena, const tazza_expr **x, tazza_error *err);
 

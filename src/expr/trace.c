@@ -16,10 +16,14 @@ enum { USUAL_STEPS = 16 };
          ? (void)((list).items[(list).count] = (__VA_ARGS__), (list).count++) \
          : TZ_PUSH(arena, list, __VA_ARGS__))
 
-static void add_word(tz_arena *arena, tz_trace *t, int64_t word) {
-    PUSH(t->key, word);
-    t->hash = (t->hash ^ (uint64_t)word) * UINT64_C(0x9e3779b97f4a7c15);
-    t->hash ^= t->hash >> 32;
+static inline void add_word(tz_arena *arena, tz_trace *t, int64_t word) { PUSH(t->key, word); }
+
+/* The products do not wait for each other. */
+static uint64_t hash_of(const tz_trace *t) {
+    uint64_t hash = 0;
+    for (size_t i = 0; i < t->key.count; i++)
+        hash = (hash << 7 | hash >> 57) + (uint64_t)t->key.items[i] * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
 }
 
 /* The axes of size 1, as bits. */
@@ -34,20 +38,27 @@ static bool takes_sizes(const tazza_expr *x) {
     return x->input_count > 1 && x->inputs[1]->kind == TZ_LAZY_SIZES;
 }
 
-static void add_step(tz_arena *arena, tz_trace *t, const tazza_expr *x, const int64_t *inputs) {
-    int64_t head = x->kind | x->dtype << 8;
-    if (x->kind == TZ_LAZY_TENSOR) {
-        add_word(arena, t, head | x->rank << 16 | ones_of(x) << 32);
-    } else {
-        add_word(arena, t, head | x->number_count << 16 | (int64_t)x->input_count << 32);
-        add_word(arena, t, (int64_t)(intptr_t)x->spelling);
-        if (takes_sizes(x)) add_word(arena, t, ones_of(x));
-        for (int i = 0; x->kind != TZ_LAZY_SIZES && i < x->number_count; i++)
-            add_word(arena, t, x->numbers[i]);
-    }
+/* These return the step's position. */
+static inline int64_t add_tensor(tz_arena *arena, tz_trace *t, const tazza_expr *x) {
+    add_word(arena, t, x->kind | x->dtype << 8 | x->rank << 16 | ones_of(x) << 32);
+    PUSH(t->steps, (tz_traced){x, 0});
+    t->kinds |= 1U << TZ_LAZY_TENSOR;
+    return (int64_t)t->steps.count - 1;
+}
+
+static inline int64_t add_step(tz_arena *arena, tz_trace *t, const tazza_expr *x,
+                               const int64_t *inputs) {
+    if (x->kind == TZ_LAZY_TENSOR) return add_tensor(arena, t, x);
+    add_word(arena, t,
+             x->kind | x->dtype << 8 | x->number_count << 16 | (int64_t)x->input_count << 32);
+    add_word(arena, t, (int64_t)(intptr_t)x->spelling);
+    if (takes_sizes(x)) add_word(arena, t, ones_of(x));
+    for (int i = 0; x->kind != TZ_LAZY_SIZES && i < x->number_count; i++)
+        add_word(arena, t, x->numbers[i]);
     PUSH(t->steps, (tz_traced){x, t->key.count});
     for (int i = 0; i < x->input_count; i++) add_word(arena, t, inputs[i]);
     t->kinds |= 1U << x->kind;
+    return (int64_t)t->steps.count - 1;
 }
 
 /* A node with one holder is reached only once, and need not be remembered. */
@@ -89,42 +100,51 @@ static void add_sizes(tz_arena *arena, tz_trace *t) {
     }
 }
 
-tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root) {
-    tz_trace t = {0};
-    tz_table later = {.arena = arena};
-    TZ_LIST(tz_traced) path = {0}; /* here `inputs` counts those that were visited */
-    TZ_LIST(int64_t) finished = {0};
+static inline void note_position(tz_table *later, const tazza_expr *x, int64_t position) {
+    if (position >= USUAL_STEPS && may_recur(x))
+        tz_table_put(later, (const void *)&x, sizeof x,
+                     tz_arena_copy(later->arena, &position, 1, sizeof position));
+}
+
+tz_trace *tz_trace_make(tz_arena *arena, const tazza_expr *root) {
     struct {
+        tz_trace trace;
         tz_traced steps[USUAL_STEPS], path[USUAL_STEPS];
         int64_t key[4 * USUAL_STEPS], finished[USUAL_STEPS];
     } *room = tz_arena_take(arena, 1, sizeof *room);
-    START(t.steps, room->steps);
-    START(t.key, room->key);
+    tz_trace *t = &room->trace;
+    tz_table later = {.arena = arena};
+    TZ_LIST(tz_traced) path = {0}; /* above `x`; here `inputs` counts those that were visited */
+    TZ_LIST(int64_t) finished = {0};
+    *t = (tz_trace){0};
+    START(t->steps, room->steps);
+    START(t->key, room->key);
     START(path, room->path);
     START(finished, room->finished);
-    PUSH(path, (tz_traced){root, 0});
-    while (path.count) {
-        tz_traced *top = &path.items[path.count - 1];
-        const tazza_expr *x = top->node;
-        if (top->inputs < (size_t)x->input_count) {
-            const tazza_expr *input = x->inputs[top->inputs++];
-            int64_t known = position_of(&t, &later, input);
-            if (known < 0)
-                PUSH(path, (tz_traced){input, 0});
-            else
-                PUSH(finished, known);
-            continue;
+    const tazza_expr *x = root;
+    for (size_t visited = 0;;) {
+        while (visited < (size_t)x->input_count) {
+            const tazza_expr *input = x->inputs[visited++];
+            int64_t position = position_of(t, &later, input);
+            if (position < 0 && input->kind == TZ_LAZY_TENSOR)
+                note_position(&later, input, position = add_tensor(arena, t, input));
+            if (position >= 0) {
+                PUSH(finished, position);
+                continue;
+            }
+            PUSH(path, (tz_traced){x, visited});
+            x = input, visited = 0;
         }
-        int64_t position = (int64_t)t.steps.count;
-        path.count--;
         finished.count -= (size_t)x->input_count;
-        add_step(arena, &t, x, finished.items + finished.count);
+        const int64_t position = add_step(arena, t, x, finished.items + finished.count);
+        if (!path.count) break;
         PUSH(finished, position);
-        if (position >= USUAL_STEPS && may_recur(x))
-            tz_table_put(&later, (const void *)&x, sizeof x,
-                         tz_arena_copy(arena, &position, 1, sizeof position));
+        note_position(&later, x, position);
+        path.count--;
+        x = path.items[path.count].node, visited = path.items[path.count].inputs;
     }
-    if (has_gradient(&t)) add_sizes(arena, &t);
+    if (has_gradient(t)) add_sizes(arena, t);
+    t->hash = hash_of(t);
     return t;
 }
 

@@ -24,7 +24,7 @@ static inline bool tz_lazy_is_input(const tazza_expr *x) {
 }
 
 /* It borrows the nodes. */
-tz_trace tz_trace_make(tz_arena *arena, const tazza_expr *root);
+tz_trace *tz_trace_make(tz_arena *arena, const tazza_expr *root);
 /* The graph's inputs are the steps that are inputs, in order, and its one output is the root. */
 tazza_status tz_trace_graph(tz_arena *arena, const tz_trace *trace, tz_graph **out,
                             tazza_error *err);

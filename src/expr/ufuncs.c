@@ -148,7 +148,17 @@ static tazza_expr *unary(tazza_unary op, tazza_expr *x) {
                  tz_lazy_as(x, dtype));
 }
 
+/* Whether an operator is one node on this operand as it is. The node then takes over the caller's
+ * reference, which spares two atomic operations. */
+static bool takes_as_is(const ufunc *f, const tazza_expr *x) {
+    return !tz_lazy_failed(x) && !x->weak && tz_is_float(x->dtype) && f->spelling &&
+           (f->typing == COMMON || f->typing == REAL || f->typing == QUOTIENT ||
+            f->typing == ORDER);
+}
+
 tazza_expr *tazza_expr_unary(tazza_unary op, tazza_expr *x) {
+    if ((size_t)op < TZ_COUNT(unary_ufuncs) && takes_as_is(&unary_ufuncs[op], x))
+        return APPLY(unary_ufuncs[op].spelling, x->dtype, x);
     return TZ_CONSUMING(unary(op, x), x);
 }
 
@@ -226,5 +236,8 @@ static tazza_expr *binary(tazza_binary op, tazza_expr *a, tazza_expr *b) {
 }
 
 tazza_expr *tazza_expr_binary(tazza_binary op, tazza_expr *a, tazza_expr *b) {
+    const ufunc *f = &binary_ufuncs[(size_t)op < TZ_COUNT(binary_ufuncs) ? op : TAZZA_SET];
+    if (takes_as_is(f, a) && takes_as_is(f, b) && a->dtype == b->dtype)
+        return APPLY(f->spelling, f->typing == ORDER ? TAZZA_BOOL : a->dtype, a, b);
     return TZ_CONSUMING(binary(op, a, b), a, b);
 }

@@ -47,6 +47,23 @@ static void test_overlap_reads_the_source_first(void **state) {
     EXPECT(a, 71, 66, 78, 72, 5);
 }
 
+static void test_evaluation_into_new_memory(void **state) {
+    (void)state;
+    float a[] = {1, 2, 3, 4, 5, 6}, out[7] = {0};
+    tazza_error err;
+    tazza_expr *turned = tazza_expr_transpose(FLOATS(a, 2, 3), 0, NULL);
+    expect_ok(tazza_expr_evaluate(turned, out, &err), &err);
+    EXPECT(out, 1, 4, 2, 5, 3, 6, 0);
+    tazza_expr *sum = add(turned, FLOATS(a, 2));
+    expect_ok(tazza_expr_evaluate(sum, out, &err), &err);
+    EXPECT(out, 2, 6, 3, 7, 4, 8, 0);
+    assert_int_equal(tazza_expr_evaluate(sum, (char *)out + 1, &err), TAZZA_BAD_ARGUMENT);
+    expect_contains(err.message, "the memory for float32[3,2] is NULL or not aligned");
+    sum = add(sum, FLOATS(a, 5));
+    assert_int_equal(tazza_expr_evaluate(sum, out, NULL), TAZZA_BAD_SHAPE);
+    tazza_expr_free(sum);
+}
+
 static void test_the_first_error_comes_out_at_the_assignment(void **state) {
     (void)state;
     float a[10] = {0}, out[10] = {0};
@@ -253,6 +270,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_every_update_goes_through_views),
         cmocka_unit_test(test_overlap_reads_the_source_first),
+        cmocka_unit_test(test_evaluation_into_new_memory),
         cmocka_unit_test(test_the_first_error_comes_out_at_the_assignment),
         cmocka_unit_test(test_the_callers_function_sees_each_element_once),
         cmocka_unit_test(test_an_owner_is_released_once_by_its_last_user),

@@ -52,6 +52,7 @@ def axes_of(x: Expr, axes: Ints) -> list[int]:
     return found
 
 
+@_core.expr_adopt
 class Expr(_core.Expression):
     """A tensor, a view of one, or a computation that has not been done yet.
 
@@ -287,8 +288,8 @@ def _value(x: object) -> object:
     return np.asarray(x) if isinstance(x, Expr) else x
 
 
+Expr.__name__ = Expr.__qualname__ = "Expr"
+
+
 def _memory(x: object) -> object:
     return x.__array__(copy=False) if isinstance(x, Expr) else x
-
-
-_core.expr_adopt(Expr)

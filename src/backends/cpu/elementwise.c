@@ -165,12 +165,29 @@ tazza_status tz_pass_run(const tz_pass *pass, const tz_step *step, float *anchor
 }
 
 static void plan(tz_step *step, tz_arena *arena) {
-    const tz_pass pass =
+    tz_pass pass =
         tz_pass_plan(arena, step->state, &step->call, NULL, step->call.out[0], step->call.out[0]);
+    if (!pass.streams && tz_dims_product(pass.counts, 0, pass.rank) == 1) {
+        tz_cursor cursor;
+        tz_cursor_open(&cursor, &pass, &step->call, NULL);
+        pass.only_block = tz_arena_copy(
+            arena, cursor.operands, (size_t)pass.program->operand_count + 1, sizeof(tz_operand));
+    }
     step->sizes = tz_arena_copy(arena, &pass, 1, sizeof pass);
 }
 
-static tazza_status run(const tz_step *step) { return tz_pass_run(step->sizes, step, NULL); }
+static tazza_status run(const tz_step *step) {
+    const tz_pass *pass = step->sizes;
+    tz_operand *operands = pass->only_block;
+    if (!operands) return tz_pass_run(pass, step, NULL);
+    const tz_compiled *program = pass->program;
+    for (int i = 0; i < program->operand_count; i++)
+        operands[i].data = step->call.in[program->inputs[i]]->data;
+    operands[program->operand_count].data = step->call.out[0]->data;
+    tz_kernels_of(step)->evaluate(&program->expression, operands, &operands[program->operand_count],
+                                  pass->block[0], pass->block[1], pass->fault);
+    return tz_fault_take(pass->fault);
+}
 
 tz_workload tz_prepare_elementwise(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)host;

@@ -38,6 +38,7 @@ typedef struct tz_pass {
     int64_t block[2];
     bool streams; /* its blocks are larger than TZ_BLOCK */
     tz_reach reach;
+    tz_operand *only_block; /* if there is just one, and no anchor: a run sets their data */
     tz_fault *fault;
     int64_t (*strides)[TZ_MAX_RANK]; /* of each operand, then of the result; in bytes */
 } tz_pass;

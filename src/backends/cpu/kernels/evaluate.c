@@ -22,6 +22,13 @@ TZ_INLINE tz_register load(const tz_operand *o, const tz_part *part, char *room)
         tz_fill(o->size, first, TZ_CHUNK_SIZE, room);
         return (tz_register){room, 0, o->dtype};
     }
+    if (dense && o->size == sizeof(float)) {
+        for (int64_t i = 0; i < count || i % TZ_CHUNK_SIZE; i += TZ_LANES)
+            tz_vstore((float *)room + i, i < count
+                                             ? tz_vload_upto((const float *)first + i, count - i)
+                                             : tz_vsplat(0));
+        return (tz_register){room, -1, o->dtype};
+    }
     /* What fills the last chunk is computed too, and must not be slow, as subnormals are. */
     if (count % TZ_CHUNK_SIZE) memset(room + count * o->size, 0, TZ_CHUNK_SIZE * sizeof(double));
     if (dense)
