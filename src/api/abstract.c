@@ -208,7 +208,8 @@ static const tz_fact *exact_fact(tz_arena *arena, const tz_data *data) {
     for (int64_t i = 0; i < count; i++)
         items[i] =
             map ? column_entry(arena, &tz_items(data)[i % 2], i / 2) : column_entry(arena, data, i);
-    return tz_fact_container(arena, map ? TZ_FACT_MAP : TZ_FACT_LIST, length, items);
+    const tz_fact_kind sequence = data->kind == TAZZA_TUPLE ? TZ_FACT_TUPLE : TZ_FACT_LIST;
+    return tz_fact_container(arena, map ? TZ_FACT_MAP : sequence, length, items);
 }
 
 static const tz_fact *column_entry(tz_arena *arena, const tz_data *column, int64_t index) {
@@ -221,7 +222,8 @@ static const tz_fact *column_entry(tz_arena *arena, const tz_data *column, int64
 
 static tazza_status make_constant(tz_arena *arena, const void *value, const tz_fact **out,
                                   tazza_error *err) {
-    if (!value) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the value is NULL");
+    if (!value || ((const tazza_value *)value)->device)
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "the value is NULL, or is not in host memory");
     tz_data dense = tz_value_dense(arena, value);
     *out = exact_fact(arena, tz_arena_copy(arena, &dense, 1, sizeof dense));
     return TAZZA_OK;

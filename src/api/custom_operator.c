@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "api/abstract.h"
+#include "api/options.h"
 #include "ops/support.h"
 #include "workspace/operator.h"
 
@@ -197,6 +198,8 @@ static tazza_status run_node(const tz_call *call) {
 
 /* ---- Registering ---- */
 
+enum { FIRST_SIZE = offsetof(tazza_operator_type, infer) + sizeof(void (*)(void)) };
+
 static bool are_counts(int32_t least, int32_t most) {
     enum { MOST_LISTED = 4096 };
     return least >= 0 && least <= most && least <= MOST_LISTED &&
@@ -211,8 +214,9 @@ tazza_status tazza_operator_type_register(const tazza_operator_type *type, tazza
         .infer = infer_node,
         .reference = run_node,
     };
-    if (!type || type->size < sizeof *type)
-        return tz_fail(err, TAZZA_BAD_ARGUMENT, "set type.size to sizeof(tazza_operator_type)");
+    if (!type) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the type is NULL");
+    tazza_operator_type own = {0};
+    TZ_TRY(tz_copy_known_fields(type, "tazza_operator_type", FIRST_SIZE, &own, sizeof own, err));
     if (!type->name || !*type->name || !type->run)
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "an operator needs a name, and a function to run");
     if (!are_counts(type->min_inputs, type->max_inputs) ||
@@ -223,7 +227,6 @@ tazza_status tazza_operator_type_register(const tazza_operator_type *type, tazza
             type->name);
     if (type->engine && strpbrk(type->engine, ", "))
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "an engine's name holds no comma or space");
-    tazza_operator_type own = *type;
     if (own.engine && !*own.engine) own.engine = NULL;
     return tz_register(&own, &as_node, err);
 }

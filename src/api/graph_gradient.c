@@ -5,7 +5,7 @@
 #include "api/graph.h"
 #include "graph/gradient.h"
 #include "infer/infer.h"
-#include "passes/gradient.h"
+#include "ops/differentiate.h"
 
 typedef struct request {
     tz_value *const *wrt;

@@ -72,8 +72,10 @@ static tazza_status read_and_infer(loading *l, tz_document *document) {
     return tz_model_infer(&l->arena, document->graph, l->err);
 }
 
-tazza_status tz_open_weights(tz_arena *arena, const tazza_options *options, tazza_string *file,
-                             tz_storage **storage, tazza_error *err) {
+/* The file of weights that the options give; its `data` is NULL if there is none. `*storage` is
+ * NULL unless that holds it. */
+static tazza_status open_weights(tz_arena *arena, const tazza_options *options, tazza_string *file,
+                                 tz_storage **storage, tazza_error *err) {
     if (options->weights && options->weights_bytes)
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "both weights and weights_bytes are set");
     *file = (tazza_string){options->weights_bytes, options->weights_size};
@@ -90,7 +92,7 @@ tazza_status tz_model_copy_graph(tz_arena *arena, const tazza_model *model,
     *out = document.graph = tz_graph_clone(arena, document.graph);
     tazza_string file = {0};
     tz_storage *storage = NULL;
-    if (model->is_built) TZ_TRY(tz_open_weights(arena, options, &file, &storage, err));
+    if (model->is_built) TZ_TRY(open_weights(arena, options, &file, &storage, err));
     if (file.data)
         TZ_TRY(tz_restore_weights(arena, &document, file, storage, options->weights, err));
     return tz_model_infer(arena, *out, err);
@@ -103,7 +105,7 @@ static tazza_status load(void *argument) {
     l->source.signature = l->options.signature;
     l->source.folder = l->options.weights_folder;
     if (path) TZ_TRY(open_file(l));
-    TZ_TRY(tz_open_weights(&l->arena, &l->options, &l->source.weights, &l->weights, l->err));
+    TZ_TRY(open_weights(&l->arena, &l->options, &l->source.weights, &l->weights, l->err));
     l->source.weights_path = l->options.weights;
     tazza_model *model = l->model = TZ_NEW(&l->arena, tazza_model, 1);
     model->label = path ? tz_strdup(&l->arena, path) : "model";

@@ -16,10 +16,6 @@ struct tazza_model {
 /* Refuses a model that has a graph only once it is told its inputs (see formats/template.h). */
 tazza_status tz_model_require_graph(const tazza_model *model, tazza_error *err);
 
-/* The file of weights that the options give; its `data` is NULL if there is none. `*storage` is
- * NULL unless that holds it. */
-tazza_status tz_open_weights(tz_arena *arena, const tazza_options *options, tazza_string *file,
-                             tz_storage **storage, tazza_error *err);
 /* A copy of the graph, inferred, which borrows its constants. That of a built model gets the
  * weights of the options. */
 tazza_status tz_model_copy_graph(tz_arena *arena, const tazza_model *model,

@@ -14,8 +14,8 @@ tazza_status tz_copy_known_fields(const void *given, const char *type, size_t le
                                   size_t known, tazza_error *err) {
     const size_t size = *(const size_t *)given;
     if (size < least || size > MAX_SIZE)
-        return tz_fail(err, TAZZA_BAD_ARGUMENT, "options.size is %zu; set it to sizeof(%s)", size,
-                       type);
+        return tz_fail(err, TAZZA_BAD_ARGUMENT, "the field `size` is %zu; set it to sizeof(%s)",
+                       size, type);
     for (size_t i = known; i < size; i++)
         if (((const char *)given)[i])
             return tz_fail(err, TAZZA_UNSUPPORTED, "an option is set that Tazza %s does not have",

@@ -3,7 +3,7 @@
 
 #include "base/status.h"
 
-/* Copies a struct of options, which starts with its size, into this release's of `known` bytes. */
+/* Copies a caller's struct, which starts with its size, into this release's of `known` bytes. */
 tazza_status tz_copy_known_fields(const void *given, const char *type, size_t least, void *out,
                                   size_t known, tazza_error *err);
 /* Checks the caller's options, which may be NULL or from another release, and fills the defaults.

@@ -9,7 +9,7 @@
 #include "train/checkpoint.h"
 
 enum {
-    FIRST_SIZE = offsetof(tazza_train_options, rank) + sizeof(int32_t),
+    FIRST_SIZE = offsetof(tazza_train_options, context) + sizeof(void *),
     MAX_BROADCAST = 1 << 30,
 };
 
@@ -176,17 +176,17 @@ tazza_status tazza_trainer_resume(tazza_trainer *trainer, const char *path, tazz
 
 /* ---- Several processes ---- */
 
-typedef int broadcaster(void *user, void *bytes, size_t size);
+typedef int broadcaster(void *context, void *bytes, size_t size);
 
-static bool broadcast_all(broadcaster *broadcast, void *user, char *bytes, size_t size) {
+static bool broadcast_all(broadcaster *broadcast, void *context, char *bytes, size_t size) {
     for (size_t at = 0; bytes && at < size; at += MAX_BROADCAST)
-        if (broadcast(user, bytes + at, (size_t)tz_min(MAX_BROADCAST, (int64_t)(size - at))))
+        if (broadcast(context, bytes + at, (size_t)tz_min(MAX_BROADCAST, (int64_t)(size - at))))
             return false;
     return true;
 }
 
-tazza_status tazza_trainer_synchronize(tazza_trainer *trainer, broadcaster *broadcast, void *user,
-                                       tazza_error *err) {
+tazza_status tazza_trainer_synchronize(tazza_trainer *trainer, broadcaster *broadcast,
+                                       void *context, tazza_error *err) {
     if (!trainer || !broadcast)
         return tz_fail(err, TAZZA_BAD_ARGUMENT, "%s is NULL",
                        trainer ? "broadcast" : "the trainer");
@@ -196,12 +196,12 @@ tazza_status tazza_trainer_synchronize(tazza_trainer *trainer, broadcaster *broa
         uint64_t seed;
         double rate;
     } head = {t->steps, t->rate_was_set, t->settings.how.seed, t->settings.how.learning_rate};
-    bool fine = !broadcast(user, &head, sizeof head);
+    bool fine = !broadcast(context, &head, sizeof head);
     for (size_t i = 0; fine && i < t->weight_count; i++) {
         const tz_weight *weight = &t->weights[i];
         void *const parts[] = {weight->data->data, weight->moments[0], weight->moments[1]};
         for (size_t p = 0; fine && p < TZ_COUNT(parts); p++)
-            fine = broadcast_all(broadcast, user, parts[p], tz_bytes(weight->data));
+            fine = broadcast_all(broadcast, context, parts[p], tz_bytes(weight->data));
     }
     if (!fine) return tz_fail(err, TAZZA_CANCELLED, "the weights could not be broadcast");
     t->steps = head.steps;

@@ -6,13 +6,14 @@
 
 #include "backends/cpu/cpu.h"
 #include "backends/ref/ref.h"
+#include "base/recent.h"
 #include "runtime/session.h"
 
-enum { SETS = 128, WAYS = 4, PLANS = 16 };
+enum { SETS = 128, PLANS = 16 };
 /* Of programs, plans and the temporaries that they keep for the next run. */
 #define MOST_IDLE_BYTES ((size_t)128 << 20)
 /* Of device memory, for each expression. */
-#define MOST_IDLE_DEVICE_BYTES (MOST_IDLE_BYTES / SETS / WAYS)
+#define MOST_IDLE_DEVICE_BYTES (MOST_IDLE_BYTES / SETS / TZ_WAYS)
 
 /* What expressions run on. A new choice of threads or back ends makes a new one. */
 typedef struct crew {
@@ -24,10 +25,7 @@ typedef struct crew {
 } crew;
 
 typedef struct compiled {
-    atomic_size_t holders;
-    uint64_t hash;
-    size_t key_size;
-    const void *key;
+    tz_keyed keyed;
     crew *crew;
     tazza_session session;
 } compiled;
@@ -37,7 +35,7 @@ static const tz_backends usual = {.items = {&tz_backend_cpu, &tz_backend_ref}, .
 /* Nothing is allocated or freed under the lock. */
 static struct {
     pthread_mutex_t lock;
-    compiled *sets[SETS][WAYS]; /* the most recently used first */
+    tz_recent sets[SETS];
     crew *crew;
     atomic_int threads;
     tz_expr_backends backends;
@@ -76,7 +74,7 @@ static void drop_crew(crew *c) {
 }
 
 static void drop(compiled *c) {
-    if (!c || --c->holders) return;
+    if (!c || --c->keyed.holders) return;
     tz_arena_release(&c->session.arena);
     drop_crew(c->crew);
     tz_release(&counted, c, sizeof *c);
@@ -84,12 +82,11 @@ static void drop(compiled *c) {
 
 static void forget_all(void) {
     for (int set = 0; set < SETS; set++) {
-        compiled *dead[WAYS];
         lock();
-        memcpy((void *)dead, (void *)cache.sets[set], sizeof dead);
-        memset((void *)cache.sets[set], 0, sizeof dead);
+        const tz_recent dead = cache.sets[set];
+        cache.sets[set] = (tz_recent){0};
         unlock();
-        for (int way = 0; way < WAYS; way++) drop(dead[way]);
+        for (int way = 0; way < TZ_WAYS; way++) drop((compiled *)dead.ways[way]);
     }
 }
 
@@ -169,37 +166,25 @@ static void join_crew(crew **joined) {
 
 /* ---- Compiling ---- */
 
-static void move_to_front(compiled **set, int way, compiled *c) {
-    for (; way > 0; way--) set[way] = set[way - 1];
-    set[0] = c;
-    c->holders++;
-}
-
-static compiled *find(uint64_t hash, const void *key, size_t size) {
-    compiled **set = cache.sets[hash % SETS], *found = NULL;
+static compiled *find(uint64_t hash, tazza_string key) {
     lock();
-    for (int way = 0; way < WAYS && set[way] && !found; way++)
-        if (set[way]->hash == hash && set[way]->key_size == size &&
-            !memcmp(set[way]->key, key, size))
-            move_to_front(set, way, found = set[way]);
+    compiled *found = tz_recent_find(&cache.sets[hash % SETS], hash, key);
     unlock();
     return found;
 }
 
 static void remember(compiled *c) {
-    compiled **set = cache.sets[c->hash % SETS], *evicted = NULL;
+    compiled *evicted = NULL;
     lock();
-    if (c->crew == cache.crew) {
-        evicted = set[WAYS - 1];
-        move_to_front(set, WAYS - 1, c);
-    }
+    if (c->crew == cache.crew)
+        evicted = tz_recent_add(&cache.sets[c->keyed.hash % SETS], &c->keyed);
     unlock();
     drop(evicted);
 }
 
 static tazza_status compile(tz_arena *arena, const tz_trace *trace, compiled *c, tazza_error *err) {
     tazza_session *session = &c->session;
-    c->key = tz_arena_copy(&session->arena, trace->key.items, c->key_size, 1);
+    c->keyed.key.data = tz_arena_copy(&session->arena, c->keyed.key.data, c->keyed.key.size, 1);
     join_crew(&c->crew);
     session->plan_cache_size = PLANS;
     session->host = (tz_host){.pool = c->crew->pool, .l2_size = tz_l2_size(), .optimize = true};
@@ -261,11 +246,11 @@ tazza_status tz_trace_run(tz_arena *arena, const tz_trace *trace, const tz_data 
                           tazza_error *err) {
     loan *l = TZ_NEW(arena, loan, 1);
     tz_arena_defer(arena, give_back, l);
-    size_t size = trace->key.count * sizeof *trace->key.items;
-    const uint64_t hash = trace->hash;
-    if (!(l->compiled = find(hash, trace->key.items, size))) {
+    const tazza_string key = {(const char *)trace->key.items,
+                              trace->key.count * sizeof *trace->key.items};
+    if (!(l->compiled = find(trace->hash, key))) {
         l->compiled = tz_allocate(&counted, sizeof(compiled));
-        *l->compiled = (compiled){1, hash, size, .session.arena = tz_arena_make(&counted)};
+        *l->compiled = (compiled){{1, trace->hash, key}, .session.arena = tz_arena_make(&counted)};
         TZ_TRY(compile(arena, trace, l->compiled, err));
     }
     tz_context_borrow(&l->compiled->session, &l->context);

@@ -5,7 +5,7 @@
 #include "expr/operators.h"
 #include "graph/gradient.h"
 #include "infer/infer.h"
-#include "passes/gradient.h"
+#include "ops/differentiate.h"
 
 /* Enough for most expressions, so that their lists never move. */
 enum { USUAL_STEPS = 16 };

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "passes/gradient.h"
+#include "ops/differentiate.h"
 #include "passes/passes.h"
 #include "train/batch.h"
 #include "train/modes.h"

@@ -1,11 +1,7 @@
 #include "workspace/compiled.h"
 
-#include <string.h>
-
 #include "ops/ops.h"
 #include "workspace/overwrite.h"
-
-/* ---- Compiling ---- */
 
 typedef struct compilation {
     const tz_recipe *recipe;
@@ -50,16 +46,15 @@ static tazza_status compile(void *argument) {
     compilation *c = argument;
     const tz_recipe *recipe = c->recipe;
     tz_compiled *compiled = c->compiled = tz_allocate(recipe->allocator, sizeof *compiled);
-    *compiled = (tz_compiled){.holders = 1,
-                              .hash = tz_hash(0, recipe->key.data, recipe->key.size),
-                              .any_size = recipe->any_size,
-                              .session = {.arena = tz_arena_make(recipe->allocator),
-                                          .host = recipe->like->host,
-                                          .backends = recipe->like->backends,
-                                          .plan_cache_size = recipe->like->plan_cache_size}};
+    *compiled =
+        (tz_compiled){.keyed = {1, tz_hash(0, recipe->key.data, recipe->key.size), recipe->key},
+                      .any_size = recipe->any_size,
+                      .session = {.arena = tz_arena_make(recipe->allocator),
+                                  .host = recipe->like->host,
+                                  .backends = recipe->like->backends,
+                                  .plan_cache_size = recipe->like->plan_cache_size}};
     tz_arena *arena = &compiled->session.arena, *scratch = tz_arena_child(arena);
-    compiled->key = (tazza_string){tz_arena_copy(arena, recipe->key.data, recipe->key.size, 1),
-                                   recipe->key.size};
+    compiled->keyed.key.data = tz_arena_copy(arena, recipe->key.data, recipe->key.size, 1);
     compiled->int8 = TZ_NEW(arena, tz_c2_int8, recipe->output_count);
     tz_graph *graph = NULL;
     TZ_TRY(translate(scratch, c, &graph));
@@ -83,76 +78,8 @@ tazza_status tz_compile_recipe(const tz_recipe *recipe, tz_compiled **out, tazza
 }
 
 void tz_compiled_drop(tz_compiled *compiled) {
-    if (!compiled || --compiled->holders) return;
+    if (!compiled || --compiled->keyed.holders) return;
     tazza_allocator allocator = compiled->session.arena.allocator;
     tz_arena_release(&compiled->session.arena);
     tz_release(&allocator, compiled, sizeof *compiled);
-}
-
-/* ---- Caching ---- */
-
-enum { WAYS = 4 };
-
-typedef struct set {
-    tz_compiled *ways[WAYS]; /* the most recently used first */
-} set;
-
-/* Nothing is allocated or freed under the lock. */
-struct tz_cache {
-    tz_monitor monitor;
-    size_t set_count;
-    set *sets;
-};
-
-static void close_cache(void *cache) {
-    tz_cache_clear(cache);
-    tz_monitor_close(&((tz_cache *)cache)->monitor);
-}
-
-tz_cache *tz_cache_create(tz_arena *arena, size_t set_count) {
-    tz_cache *cache = TZ_NEW(arena, tz_cache, 1);
-    cache->set_count = set_count;
-    cache->sets = TZ_NEW(arena, set, set_count);
-    tz_arena_defer(arena, close_cache, cache);
-    tz_monitor_open(&cache->monitor);
-    return cache;
-}
-
-static void hold_in_front(set *s, int way, tz_compiled *compiled) {
-    memmove((void *)(s->ways + 1), (void *)s->ways, (size_t)way * sizeof(tz_compiled *));
-    s->ways[0] = compiled;
-    compiled->holders++;
-}
-
-tz_compiled *tz_cache_find(tz_cache *cache, tazza_string key) {
-    const uint64_t hash = tz_hash(0, key.data, key.size);
-    set *s = &cache->sets[hash % cache->set_count];
-    tz_compiled *found = NULL;
-    tz_enter(&cache->monitor);
-    for (int way = 0; way < WAYS && s->ways[way] && !found; way++) {
-        tz_compiled *c = s->ways[way];
-        if (c->hash == hash && c->key.size == key.size && !memcmp(c->key.data, key.data, key.size))
-            hold_in_front(s, way, found = c);
-    }
-    tz_leave(&cache->monitor);
-    return found;
-}
-
-void tz_cache_add(tz_cache *cache, tz_compiled *compiled) {
-    set *s = &cache->sets[compiled->hash % cache->set_count];
-    tz_enter(&cache->monitor);
-    tz_compiled *evicted = s->ways[WAYS - 1];
-    hold_in_front(s, WAYS - 1, compiled);
-    tz_leave(&cache->monitor);
-    tz_compiled_drop(evicted);
-}
-
-void tz_cache_clear(tz_cache *cache) {
-    for (size_t i = 0; i < cache->set_count; i++) {
-        tz_enter(&cache->monitor);
-        const set dead = cache->sets[i];
-        cache->sets[i] = (set){0};
-        tz_leave(&cache->monitor);
-        for (int way = 0; way < WAYS; way++) tz_compiled_drop(dead.ways[way]);
-    }
 }

@@ -1,7 +1,8 @@
-/* Operators, or a whole net, as a session for the one executor; and caches of those. */
+/* Operators, or a whole net, as a session for the one executor. */
 #ifndef TZ_WORKSPACE_COMPILED_H
 #define TZ_WORKSPACE_COMPILED_H
 
+#include "base/recent.h"
 #include "formats/caffe2/translate.h"
 #include "runtime/session.h"
 
@@ -31,9 +32,7 @@ typedef struct tz_recipe {
 } tz_recipe;
 
 typedef struct tz_compiled {
-    atomic_size_t holders;
-    uint64_t hash;
-    tazza_string key;
+    tz_keyed keyed;
     bool any_size;
     bool has_weights; /* with which it would be much faster if they were constant */
     tz_c2_int8 *int8; /* of each output */
@@ -44,14 +43,5 @@ typedef struct tz_compiled {
 /* Needs no guard. The caller holds `*out`, which is NULL after a failure. */
 tazza_status tz_compile_recipe(const tz_recipe *recipe, tz_compiled **out, tazza_error *err);
 void tz_compiled_drop(tz_compiled *compiled);
-
-/* It holds the most recently used, by their keys. Threads may share it. */
-typedef struct tz_cache tz_cache;
-
-tz_cache *tz_cache_create(tz_arena *arena, size_t set_count);
-/* The caller holds the result, unless that is NULL. */
-tz_compiled *tz_cache_find(tz_cache *cache, tazza_string key);
-void tz_cache_add(tz_cache *cache, tz_compiled *compiled);
-void tz_cache_clear(tz_cache *cache);
 
 #endif

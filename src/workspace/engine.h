@@ -3,7 +3,7 @@
 #define TZ_WORKSPACE_ENGINE_H
 
 #include "workspace/blob.h"
-#include "workspace/compiled.h"
+#include "workspace/cache.h"
 
 enum { TZ_SPARES = 24, TZ_IDLE_LANES = 16, TZ_MISS_COUNTERS = 1024 };
 

@@ -79,6 +79,16 @@ static void test_values_round_trip(void **state) {
     assert_int_equal(tazza_abstract_hash(map), tazza_abstract_hash(again));
 }
 
+static void test_a_real_tuple_stays_a_tuple(void **state) {
+    (void)state;
+    tazza_value *none = NULL, *tuple = NULL;
+    expect_ok(tazza_value_create(TAZZA_NONE, NULL, 0, &none, &err), &err);
+    expect_ok(tazza_value_create(TAZZA_TUPLE, &none, 1, &tuple, &err), &err);
+    expect_text(last(tazza_abstract_constant(tuple, slot(), &err)), TAZZA_VIEW_ALL, "tuple(none)");
+    tazza_value_free(tuple);
+    tazza_value_free(none);
+}
+
 static void test_operations(void **state) {
     (void)state;
     const tazza_abstract *x = matrix(TAZZA_FLOAT32, "N", 3), *y = matrix(TAZZA_FLOAT32, "N", 5);
@@ -115,6 +125,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_teardown(test_reading, free_made),
         cmocka_unit_test_teardown(test_values_round_trip, free_made),
+        cmocka_unit_test_teardown(test_a_real_tuple_stays_a_tuple, free_made),
         cmocka_unit_test_teardown(test_operations, free_made),
         cmocka_unit_test_teardown(test_refusals, free_made),
     };

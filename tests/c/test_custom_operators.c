@@ -104,6 +104,15 @@ static void test_it_has_a_schema_and_state(void **state) {
     type = affine_type;
     type.name = "Save";
     FAILS(tazza_operator_type_register(&type, &err), TAZZA_BAD_ARGUMENT, "already");
+
+    struct {
+        tazza_operator_type type;
+        int64_t later;
+    } newer = {affine_type, 1};
+    newer.type.size = sizeof newer;
+    FAILS(tazza_operator_type_register(&newer.type, &err), TAZZA_UNSUPPORTED, "does not have");
+    newer.later = 0;
+    FAILS(tazza_operator_type_register(&newer.type, &err), TAZZA_BAD_ARGUMENT, "already");
 }
 
 static void test_it_reads_its_definition(void **state) {

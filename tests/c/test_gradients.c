@@ -1,7 +1,7 @@
 /* The gradient pass as the library calls it. Each operator's gradient is tested from Python. */
 #include "check.h"
 #include "infer/infer.h"
-#include "passes/gradient.h"
+#include "ops/differentiate.h"
 #include "sketch.h"
 
 typedef struct example {

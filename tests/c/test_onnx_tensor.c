@@ -1,8 +1,6 @@
 /* Writing a TensorProto, against bytes worked out from the format's definition. */
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "check.h"
+#include "formats/onnx/encode.h"
 #include "formats/tensors/tensors.h"
 
 static void test_narrow_elements_are_packed(void **state) {
@@ -13,20 +11,17 @@ static void test_narrow_elements_are_packed(void **state) {
     tazza_error err;
     const tz_data *tensor = tz_tensor_create(&arena, TAZZA_INT4, 1, (const int64_t[]){3});
     tz_narrow_i64(tensor, (const int64_t[]){-1, 2, -8});
-    char path[] = "/tmp/tazza-test-XXXXXX";
-    close(mkstemp(path));
-    expect_ok(tz_write_onnx_tensor(&arena, tensor, "w", path, &err), &err);
-
-    tz_storage *file = NULL;
-    expect_ok(tz_storage_open(&arena, path, &file, &err), &err);
-    unlink(path);
-    assert_int_equal(file->size, sizeof expected - 1);
-    assert_memory_equal(file->data, expected, file->size);
+    tz_encoder e = {.bytes.arena = &arena};
+    tz_onnx_put_tensor(&e, tensor, "w", NULL);
+    char bytes[sizeof expected - 1];
+    assert_int_equal(tz_encoded_size(&e), sizeof bytes);
+    tz_encoder_copy(&e, bytes);
+    assert_memory_equal(bytes, expected, sizeof bytes);
 
     tz_data read;
     const char *name = NULL;
     expect_ok(
-        tz_read_onnx_value(&arena, file->data, file->size, TAZZA_TENSOR, false, &read, &name, &err),
+        tz_read_onnx_value(&arena, bytes, sizeof bytes, TAZZA_TENSOR, false, &read, &name, &err),
         &err);
     assert_true(tz_data_equal(&read, tensor));
     assert_string_equal(name, "w");

@@ -17,10 +17,6 @@ void tz_gpu_size(tz_gpu_writer *w, const char *name, int64_t value) {
     tz_text_add(&w->text, "const u32 %s = %s;\n", name, tz_gpu_word(w, value));
 }
 
-void tz_gpu_signed(tz_gpu_writer *w, const char *name, int64_t value) {
-    tz_text_add(&w->text, "const i32 %s = (i32)%s;\n", name, tz_gpu_word(w, value));
-}
-
 /* Granlund and Montgomery's division by multiplication. No element of an empty axis is asked for,
  * so 0 may stand as 1. */
 void tz_gpu_divisor(tz_gpu_writer *w, const char *name, int64_t value) {

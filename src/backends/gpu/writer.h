@@ -28,9 +28,8 @@ void tz_gpu_launch_threads(tz_gpu_writer *w, const char *body, int64_t count);
 /* A macro, as in `TZ_GPU_DEFINE(w, "TWICE(x) (2 * (x))")`. */
 #define TZ_GPU_DEFINE(w, ...) tz_text_add(&(w)->text, "#define %s\n", TZ_GPU_TEXT(w, __VA_ARGS__))
 
-/* These declare constants for the body: an i32 or u32, and a `divisor` for `quot` and `rest`. */
+/* These declare constants for the body: a u32, and a `divisor` for `quot` and `rest`. */
 void tz_gpu_size(tz_gpu_writer *w, const char *name, int64_t value);
-void tz_gpu_signed(tz_gpu_writer *w, const char *name, int64_t value);
 void tz_gpu_divisor(tz_gpu_writer *w, const char *name, int64_t value);
 /* Makes `real` the type of the values of `dtype`. */
 void tz_gpu_set_real(tz_gpu_writer *w, tazza_dtype dtype);

@@ -7,8 +7,8 @@
 #include "formats/onnx/outline.h"
 #include "graph/gradient.h"
 #include "infer/infer.h"
+#include "ops/differentiate.h"
 #include "ops/support.h"
-#include "passes/gradient.h"
 
 static int64_t count_of(const tz_node *node, const char *list) {
     const tz_attr *names = tz_attr_find(node, list);

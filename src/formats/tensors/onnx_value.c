@@ -4,7 +4,6 @@
 
 #include "formats/identify.h"
 #include "formats/onnx/decode.h"
-#include "formats/onnx/encode.h"
 #include "formats/tensors/tensors.h"
 
 /* A sequence and an optional share their field numbers, which also say what an item is. */
@@ -139,17 +138,4 @@ tazza_status tz_read_onnx_value(tz_arena *arena, const void *bytes, size_t size,
     if (name) *name = tz_strdup(arena, own_name);
     tz_arena_release(file.scratch);
     return status;
-}
-
-tazza_status tz_write_onnx_tensor(tz_arena *arena, const tz_data *tensor, const char *name,
-                                  const char *path, tazza_error *err) {
-    if (tensor->kind != TAZZA_TENSOR)
-        return tz_fail(err, TAZZA_BAD_TYPE, "a TensorProto cannot hold %s",
-                       tz_show_data(tensor).text);
-    tz_encoder e = {.bytes.arena = arena};
-    tz_onnx_put_tensor(&e, tensor, name, NULL);
-    tz_file *file = NULL;
-    TZ_TRY(tz_file_create(arena, path, &file, err));
-    tz_encoder_write(&e, file);
-    return tz_file_commit(file, err);
 }

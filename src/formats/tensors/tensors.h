@@ -15,8 +15,5 @@ tazza_status tz_write_npy(tz_arena *arena, const tz_data *tensor, const char *pa
  * if `optional`, also an OptionalProto of one. `name`, unless NULL, gets the value's own, or "". */
 tazza_status tz_read_onnx_value(tz_arena *arena, const void *bytes, size_t size, tazza_kind kind,
                                 bool optional, tz_data *out, const char **name, tazza_error *err);
-/* Writes a TensorProto. `name` may be NULL. */
-tazza_status tz_write_onnx_tensor(tz_arena *arena, const tz_data *tensor, const char *name,
-                                  const char *path, tazza_error *err);
 
 #endif

@@ -22,7 +22,6 @@ typedef struct tz_layer {
 /* Why the mode cannot quantise a Conv, Gemm or MatMul; NULL if it can, and then `out` is set. */
 const char *tz_read_layer(const tz_node *node, tz_quantization mode, tz_layer *out);
 bool tz_all_finite(const tz_data *floats);
-void tz_tally_layer(tz_quantizer *q, const tz_node *node, const char *reason);
 
 /* Symmetric int8, with a scale for each channel. */
 typedef struct tz_coded_weights {

@@ -7,7 +7,7 @@
 /* A narrower table is likely to hold coordinates or the like, and its scales would eat the gain. */
 enum { LEAST_TABLE_WIDTH = 16, LEAST_TABLE_SIZE = 1024 };
 
-void tz_tally_layer(tz_quantizer *q, const tz_node *node, const char *reason) {
+static void tally(tz_quantizer *q, const tz_node *node, const char *reason) {
     for (size_t i = 0; i < q->tallies.count; i++) {
         tz_tally *tally = &q->tallies.items[i];
         if (tally->op != node->op->name ||
@@ -29,12 +29,11 @@ static void survey(tz_quantizer *q, const tz_graph *graph, bool is_main) {
         const char *name = node->op->name;
         tz_layer layer;
         if (strstr(name, "Integer") || strstr(name, "QLinear") || strstr(name, "NBits"))
-            tz_tally_layer(q, node, "already quantised");
+            tally(q, node, "already quantised");
         else if (is_product(node))
-            tz_tally_layer(q, node,
-                           is_main ? tz_read_layer(node, q->mode, &layer) : "in a subgraph");
+            tally(q, node, is_main ? tz_read_layer(node, q->mode, &layer) : "in a subgraph");
         else if (node->op->multiply_adds)
-            tz_tally_layer(q, node, "no 8-bit form");
+            tally(q, node, "no 8-bit form");
         const tz_graph *inner;
         for (int g = 0; (inner = tz_node_subgraph(node, g)); g++) survey(q, inner, false);
     }
@@ -47,7 +46,7 @@ static bool quantize_table(tz_builder *b, tz_node *node, void *quantizer) {
         tz_attr_int(node, "axis") % 2 || table->dims[1] < LEAST_TABLE_WIDTH ||
         table->count < LEAST_TABLE_SIZE || !tz_all_finite(table))
         return false;
-    tz_tally_layer(quantizer, node, NULL);
+    tally(quantizer, node, NULL);
     const tz_layer layer = {node->inputs[0], 0, table->dims[0]};
     const tz_coded_weights w = tz_code_weights(quantizer, &layer, NULL, false);
     tz_value *rows = tz_emit(b, TZ_IN(w.codes, node->inputs[1]), "Gather");

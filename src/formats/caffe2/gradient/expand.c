@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "formats/caffe2/gradient/rule.h"
-#include "passes/gradient.h"
+#include "ops/differentiate.h"
 
 static tz_c2_backward gather(tz_c2_context *c, const tz_c2_schema *forward,
                              const tz_c2_role *roles) {

@@ -1,6 +1,6 @@
 /* Reverse-mode differentiation, from the gradient in each operator's descriptor. */
-#ifndef TZ_PASSES_GRADIENT_H
-#define TZ_PASSES_GRADIENT_H
+#ifndef TZ_OPS_DIFFERENTIATE_H
+#define TZ_OPS_DIFFERENTIATE_H
 
 #include "graph/builder.h"
 

@@ -1,4 +1,4 @@
-#include "passes/gradient.h"
+#include "ops/differentiate.h"
 
 #include <string.h>
 
