@@ -17,6 +17,7 @@
 #   make small MODEL=m.tflite     a static library and program with only what the model needs
 #   make cross                    the libraries and the command for Arm (or, on Arm, for x86-64)
 #   make test-small, make test-cross
+#   make test-clients             published packages, with Tazza in the place of ONNX Runtime
 #   make lint, make format, make sanitize, make sanitize-threads, make clean
 #   make install [PREFIX=/usr/local] [DESTDIR=]
 
@@ -38,7 +39,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
 .PHONY: bench-training fashion small test-small cross test-cross sanitize-threads bench-mindir
-.PHONY: gpu-fetch gpu-check
+.PHONY: gpu-fetch gpu-check test-clients
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -79,6 +80,9 @@ small: model all $(if $(filter musl-gcc,$(SMALL_CC)),packages-small)
 
 test-small: python all packages-small .venv/test.txt
 	$(PYTEST) tests/builds/test_small.py $(ARGS)
+
+test-clients: python .venv/clients.txt
+	$(PYTEST) tests/python/test_clients.py $(ARGS)
 
 CROSS = -DCMAKE_TOOLCHAIN_FILE=cmake/cross.cmake -DTAZZA_ARCH=$(ARCH) \
     -DTAZZA_FOREIGN_LIBRARIES="$(CURDIR)/build-$(ARCH)/libraries"

@@ -43,11 +43,14 @@ from .trainer import Trainer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from . import capi as capi
     from .graph import Graph
 else:
 
     def __getattr__(name):
-        """Graph is imported on first use, since it needs NumPy."""
+        """Imports on first use what few programs need, and Graph, which needs NumPy."""
+        if name == "capi":
+            return __import__("tazza.capi", fromlist=["*"])
         if name != "Graph":
             raise AttributeError(f"module 'tazza' has no attribute {name!r}")
         from .graph import Graph

@@ -258,6 +258,9 @@ class InferenceSession(_core.Session, Observable):
             _core.save_model(model, _encode_path(options.optimized_model_filepath))
         _warn_of_absences(self.placement())
         self._options = options
+        self._model_path = (  # ONNX Runtime's name, which Optimum reads
+            os.fspath(path_or_bytes) if isinstance(path_or_bytes, (str, os.PathLike)) else None
+        )
         self._metadata = ModelMetadata(model)
         self._inputs = [describe(port) for port in inputs if not port[3]]
         self._initializers = [describe(port) for port in inputs if port[3]]
@@ -357,6 +360,10 @@ class InferenceSession(_core.Session, Observable):
             if kind in providers and not absence(backend):
                 found[providers[kind]] = {"device_id": number or "0"}
         return {**found, PROVIDER: {}}
+
+    # ONNX Runtime's names, which InsightFace reads.
+    _providers = property(get_providers)
+    _provider_options = property(get_provider_options)
 
     def set_providers(
         self,

@@ -52,14 +52,15 @@ static tazza_status read_dtype(tz_onnx_file *file, tazza_string message, tazza_d
     return TAZZA_OK;
 }
 
-/* Exporters also spell "any size" as -1 and as "?". */
+/* Exporters also spell "any size" as -1. A name such as "?" is kept, since programs look for it;
+ * see tz_declared_name. */
 static tz_dim read_dim(tz_onnx_file *file, tazza_string message) {
     tz_dim dim = tz_dim_unknown();
     for (tz_field f = tz_fields(&file->decoder, message); tz_next_field(&f);) {
         if (f.number == DIM_VALUE && tz_field_int(&f) >= 0) dim = tz_dim_of(tz_field_int(&f));
         if (f.number != DIM_NAME) continue;
         const char *name = tz_field_text(&f, file->scratch);
-        if (*name && strcmp(name, "?") != 0) dim = tz_dim_symbol(file->arena, name);
+        if (*name) dim = tz_dim_symbol(file->arena, name);
     }
     return dim;
 }
