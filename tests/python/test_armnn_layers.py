@@ -1,4 +1,4 @@
-"""Builds and runs each row of the table of layers in docs/armnn.md, against NumPy."""
+"""Builds and runs each row of the table of layers in docs/from-armnn.md, against NumPy."""
 
 import itertools
 import math
@@ -11,7 +11,7 @@ from support import ROOT
 
 import tazza
 
-PAGE = (ROOT / "docs/armnn.md").read_text().partition("### Elementwise")[2]
+PAGE = (ROOT / "docs/from-armnn.md").read_text().partition("### Elementwise")[2]
 ROWS = dict(re.findall(r"^\| ([^|]+) \| `([^`]+)` \|", PAGE, re.MULTILINE))
 RECIPES = "\n".join(re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL))
 LAYER_TYPES = """

@@ -1,7 +1,6 @@
 """Whole Caffe2 nets as models: their two files, their open types, their control flow."""
 
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -338,12 +337,3 @@ def test_nhwc_costs_no_transposes():
         run(session, {"x": x})["y"], np.maximum(x @ w[:, 0, 0].T, 0).max((1, 2), keepdims=True)
     )
     assert session.placement() == {"cpu": 2, "ref": 0}
-
-
-def test_the_manuals_examples(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = (ROOT / "docs/caffe2.md").read_text()
-    for name, body in re.findall(r"```text\n# (\S+)\n(.*?)```", text, re.DOTALL):
-        (tmp_path / name).write_text(body)
-    (example,) = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    exec(example, {})

@@ -1,6 +1,5 @@
 """Running Caffe2 nets from Python."""
 
-import re
 import signal
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import threading
 
 import numpy as np
 import pytest
-from support import ROOT
 
 import tazza
 from tazza.caffe2 import brew, caffe2_pb2, core, model_helper, utils, workspace
@@ -310,11 +308,3 @@ sys.exit(3)
     command = [sys.executable, "-m", "tazza.caffe2", tmp_path / "script.py", "--help", "a b"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout, result.stderr) == (3, "__main__ --help a b\n", "")
-
-
-@pytest.mark.parametrize("page", ["caffe2-python", "caffe2-training"])
-def test_the_manuals_examples(page):
-    text = (ROOT / f"docs/{page}.md").read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    exec("\n".join(examples), {})

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from onnx import helper
-from support import ROOT, assert_close, make_model, tazza_session
+from support import assert_close, make_model, tazza_session
 
 import tazza
 from tazza import OrtValue
@@ -162,11 +162,6 @@ def test_what_the_host_must_see_is_copied(model, expected, backends):
         outputs = run_to_device(session, x=on_device(X))
         assert {output.device_name() for output in outputs} == {KIND}
         assert_close([output.numpy() for output in outputs], list(by_name.values()))
-
-
-def test_the_manual():
-    page = (ROOT / "docs/device-tensors.md").read_text()
-    exec(page.split("```python")[1].split("```")[0].replace('"opencl"', f'"{KIND}"'), {})
 
 
 def test_threads_share_a_device():

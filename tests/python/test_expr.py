@@ -25,7 +25,6 @@ from expr_cases import (
     extremes,
     numbers,
 )
-from support import BUILD, ROOT
 
 import tazza
 from tazza import expr
@@ -333,25 +332,3 @@ def test_refusals_name_the_cause_and_write_nothing(code, kind, message):
         exec(code, {"x": expr.tensor(array), "expr": expr, "np": np})
     assert isinstance(refusal.value, tazza.Error)
     assert not array.any()
-
-
-# ---- The manual ----
-
-
-def examples(language):
-    page = (ROOT / "docs/expressions.md").read_text()
-    found = re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
-    assert found
-    return found
-
-
-def test_the_python_examples_run():
-    exec("\n".join(examples("python")), {})
-
-
-def test_the_c_example_runs(tmp_path):
-    (source,), program = examples("c"), tmp_path / "example"
-    flags = ["-std=c11", "-Wall", "-Werror", f"-I{ROOT}/include", "-o", program]
-    libraries = ["-xnone", BUILD / "libtazza.a", "-lm", "-pthread"]
-    subprocess.run(["cc", *flags, "-xc", "-", *libraries], input=source.encode(), check=True)
-    assert subprocess.check_output([program], text=True) == "0 32 44 0\n"

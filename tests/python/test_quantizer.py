@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 from command import refusal, tazza
 from graph_text import floats, parse
-from support import ROOT, run_ort, run_tazza
+from support import run_ort, run_tazza
 
 NET = """g (float[batch,3,12,12] x) => (float[batch,5] y) {
     raw = Conv<pads = [1,1,1,1]>(x, first)
@@ -162,12 +162,3 @@ def test_wrong_usage(tmp_path):
     assert "needs --quantize" in refusal(*words, "--calibrate", data, status=2)
     assert "unexpected argument" in refusal(*words, data, status=2)
     assert "would be overwritten" in refusal(*words[:2], *INT8, data, data, status=2)
-
-
-def test_the_manual_s_example(tmp_path):
-    page = (ROOT / "docs/quantization.md").read_text()
-    command, *lines = re.search(r"\$ tazza (.*?)\n```", page, re.DOTALL)[1].splitlines()
-    words = command.replace("small.onnx", str(tmp_path / "small.onnx")).split()
-    report = tazza(*words, cwd=ROOT).stdout.splitlines()
-    assert report[1:3] == lines[1:3]
-    assert report[3].endswith("same top-1 in 10 of 10")

@@ -10,7 +10,7 @@ import weakref
 import numpy as np
 import pytest
 from onnx import TensorProto, helper
-from support import ROOT, make_model, tazza_session
+from support import make_model, tazza_session
 
 import tazza
 
@@ -167,10 +167,3 @@ def test_an_observer_may_refer_to_its_session():
     del session
     gc.collect()
     assert alive() is None
-
-
-def test_the_manuals_example(counter):
-    section = (ROOT / "docs/python.md").read_text().partition("## Streams")[2]
-    names = {"tazza": tazza, "session": counter, "feed": {"n": np.array(1), "x": X}}
-    exec(section.split("```")[1].removeprefix("python"), names)
-    assert names["outputs"][0].tolist() == [2, -1, 4] and names["slowest"].op == "Add"

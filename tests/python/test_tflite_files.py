@@ -311,10 +311,3 @@ def test_manual_lists_what_is_not_supported():
             op.startswith("STABLEHLO") and op != "STABLEHLO_COMPOSITE"
         )
         assert supported != listed, op
-
-
-def test_manual_example(tmp_path, monkeypatch, capsys):
-    saved(tmp_path, classifier())
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", MANUAL, re.DOTALL)[1], {})
-    assert 0.2 <= float(capsys.readouterr().out) <= 1

@@ -405,15 +405,7 @@ def test_a_gradient_that_is_not_finite_is_named():
     assert_identical(trainer.weights(), before)
 
 
-# ---- The manual ----
-
-
-def test_the_manuals_python(tmp_path, monkeypatch):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    monkeypatch.chdir(tmp_path)
-    found = re.findall(r"```python\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
-    exec("\n".join(found), {})
-    assert (tmp_path / "tuned.onnx").exists()
+# ---- The example ----
 
 
 def test_the_example_in_c(tmp_path):

@@ -8,16 +8,16 @@ import sys
 from . import _SITE
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str]) -> None:
     if arguments[:1] in (["-h"], ["--help"]):
         print(__doc__)
-        return 0
+        return
     if not arguments:
         print(__doc__, file=sys.stderr)
-        return 2
+        sys.exit(2)
     path = os.pathsep.join(filter(None, [_SITE, os.environ.get("PYTHONPATH")]))
     os.execve(sys.executable, [sys.executable, *arguments], os.environ | {"PYTHONPATH": path})
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])
