@@ -36,6 +36,7 @@ for purpose in "$@"; do
         ;;
     test)
         need libcmocka-dev header cmocka.h
+        need g++ c++ --version
         need liblmdb-dev header lmdb.h
         need opencl-c-headers header CL/cl.h
         need ocl-icd-libopencl1 sh -c "/sbin/ldconfig -p | grep libOpenCL.so.1"

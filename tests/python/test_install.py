@@ -51,6 +51,9 @@ def check_example(program, model, shared, **variables):
 
 def test_command(prefix):
     assert tazza.__version__ in call(prefix / "bin/tazza", "--version")
+    fashion = ROOT / "examples/fashion"
+    report = call(prefix / "bin/tazza", "run", fashion / "model.onnx", fashion / "0-boot.png")
+    assert "Boot" in report.splitlines()[0]
 
 
 def test_the_command_finds_its_plugins(prefix, model):
@@ -73,6 +76,18 @@ def test_cmake_package(prefix, model, tmp_path):
     call("cmake", "--build", tmp_path)
     check_example(tmp_path / "shared", model, shared=True)
     check_example(tmp_path / "static", model, shared=False)
+
+
+def test_the_headers_serve_c_plus_plus(prefix, tmp_path):
+    """Each stands alone, and every function has C's linkage."""
+    flags = ["-std=c++11", "-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{prefix}/include"]
+    headers = sorted(prefix.glob("include/tazza/*.h"))
+    call("c++", *flags, "-fsyntax-only", "-xc++", *headers)
+    symbols = call("nm", "-D", "--defined-only", prefix / "lib/libtazza.so").splitlines()
+    lines = [f"#include <tazza/{header.name}>" for header in headers]
+    lines += [f"auto use_{i} = &{line.split()[-1]};" for i, line in enumerate(symbols)]
+    (tmp_path / "all.cpp").write_text("\n".join([*lines, "int main() {}\n"]))
+    call("c++", *flags, tmp_path / "all.cpp", f"-L{prefix}/lib", "-ltazza", "-o", tmp_path / "all")
 
 
 def test_only_public_names_are_exported(prefix):
