@@ -73,6 +73,9 @@ tazza_status tz_choose_isa(tz_isa *out, tazza_error *err) {
 }
 
 int64_t tz_l2_size(void) {
+    const char *said = getenv("TAZZA_L2_SIZE");
+    const int64_t bytes = said ? strtoll(said, NULL, 10) : 0;
+    if (bytes >= 16 << 10) return tz_min(bytes, 1 << 30);
 #ifdef _SC_LEVEL2_CACHE_SIZE
     long size = sysconf(_SC_LEVEL2_CACHE_SIZE);
     if (size > 0) return size;

@@ -28,7 +28,7 @@ bool tz_has_bfloat16(tz_isa isa);
 bool tz_has_spare_adders(tz_isa isa);
 const char *tz_isa_name(tz_isa isa);
 
-/* Bytes of one core's second-level cache. */
+/* Bytes of one core's second-level cache, unless TAZZA_L2_SIZE gives 16384 or more. */
 int64_t tz_l2_size(void);
 
 /* The CPUs that this process may use, by its affinity and its control group's quota. */

@@ -32,6 +32,9 @@ typedef struct tz_step {
     const void *sizes;   /* from `plan` */
     size_t scratch_size; /* from `plan` */
     void *scratch;       /* aligned, and the step's own while it runs */
+    /* From `plan`: inputs of which each element is read only before the same one of output 0 is
+     * written, so that the output may lie on one that nothing else needs. */
+    uint32_t spent_inputs;
     /* Only for a back end with a device. The scratch is then a buffer, as tensors' data is. */
     struct tz_queue *queue;
     int64_t scratch_offset;

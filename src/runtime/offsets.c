@@ -94,6 +94,17 @@ static void lay_out_on_device(const tz_planner_state *p, layout_list *layouts, t
     try_layout(added, block);
 }
 
+static bool inherit(tz_block *block) {
+    if (block->reuses && block->reuses->last_step != block->first_step) block->reuses = NULL;
+    tz_block *spent = block->reuses;
+    if (!spent) return false;
+    block->layout = spent->layout;
+    block->offset = spent->offset;
+    block->size = spent->size;
+    spent->size = 0; /* so that it gives nothing back */
+    return true;
+}
+
 static void bind(tz_plan *plan, const tz_tie *tie) {
     const tz_block *block = tie->block;
     tz_binding binding = {tie->pointer, block->base, block->offset + tie->offset};
@@ -108,7 +119,8 @@ static void bind(tz_plan *plan, const tz_tie *tie) {
 /* Each step holds how much more is in use than during the one before. */
 static void count_block(const tz_plan *plan, const tz_block *block) {
     tz_plan_step **steps = plan->steps.items;
-    if (block->first_step < plan->steps.count) steps[block->first_step]->live_bytes += block->size;
+    const size_t first = block->first_step + (block->reuses != NULL);
+    if (first < plan->steps.count) steps[first]->live_bytes += block->size;
     if (block->last_step + 1 < plan->steps.count)
         steps[block->last_step + 1]->live_bytes -= block->size;
 }
@@ -126,7 +138,7 @@ void tz_choose_offsets(tz_planner_state *p) {
                           (range){dying[step].items[n]->offset, dying[step].items[n]->size});
         if (block->device)
             lay_out_on_device(p, &on_devices, block);
-        else
+        else if (!inherit(block))
             try_layout(&host, block);
         TZ_PUSH(p->scratch, dying[block->last_step], block);
         count_block(plan, block);

@@ -321,6 +321,25 @@ static void place_join(tz_planner_state *p, const tz_job *job) {
     }
 }
 
+static bool fills_temporary(const tz_slot *slot) {
+    const tz_block *block = slot->at.block;
+    return block && !block->base && !block->device && !slot->at.strides &&
+           block->size == (int64_t)tz_bytes(slot->data);
+}
+
+/* Offers the result of the latest step the place of an input that the step can overwrite. */
+static void reuse_input(const tz_planner_state *p, const tz_node *node, tz_slot *const *read) {
+    const uint32_t spent = p->plan->steps.items[p->plan->steps.count - 1]->step.spent_inputs;
+    const tz_slot *result = spent ? tz_slot_of(p, node->outputs[0]) : NULL;
+    for (int i = 0; result && i < node->input_count; i++) {
+        bool suits = read[i] && tz_mask_has(spent, i) && fills_temporary(read[i]) &&
+                     fills_temporary(result) && tz_same_shape(read[i]->data, result->data);
+        for (int other = 0; suits && other < node->input_count; other++)
+            suits = other == i || !read[other] || read[other]->at.block != read[i]->at.block;
+        if (suits) result->at.block->reuses = read[i]->at.block;
+    }
+}
+
 static void place_kernel(tz_planner_state *p, const tz_job *job) {
     const tz_node *node = job->node;
     const tz_workload *workload = &job->workload;
@@ -356,7 +375,9 @@ static void place_kernel(tz_planner_state *p, const tz_job *job) {
         use(p, slot->at.block);
         has_work |= slot->data->count > 0;
     }
-    if (has_work) add_step(p, job, workload->kernel, device, call_of(p, node, in, out), facts);
+    if (!has_work) return;
+    add_step(p, job, workload->kernel, device, call_of(p, node, in, out), facts);
+    reuse_input(p, node, read);
 }
 
 static const tz_slot *fill_device_target(tz_planner_state *p, const tz_export *export) {

@@ -13,6 +13,7 @@ typedef struct tz_block {
     const tz_device *device;  /* NULL in host memory */
     const tz_value *kept;     /* the export for which it is a device's buffer, once it is written */
     struct tz_layout *layout; /* that a temporary lies in */
+    struct tz_block *reuses;  /* or NULL: whose place it takes, if that dies in its first step */
     bool written;
     size_t first_step, last_step;
 } tz_block;

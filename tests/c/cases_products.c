@@ -12,6 +12,8 @@ static const char *epilogue(dice *d, const char *whole, const char *channel) {
              "t = Add(h,c); u = Add(t,r); y = Add(u,r);", "t = Add(h,c); y = Gelu(t);",
              "t = Sigmoid(h); u = Mul(h,t); y = Add(u,r);", "t = Relu(h); y = Mul(t,c);",
              "y = Add(h,0.25);", "t = Mul(h,c); u = HardSwish(t); y = Sub(r,u);", "y = IsNaN(h);",
+             PICK(d, "y = HardSwish(h);", "y = LeakyRelu(h) alpha=0.1;",
+                  "t = Add(h,r); u = Sigmoid(t); y = Mul(t,u);", "y = Gelu(h) approximate=tanh;"),
              TEXT("t = Mul(r,7.0); u = tazza.GeluSlope(t) %s; y = Mul(h,u);",
                   PICK(d, "", "approximate=tanh")),
              "t = Add(h,c); m = Greater(r,0.1); y = Where(m,t,0.0);",
@@ -98,6 +100,20 @@ const char *conv_case(dice *d) {
     return convolution(d, w, groups, deep ? roll(d, 300, 1100) : positive_up_to(d, 20),
                        roll(d, 0, 2) ? positive_up_to(d, deep ? 20 : 80) : roll(d, 1, 8),
                        PICK(d, ":", ":", ""));
+}
+
+/* These two have constant weights, and sums of more than 16 terms. */
+const char *deep_matmul_case(dice *d) {
+    const int m = size_up_to(d, 80), n = positive_up_to(d, 150), k = 16 + positive_up_to(d, 300);
+    return TEXT("a = float32[2,%d,%d]; b = float32[%s%d,%d]:; h = MatMul(a,b); %s > y", m, k,
+                PICK(d, "", "", "2,"), k, n, epilogue(d, TEXT("2,%d,%d", m, n), TEXT("%d", n)));
+}
+
+const char *deep_conv_case(dice *d) {
+    const int rank = roll(d, 1, 3);
+    const window w =
+        draw_window(d, rank, 4, 36 / (rank * rank) + 2, 0, roll(d, 1, 2), roll(d, 0, 1));
+    return convolution(d, w, roll(d, 0, 2) ? 1 : 2, roll(d, 17, 50), roll(d, 9, 80), ":");
 }
 
 const char *depthwise_case(dice *d) {

@@ -17,13 +17,14 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
     trial *t = trial_draw(d, text, !strcmp(kernel, "matmul"));
     for (int variant = d->bfloat16 ? 2 * TZ_ISA_COUNT - 2 : 0; variant < 2 * TZ_ISA_COUNT;
          variant++) {
-        const char *isa = tz_isa_name((tz_isa)(variant / 2));
+        /* No cap lets a product in bfloat16 use AMX. */
+        const char *isa = d->bfloat16 && roll(d, 0, 1) ? "" : tz_isa_name((tz_isa)(variant / 2));
         setenv("TAZZA_ISA", isa, 1);
         /* Folding a scale into the weights would make them round. */
         const tazza_options options = {.backends = "cpu",
                                        .precision = d->bfloat16 ? "bf16" : "f32",
                                        .threads = 1 + variant % 2,
-                                       .skip_optimization = d->bfloat16};
+                                       .skip_optimization = d->bfloat16 && !d->one_epilogue};
         const trial before = *t;
         trial_check(t, options, TEXT("on %s with %d threads", isa, 1 + variant % 2));
         for (size_t i = 0; variant % 2 && is_for_training(kernel) && i < t->graph->outputs.count;
@@ -46,7 +47,8 @@ static void check_family(const family *f, bool bfloat16) {
     int reached = 0;
     for (int i = 0; i < cases; i++) {
         tz_arena arena = tz_arena_make(NULL);
-        dice d = {&arena, (uint64_t)i, .bfloat16 = bfloat16};
+        dice d = {&arena, (uint64_t)i, .bfloat16 = bfloat16,
+                  .one_epilogue = f->draw == paired_chain_case};
         reached += compare_with_ref(&d, f->draw(&d), f->kernel);
         tz_arena_release(&arena);
     }
@@ -63,6 +65,26 @@ static void test_bfloat16(void **state) {
     }
     check_family(&(family){"matmul", matmul_case, 150}, true);
     check_family(&(family){"conv", conv_case, 150}, true);
+    check_family(&(family){"conv", gated_case, 30}, true);
+}
+
+static int shrink_cache(void **state) {
+    (void)state;
+    return setenv("TAZZA_L2_SIZE", "65536", 1);
+}
+
+static int restore_cache(void **state) {
+    (void)state;
+    return unsetenv("TAZZA_L2_SIZE");
+}
+
+static void test_bands(void **state) {
+    (void)state;
+    check_family(&(family){"chain", long_chain_case, 60}, false);
+    check_family(&(family){"chain", excitation_case, 40}, false);
+    check_family(&(family){"conv", conv_case, 40}, false);
+    if (tz_has_bfloat16(TZ_ISA_COUNT - 1))
+        check_family(&(family){"chain", paired_chain_case, 20}, true);
 }
 
 static void test_crossed(void **state) {
@@ -97,7 +119,10 @@ int main(int argc, char **argv) {
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},
         FAMILY(winograd_rows, 40),
-        FAMILY(chain, 14),
+        FAMILY(chain, 6),
+        cmocka_unit_test_setup_teardown(test_bands, shrink_cache, restore_cache),
+        {"gated", test_family, NULL, NULL, &(family){"conv", gated_case, 40}},
+        {"residual", test_family, NULL, NULL, &(family){"conv", residual_case, 40}},
         FAMILY(coded, 60),
         FAMILY(recurrent, 80),
         FAMILY(interleave, 80),

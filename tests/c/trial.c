@@ -27,7 +27,8 @@ static void round_to_bfloat16(const tz_data *t) {
 static void draw_weights(dice *d, const tz_value *value) {
     const tz_data *w = value->constant;
     if (!isupper(value->name[0])) draw(d, w); /* a capital keeps the values in the text */
-    if (!strcmp(value->name, "w")) scale(w, (double)tz_dims_product(w->dims, 1, w->rank));
+    if (value->name[0] == 'w' && (!value->name[1] || isdigit(value->name[1])))
+        scale(w, (double)tz_dims_product(w->dims, 1, w->rank));
     if (d->bfloat16) round_to_bfloat16(w);
 }
 

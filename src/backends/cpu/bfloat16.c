@@ -1,38 +1,62 @@
 #include "backends/cpu/bfloat16.h"
 
-typedef struct pairing {
-    const tz_kernels *kernels;
-    const float *from;
-    float *to;
-    int64_t depth, inner;
-} pairing;
+#include <string.h>
 
-static void pair_vectors(const void *argument, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    const pairing *p = argument;
-    p->kernels->pair_along(end - begin, p->depth, p->from + begin * p->depth,
-                           p->to + begin * tz_ceil_div(p->depth, 2));
+#include "backends/cpu/amx.h"
+
+tz_pairing tz_choose_pairing(const tz_host *host, int64_t terms) {
+    const int64_t pairs = host->bfloat16 ? tz_ceil_div(terms, 2) : 0;
+    const bool suits_amx = pairs > TZ_AMX_DEPTH / 2 && tz_amx_acquire();
+    return (tz_pairing){suits_amx ? tz_round_up(pairs, TZ_AMX_DEPTH) : pairs, suits_amx};
 }
 
-static void pair_rows(const void *argument, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    const pairing *p = argument;
-    for (int64_t row = begin, pairs = tz_ceil_div(p->depth, 2); row < end; row++) {
-        const float *first = p->from + (row / pairs * p->depth + row % pairs * 2) * p->inner;
-        p->kernels->pair_across(p->inner, first,
-                                row % pairs * 2 + 1 < p->depth ? first + p->inner : NULL,
-                                p->to + row * p->inner);
+typedef struct packing {
+    tz_host alone; /* without the pool */
+    const tz_matrix *first;
+    int64_t taps, step, panels, depth;
+    float *floats, *to; /* the first has a panel for each thread */
+} packing;
+
+static void pack_panels(const void *argument, int64_t begin, int64_t end, int thread) {
+    const packing *p = argument;
+    const tz_kernels *kernels = tz_kernels_for(p->alone.isa);
+    const int64_t terms = p->first->rows * p->taps, pairs = tz_ceil_div(terms, 2);
+    float *floats =
+        p->floats +
+        thread * terms * tz_min(kernels->panel, tz_packed_width(kernels, p->first->columns));
+    for (int64_t item = begin; item < end; item++) {
+        const int64_t matrix = item / p->panels, column = item % p->panels * kernels->panel;
+        tz_matrix panel = *p->first;
+        panel.columns = tz_min(kernels->panel, panel.columns - column);
+        panel.data += matrix * p->step + column * panel.column_step;
+        tz_pack(&p->alone, kernels, &panel, p->taps, 1, 0, floats);
+        const int64_t width = tz_packed_width(kernels, panel.columns);
+        float *to =
+            p->to + (matrix * tz_packed_width(kernels, p->first->columns) + column) * p->depth;
+        for (int64_t row = 0; row < terms; row += 2)
+            kernels->pair_across(width, floats + row * width,
+                                 row + 1 < terms ? floats + (row + 1) * width : NULL,
+                                 to + row / 2 * width);
+        memset(to + pairs * width, 0, (size_t)((p->depth - pairs) * width) * sizeof(float));
     }
 }
 
-tz_data tz_pair_weights(tz_arena *arena, const tz_host *host, const tz_data *weights, int axis) {
-    tz_data paired = tz_paired_shape(weights, axis);
-    paired.data = tz_arena_take(arena, (size_t)paired.count, sizeof(float));
-    const pairing p = {tz_kernels_for(host->isa), weights->data, paired.data, weights->dims[axis],
-                       tz_dims_product(weights->dims, axis + 1, weights->rank)};
-    if (p.inner == 1)
-        tz_split(host, weights->count / p.depth, p.depth / 2, pair_vectors, &p);
-    else
-        tz_split(host, paired.count / p.inner, p.inner, pair_rows, &p);
-    return paired;
+const float *tz_pack_pairs(tz_arena *arena, const tz_host *host, tz_pairing pairing,
+                           const tz_matrix *first, int64_t taps, int64_t count, int64_t step) {
+    const tz_kernels *kernels = tz_kernels_for(host->isa);
+    const int64_t width = tz_packed_width(kernels, first->columns),
+                  size = first->rows * taps * tz_min(kernels->panel, width);
+    packing p = {*host,
+                 first,
+                 taps,
+                 step,
+                 tz_ceil_div(width, kernels->panel),
+                 pairing.depth,
+                 .to = tz_weights_create(arena, count * pairing.depth * width)};
+    p.alone.pool = NULL;
+    tz_arena *scratch = tz_arena_child(arena);
+    p.floats = tz_weights_create(scratch, size * tz_pool_size(host->pool));
+    tz_split(host, count * p.panels, size, pack_panels, &p);
+    tz_arena_release(scratch);
+    return p.to;
 }

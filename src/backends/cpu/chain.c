@@ -1,319 +1,289 @@
-/* A depthwise convolution with the 1x1 ones before and after it, run band by band, so that the wide
- * images between them never leave the cache. */
+/* Planning and running chains. The last stage asks the one before it for the lines that a band
+ * reads, and so on; each keeps those that the next band will read again. */
+#include "backends/cpu/chain.h"
+
+#include <math.h>
 #include <string.h>
 
-#include "backends/cpu/conv.h"
-
-enum { MOST_STAGES = 3, MOST_INPUTS = 8 /* of a stage */ };
-
-/* ---- Finding chains ---- */
-
-/* The weights, if the node is a fused convolution that gives an image and has small constant ones.
- */
-static const tz_data *stage_weights(const tz_node *node, const tz_host *host) {
-    if (!node || node->op != &tz_op_fused || tz_anchor(node)->op != &tz_cpu_conv ||
-        node->input_count > MOST_INPUTS)
-        return NULL;
-    const tz_data *w = node->inputs[1]->constant;
-    const tz_fact *image = node->outputs[0]->fact;
-    const bool suits = w && w->rank == 4 && w->count && (int64_t)tz_bytes(w) <= host->l2_size / 8;
-    return suits && image->dtype == TAZZA_FLOAT32 && image->rank == 4 ? w : NULL;
-}
-
-static bool is_pointwise(const tz_node *node, const tz_host *host) {
-    const tz_data *w = stage_weights(node, host);
-    return w && w->dims[2] * w->dims[3] == 1 && tz_attr_int(tz_anchor(node), "group") == 1 &&
-           tz_is_all_ones(tz_anchor(node), "strides");
-}
-
-static bool is_depthwise(const tz_node *node, const tz_host *host) {
-    const tz_data *w = stage_weights(node, host);
-    return w && w->dims[0] > 1 && w->dims[1] == 1 &&
-           tz_attr_int(tz_anchor(node), "group") == w->dims[0];
-}
-
-/* Whether only the next stage reads it, and it might not fit in the cache. */
-static bool is_worth_sparing(const tz_value *image, const tz_host *host) {
-    const int64_t count = tz_fact_count(image->fact);
-    return image->uses == 1 && (count < 0 || count * (int64_t)sizeof(float) > host->l2_size / 2);
-}
-
-/* The last stage becomes the chain in place, which leaves the others dead. */
-static void join(tz_arena *arena, tz_node *const *stages, int count) {
-    tz_graph *body = tz_graph_create(arena, "chain");
-    TZ_LIST(tz_value *) inputs = {0};
-    tz_value *image = NULL;
-    for (int s = 0; s < count; s++) {
-        tz_node *copy =
-            tz_node_create(arena, body, &tz_op_fused, stages[s]->inputs, stages[s]->input_count, 1);
-        copy->origin = stages[s]->origin;
-        copy->attrs = stages[s]->attrs;
-        for (int i = s > 0; i < copy->input_count; i++) {
-            TZ_PUSH(arena, inputs, copy->inputs[i]);
-            copy->inputs[i] = tz_value_create(arena, body, NULL);
-            TZ_PUSH(arena, body->inputs, (tz_port){.value = copy->inputs[i]});
-        }
-        if (image) copy->inputs[0] = image;
-        image = copy->outputs[0];
-        TZ_PUSH(arena, body->nodes, copy);
-    }
-    TZ_PUSH(arena, body->outputs, (tz_port){.value = image});
-    tz_node *last = stages[count - 1];
-    *last = (tz_node){.op = &tz_cpu_chain,
-                      .origin = stages[0]->origin,
-                      .inputs = inputs.items,
-                      .input_count = (int)inputs.count,
-                      .outputs = last->outputs,
-                      .output_count = 1};
-    tz_attr_set(arena, last, (tz_attr){.name = "body", .type = TZ_ATTR_GRAPH, .graph = body});
-}
-
-void tz_find_chains(tz_builder *b, const tz_host *host) {
-    const tz_graph *graph = b->graph;
-    tz_node **readers = TZ_NEW(b->arena, tz_node *, graph->value_count);
-    for (size_t n = 0; n < graph->nodes.count; n++)
-        if (is_pointwise(graph->nodes.items[n], host))
-            readers[graph->nodes.items[n]->inputs[0]->id] = graph->nodes.items[n];
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        tz_node *middle = graph->nodes.items[n], *stages[MOST_STAGES];
-        if (!is_depthwise(middle, host)) continue;
-        tz_node *before = middle->inputs[0]->producer, *after = readers[middle->outputs[0]->id];
-        int count = 0;
-        if (is_pointwise(before, host) && is_worth_sparing(middle->inputs[0], host))
-            stages[count++] = before;
-        stages[count++] = middle;
-        if (after && is_worth_sparing(middle->outputs[0], host)) stages[count++] = after;
-        if (count > 1) join(b->arena, stages, count);
-    }
-    tz_graph_sweep(b->graph);
-}
-
-static tazza_status chain_infer(tz_infer *cx) { return tz_op_fused.infer(cx); }
-
-/* Each stage uses its weights once for each pixel that it gives. */
-static tz_dim multiply_adds(tz_arena *arena, const tz_node *node) {
-    const tz_graph *body = tz_attr_graph(node, "body");
-    tz_dim sum = tz_dim_of(0);
-    for (size_t s = 0; s < body->nodes.count; s++) {
-        const tz_node *stage = body->nodes.items[s];
-        const tz_fact *w = node->inputs[tz_fused_input(node, stage->inputs[1])]->fact;
-        const bool expands = s == 0 && tz_attr_int(tz_anchor(stage), "group") == 1;
-        const tz_fact *image = (expands ? node->inputs : node->outputs)[0]->fact;
-        sum = tz_dim_add(arena, sum,
-                         tz_dim_mul(arena, tz_dim_product(arena, image->dims, 3),
-                                    tz_dim_product(arena, w->dims, 4)));
-    }
-    return sum;
-}
-
-const tz_op tz_cpu_chain = {.name = "cpu.Chain",
-                            .schema = "(inputs...: value) -> (output: value)",
-                            .infer = chain_infer,
-                            .multiply_adds = multiply_adds};
-
-/* ---- Planning ---- */
-
 typedef struct chain {
-    int count, middle;
-    tz_workload stages[MOST_STAGES];
+    int count;
+    tz_workload stages[TZ_MOST_STAGES];
 } chain;
 
 /* Each stage is a step of its own, but for the images between them. */
+typedef struct stages {
+    tz_step steps[TZ_MOST_STAGES];
+    const tz_data *in[TZ_MOST_STAGES][TZ_MOST_STAGE_INPUTS];
+    tz_data images[TZ_MOST_STAGES], *out[TZ_MOST_STAGES];
+} stages;
+
+/* A stage's window, down the image. */
+typedef struct descent {
+    int64_t stride, reach, pad, together;
+} descent;
+
 typedef struct bands {
-    tz_step steps[MOST_STAGES];
-    const tz_data *in[MOST_STAGES][MOST_INPUTS];
-    tz_data images[MOST_STAGES];
-    tz_sweep sweep;
-    int64_t band, tasks; /* a band is lines of the depthwise result; none means whole images */
-    int64_t places[MOST_STAGES], thread_scratch; /* of the images or their bands */
+    stages stages;
+    int last;
+    descent windows[TZ_MOST_STAGES];
+    int64_t band, tasks; /* a band is lines of the last stage; none means whole images */
+    int64_t places[TZ_MOST_STAGES], thread_scratch; /* of the images or their bands */
+    int64_t sums; /* of each line's pixels; so no mean depends on how the lines are shared */
 } bands;
 
-static const tz_epilogue_plan *epilogue_of(const tz_step *stage) {
-    return ((const tz_conv *)stage->state)->epilogue_of(stage);
-}
+static const tz_stage *stage_of(const tz_step *step) { return step->state; }
 
-static void run_lines(const tz_step *stage, int64_t begin, int64_t end) {
-    ((const tz_conv *)stage->state)->run_lines(stage, begin, end);
-}
-
-static tz_data result_of(tz_arena *arena, const tz_call *call) {
-    const tz_fact *in[TZ_MIN_SLOTS] = {0}, *out[TZ_MIN_SLOTS] = {0};
-    for (int i = 0; i < call->in_count; i++) in[i] = tz_fact_of(arena, call->in[i], false);
-    tz_infer cx = {arena, call->node, call->in_count, 1, in, out, .err = call->err};
-    int64_t dims[TZ_MAX_RANK] = {0};
-    /* The whole chain was inferred on these sizes just now. */
-    if (!tz_op_fused.infer(&cx)) tz_fact_is_static(out[0], dims);
-    return tz_tensor_view(TAZZA_FLOAT32, 4, dims, NULL);
-}
+static bool has_means(const tz_step *step) { return TZ_KEEPS_MEANS && step->call.out_count > 1; }
 
 static int64_t line_size(const tz_data *image) { return image->dims[2] * image->dims[3]; }
 
-static void choose_bands(bands *b, const chain *c, tz_step *step) {
-    const tz_sweep *s = &b->sweep;
-    const tz_data *before = b->in[c->middle][0], *after = &b->images[c->middle];
-    const int64_t halo = (s->kernel[0] - 1) * s->dilation[0],
-                  threads = tz_pool_size(step->host->pool);
-    const int64_t in_line = c->middle ? line_size(before) : 0;
-    const int64_t out_line = c->middle + 1 < c->count ? line_size(after) : 0;
-    const int64_t lines = after->dims[0] * after->dims[1],
-                  cache = step->host->l2_size / (int64_t)sizeof(float);
-    b->band = tz_max(cache / 4 / tz_max(in_line * s->stride[0] + out_line, 1), 2);
-    /* Each task but the first computes some lines again. */
-    b->tasks =
-        threads == 1 ? 1 : threads * tz_max(tz_min(lines / threads / (16 * tz_max(halo, 1)), 8), 1);
-    if (lines <= 2 * b->band || lines < 4 * halo * threads) {
-        b->band = 0;
-        return;
+/* ---- Planning ---- */
+
+static bool runs_in_bands(const tz_step *step) {
+    const tz_stage *stage = stage_of(step);
+    const tz_data *x = step->call.in[0];
+    /* A single column is run as a row. */
+    return step->call.out[0]->count && x->count && x->dims[2] > 1 && stage->run_lines &&
+           !(stage->epilogue_of && stage->epilogue_of(step)->afterwards);
+}
+
+static descent descent_of(const tz_step *step) {
+    const tz_call *call = &step->call;
+    const tz_window w = tz_window_resolve(tz_window_of(call->node), 2, call->in[0]->dims + 1,
+                                          call->in_count > 1 ? call->in[1]->dims + 2 : NULL);
+    return (descent){w.stride[0], (w.kernel[0] - 1) * w.dilation[0] + 1, w.pad_begin[0],
+                     tz_max(stage_of(step)->together, 1)};
+}
+
+/* The most lines that each stage holds for a band. */
+static void count_lines(const bands *b, int64_t band, int64_t *lines) {
+    lines[b->last] = band;
+    for (int s = b->last; s > 0; s--) {
+        const descent *w = &b->windows[s];
+        lines[s - 1] = tz_min((lines[s] - 1) * w->stride + w->reach + 2 * (w[-1].together - 1),
+                              b->stages.images[s - 1].dims[1]);
     }
-    const int64_t in_size = tz_min((b->band - 1) * s->stride[0] + halo + 1, s->input[0]) * in_line;
-    b->thread_scratch =
-        tz_round_up(in_size, TZ_ALIGNMENT) + tz_round_up(b->band * out_line, TZ_ALIGNMENT);
-    b->places[0] = tz_reserve_floats(step, b->thread_scratch, threads);
-    b->places[c->middle] = b->places[0] + tz_round_up(in_size, TZ_ALIGNMENT);
+}
+
+static void choose_bands(bands *b, tz_step *step) {
+    const tz_data *images = b->stages.images, *result = &images[b->last];
+    const int64_t threads = tz_pool_size(step->host->pool), height = result->dims[1],
+                  all = result->dims[0] * height;
+    /* For each line of the result: the floats that should stay in cache, and how many lines' worth
+     * a task computes again at its start. */
+    int64_t lines[TZ_MOST_STAGES], floats = has_means(step) ? line_size(result) : 0;
+    double halo = 0;
+    count_lines(b, 1, lines);
+    for (int s = 0; s < b->last; s++) {
+        floats += images[s].dims[1] * line_size(&images[s]) / height;
+        halo = fmax(halo, (double)(lines[s] * height) / (double)images[s].dims[1] - 1);
+    }
+    const int64_t band =
+        tz_max(step->host->l2_size / (int64_t)sizeof(float) / 4 / tz_max(floats, 1), 2);
+    if (all <= 2 * band || (threads > 1 && (double)all < 4 * halo * (double)threads)) return;
+    b->band = band;
+    const int64_t share = (int64_t)((double)all / (double)threads / fmax(16 * halo, (double)band));
+    b->tasks = threads == 1 ? 1 : threads * tz_max(tz_min(share, 8), 1);
+    count_lines(b, band, lines);
+    for (int s = 0; s < b->last; s++) {
+        b->places[s] = b->thread_scratch;
+        b->thread_scratch += tz_round_up(lines[s] * line_size(&images[s]), TZ_ALIGNMENT);
+    }
+    const int64_t start = tz_reserve_floats(step, b->thread_scratch, threads);
+    for (int s = 0; s < b->last; s++) b->places[s] += start;
 }
 
 static void plan(tz_step *step, tz_arena *arena) {
     const chain *c = step->state;
     const tz_graph *body = tz_attr_graph(step->call.node, "body");
     bands *b = TZ_NEW(arena, bands, 1);
+    stages *all = &b->stages;
+    const tz_fact *facts[TZ_MOST_STAGES];
+    /* The plan has accepted these already. */
+    if (tz_infer_stages(
+            &(tz_infer){arena, step->call.node, .in = step->facts, .err = step->call.err}, facts))
+        return;
+    b->last = c->count - 1;
     bool by_lines = true;
     for (int s = 0, next = 0; s < c->count; s++) {
-        tz_step *stage = &b->steps[s];
+        int64_t dims[TZ_MAX_RANK] = {0};
+        tz_fact_is_static(facts[s], dims);
+        all->images[s] = tz_tensor_view(TAZZA_FLOAT32, 4, dims, NULL);
+        all->out[s] = s < b->last ? &all->images[s] : step->call.out[0];
+        tz_step *stage = &all->steps[s];
         *stage = *step;
         stage->state = c->stages[s].state;
         stage->call.node = body->nodes.items[s];
         stage->call.in_count = stage->call.node->input_count;
-        stage->call.in = b->in[s];
+        stage->call.out_count = 1;
+        stage->call.in = all->in[s];
+        stage->call.out = &all->out[s];
         for (int i = 0; i < stage->call.in_count; i++)
-            b->in[s][i] = s && !i ? &b->images[s - 1] : step->call.in[next++];
-        b->images[s] = result_of(arena, &stage->call);
-        if (s + 1 < c->count)
-            stage->call.out =
-                tz_arena_copy(arena, (void *)&(tz_data *){&b->images[s]}, 1, sizeof(tz_data *));
-        if (b->images[s].count) c->stages[s].kernel->plan(stage, arena);
-        by_lines &= b->images[s].count && b->in[s][0]->count &&
-                    stage->scratch_size == step->scratch_size && !epilogue_of(stage)->afterwards;
+            all->in[s][i] = s && !i ? &all->images[s - 1] : step->call.in[next++];
+        if (all->images[s].count) c->stages[s].kernel->plan(stage, arena);
+        by_lines = by_lines && runs_in_bands(stage);
+        if (by_lines) b->windows[s] = descent_of(stage);
         step->scratch_size = stage->scratch_size;
     }
-    if (by_lines && b->in[c->middle][0]->dims[2] > 1) { /* a single column is run as a row */
-        const tz_call *call = &b->steps[c->middle].call;
-        const tz_window window = tz_window_resolve(tz_anchor(call->node), 2, call->in[0]->dims + 1,
-                                                   call->in[1]->dims + 2);
-        b->sweep = tz_sweep_of(&window, call->in[1]->dims[0]);
-        choose_bands(b, c, step);
-    }
-    for (int s = 0; !b->band && s + 1 < c->count; s++)
-        b->places[s] = tz_reserve_floats(step, b->images[s].count, 1);
+    if (by_lines) choose_bands(b, step);
+    for (int s = 0; !b->band && s < b->last; s++)
+        b->places[s] = tz_reserve_floats(step, all->images[s].count, 1);
+    const int64_t *dims = all->images[b->last].dims;
+    if (has_means(step)) b->sums = tz_reserve_floats(step, dims[0] * dims[3], dims[1]);
     step->sizes = b;
 }
 
 /* ---- Running ---- */
 
 /* One thread's copy of the steps, with images of its own. */
-typedef struct stages {
-    tz_step steps[MOST_STAGES];
-    const tz_data *in[MOST_STAGES][MOST_INPUTS];
-    tz_data images[MOST_STAGES], *out[MOST_STAGES];
-} stages;
+typedef struct worker {
+    stages own;
+    const bands *bands;
+    float *scratch;
+    int thread;
+    tz_interval held[TZ_MOST_STAGES]; /* lines */
+} worker;
 
 static void open_stages(stages *own, const tz_step *step) {
-    const chain *c = step->state;
     const bands *b = step->sizes;
-    memcpy((void *)own->in, (const void *)b->in, sizeof own->in);
-    for (int s = 0; s < c->count; s++) {
-        own->images[s] = b->images[s];
-        own->out[s] = s + 1 < c->count ? &own->images[s] : step->call.out[0];
+    for (int s = 0; s <= b->last; s++) {
+        memcpy((void *)own->in[s], (const void *)b->stages.in[s], sizeof own->in[s]);
+        own->images[s] = b->stages.images[s];
+        own->out[s] = s < b->last ? &own->images[s] : step->call.out[0];
         if (s) own->in[s][0] = &own->images[s - 1];
-        own->steps[s] = b->steps[s];
+        own->steps[s] = b->stages.steps[s];
         own->steps[s].call.in = own->in[s];
         own->steps[s].call.out = &own->out[s];
         own->steps[s].scratch = step->scratch;
     }
 }
 
-/* Places an image so that one of its lines falls on `room`. Only the band there is ever touched. */
-static void slide(tz_data *image, int64_t line, float *room) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside any object
-    image->data = (void *)((uintptr_t)room - (uintptr_t)(line * line_size(image)) * sizeof(float));
+/* Of the stage before, for some lines of one image. */
+static tz_interval lines_read(const bands *b, int s, tz_interval lines) {
+    const descent *w = &b->windows[s];
+    const int64_t height = b->stages.images[s].dims[1], above = b->stages.images[s - 1].dims[1],
+                  image = lines.begin / height, together = w[-1].together;
+    const int64_t top = lines.begin % height * w->stride - w->pad,
+                  bottom = top + (lines.end - lines.begin - 1) * w->stride + w->reach;
+    if (bottom <= 0 || top >= above) return (tz_interval){0};
+    return (tz_interval){image * above + tz_max(top, 0) / together * together,
+                         image * above + tz_min(tz_round_up(bottom, together), above)};
 }
 
-/* Has the first stage give the lines in `needed`, keeping those of `*held` that are among them. */
-static void expand(stages *own, float *room, tz_interval needed, tz_interval *held) {
-    const int64_t size = line_size(&own->images[0]);
-    const int64_t kept = needed.begin >= held->begin ? tz_max(held->end - needed.begin, 0) : 0;
+/* Makes room for a stage's lines, keeping those that it holds already, and returns the others. */
+static tz_interval slide(worker *w, int s, tz_interval needed) {
+    const tz_interval held = w->held[s];
+    const int64_t size = line_size(&w->own.images[s]), kept = tz_max(held.end - needed.begin, 0);
+    float *room = w->scratch + w->bands->places[s];
     if (kept)
-        memmove(room, room + (needed.begin - held->begin) * size,
+        memmove(room, room + (needed.begin - held.begin) * size,
                 (size_t)(kept * size) * sizeof(float));
-    slide(&own->images[0], needed.begin, room);
-    if (needed.begin + kept < needed.end)
-        run_lines(&own->steps[0], needed.begin + kept, needed.end);
-    *held = needed;
+    w->own.images[s].data = tz_slid(room, needed.begin * size);
+    w->held[s] = needed;
+    return (tz_interval){needed.begin + kept, needed.end};
 }
 
-static void run_bands(const void *argument, int64_t task, int thread) {
+static void run_band(worker *w, tz_interval band) {
+    const int last = w->bands->last;
+    tz_interval fresh[TZ_MOST_STAGES] = {0};
+    fresh[last] = band;
+    for (int s = last; s > 0 && fresh[s].begin < fresh[s].end; s--) {
+        const tz_interval needed = lines_read(w->bands, s, fresh[s]);
+        if (needed.begin < needed.end) fresh[s - 1] = slide(w, s - 1, needed);
+    }
+    for (int s = 0; s <= last; s++)
+        if (fresh[s].begin < fresh[s].end)
+            stage_of(&w->own.steps[s])
+                ->run_lines(&w->own.steps[s], fresh[s].begin, fresh[s].end, w->thread);
+}
+
+static void sum_lines(const void *argument, int64_t begin, int64_t end, int thread) {
+    (void)thread;
     const tz_step *step = argument;
+    const tz_data *image = step->call.out[0];
+    float *sums = (float *)step->scratch + ((const bands *)step->sizes)->sums;
+    for (int64_t line = begin; line < end; line++)
+        tz_kernels_of(step)->sum_rows(image->dims[2], image->dims[3],
+                                      (const float *)image->data + line * line_size(image), 1,
+                                      sums + line * image->dims[3]);
+}
+
+static void run_task(const void *argument, int64_t task, int thread) {
+    const tz_step *step = argument;
+    const bands *b = step->sizes;
+    worker w;
+    open_stages(&w.own, step);
+    w.bands = b;
+    w.scratch = (float *)step->scratch + thread * b->thread_scratch;
+    w.thread = thread;
+    memset(w.held, 0, sizeof w.held);
+    const int64_t height = step->call.out[0]->dims[1], lines = step->call.out[0]->dims[0] * height,
+                  end = lines * (task + 1) / b->tasks;
+    for (int64_t line = lines * task / b->tasks, count = 0; line < end; line += count) {
+        count = tz_min(tz_min(b->band, height - line % height), end - line);
+        run_band(&w, (tz_interval){line, line + count});
+        if (has_means(step)) sum_lines(step, line, line + count, thread);
+    }
+}
+
+static tazza_status run_in_bands(const tz_step *step) {
+    const bands *b = step->sizes;
+    tazza_status status = TAZZA_OK;
+    tz_parallel(step->host->pool, b->tasks, run_task, step);
+    for (const tz_step *s = b->stages.steps; s <= b->stages.steps + b->last; s++) {
+        if (!stage_of(s)->epilogue_of) continue;
+        const tazza_status fault = tz_fault_take(stage_of(s)->epilogue_of(s)->fault);
+        if (fault) status = fault;
+    }
+    return status;
+}
+
+static tazza_status run_whole(const tz_step *step) {
     const chain *c = step->state;
     const bands *b = step->sizes;
-    const tz_sweep *s = &b->sweep;
+    const tz_data *result = step->call.out[0];
     stages own;
     open_stages(&own, step);
-    float *scratch = (float *)step->scratch + thread * b->thread_scratch;
-    const int64_t lines = b->images[c->middle].dims[0] * s->output[0],
-                  end = lines * (task + 1) / b->tasks;
-    tz_interval held = {0};
-    for (int64_t line = lines * task / b->tasks, count = 0; line < end; line += count) {
-        const int64_t y = line % s->output[0], top = y * s->stride[0] - s->pad_begin[0];
-        count = tz_min(tz_min(b->band, s->output[0] - y), end - line);
-        const int64_t bottom =
-            top + (count - 1) * s->stride[0] + (s->kernel[0] - 1) * s->dilation[0] + 1;
-        const int64_t first = line / s->output[0] * s->input[0];
-        const tz_interval needed = {first + tz_max(top, 0), first + tz_min(bottom, s->input[0])};
-        if (c->middle && needed.begin < needed.end)
-            expand(&own, scratch + b->places[0], needed, &held);
-        if (c->middle + 1 < c->count)
-            slide(&own.images[c->middle], line, scratch + b->places[c->middle]);
-        for (int stage = c->middle; stage < c->count; stage++)
-            run_lines(&own.steps[stage], line, line + count);
+    for (int s = 0; s <= b->last; s++) {
+        if (!own.images[s].count) continue;
+        if (s < b->last) own.images[s].data = (float *)step->scratch + b->places[s];
+        TZ_TRY(c->stages[s].kernel->run(&own.steps[s]));
     }
+    if (has_means(step))
+        tz_split(step->host, result->dims[0] * result->dims[1], line_size(result) / 16, sum_lines,
+                 step);
+    return TAZZA_OK;
 }
 
 static tazza_status run(const tz_step *step) {
-    const chain *c = step->state;
     const bands *b = step->sizes;
-    tazza_status status = TAZZA_OK;
-    if (b->band) {
-        tz_parallel(step->host->pool, b->tasks, run_bands, step);
-        for (int s = 0; s < c->count; s++) {
-            const tazza_status fault = tz_fault_take(epilogue_of(&b->steps[s])->fault);
-            if (fault) status = fault;
-        }
-        return status;
-    }
-    stages own;
-    open_stages(&own, step);
-    for (int s = 0; s < c->count && !status; s++) {
-        own.images[s].data = (float *)step->scratch + b->places[s];
-        if (own.images[s].count) status = c->stages[s].kernel->run(&own.steps[s]);
-    }
-    return status;
+    TZ_TRY(b->band ? run_in_bands(step) : run_whole(step));
+    const int64_t *dims = step->call.out[0]->dims;
+    for (int64_t i = 0; has_means(step) && i < dims[0]; i++)
+        tz_kernels_of(step)->sum_rows(
+            dims[1], dims[3], (const float *)step->scratch + b->sums + i * dims[1] * dims[3],
+            (float)(dims[1] * dims[2]), (float *)step->call.out[1]->data + i * dims[3]);
+    return TAZZA_OK;
 }
 
 tz_workload tz_prepare_chain(tz_arena *arena, const tz_host *host, const tz_node *node) {
     static const tz_kernel kernel = {"chain", plan, run};
     const tz_graph *body = tz_attr_graph(node, "body");
     chain *c = TZ_NEW(arena, chain, 1);
-    tz_workload workload = {.kernel = &kernel, .state = c, .strided_output = true};
+    tz_workload workload = {.kernel = &kernel, .state = c};
     for (int next = 0; c->count < (int)body->nodes.count; c->count++) {
         tz_node stage = *body->nodes.items[c->count];
         /* Where the input is the last stage's result, the chain's stands in: it is not constant. */
-        tz_value *inputs[MOST_INPUTS] = {node->inputs[0]};
+        tz_value *inputs[TZ_MOST_STAGE_INPUTS] = {node->inputs[0]};
         for (int i = c->count > 0; i < stage.input_count; i++, next++) {
             inputs[i] = node->inputs[next];
             if (i == 1) workload.packed_inputs |= TZ_INPUT(next);
         }
         stage.inputs = inputs;
-        c->stages[c->count] = tz_prepare_stage(arena, host, &stage);
-        if (tz_attr_int(tz_anchor(&stage), "group") > 1) c->middle = c->count;
+        c->stages[c->count] = TZ_KEEPS_POOLS && stage.op != &tz_op_fused
+                                  ? tz_prepare_pool(arena, host, &stage)
+                                  : tz_prepare_stage(arena, host, &stage);
+        workload.strided_output = c->stages[c->count].strided_output && node->output_count == 1;
     }
     return workload;
 }

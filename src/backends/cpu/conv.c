@@ -26,30 +26,18 @@ bool tz_is_all_ones(const tz_node *conv, const char *name) {
 
 enum { CHEAP_BYTES = 1 << 20 };
 
-typedef struct choice {
-    const tz_kernel *kernel;
-    const tz_conv *conv;
-    const void *sizes;
-} choice;
-
+/* The state is two, the first of which has `pays`. The step keeps the one that is chosen. */
 static void plan_either(tz_step *step, tz_arena *arena) {
-    const choice *both = step->state;
+    const tz_conv *both = step->state;
     const tz_data *out = step->call.out[0], *w = step->call.in[1];
-    const bool pays =
-        out->rank != w->rank ||
-        both->conv->pays(both->conv, tz_anchor(step->call.node), tz_fact_of(arena, out, false), w);
-    choice *chosen = tz_arena_copy(arena, &both[!pays], 1, sizeof *chosen);
-    step->state = chosen->conv;
-    chosen->kernel->plan(step, arena);
-    chosen->sizes = step->sizes;
-    step->sizes = chosen;
+    const bool pays = out->rank != w->rank || both->pays(both, tz_anchor(step->call.node),
+                                                         tz_fact_of(arena, out, false), w);
+    step->state = &both[!pays];
+    both[!pays].kernel->plan(step, arena);
 }
 
 static tazza_status run_either(const tz_step *step) {
-    const choice *chosen = step->sizes;
-    tz_step own = *step;
-    own.sizes = chosen->sizes;
-    return chosen->kernel->run(&own);
+    return ((const tz_conv *)step->state)->kernel->run(step);
 }
 
 static bool has_open_size(const tz_fact *image) {
@@ -62,12 +50,13 @@ static void add_direct(tz_arena *arena, const tz_host *host, const tz_node *node
                        tz_workload *workload) {
     static const tz_kernel kernel = {"conv_or_winograd", plan_either, run_either};
     const tz_conv *first = workload->state;
-    tz_conv *second = tz_arena_copy(arena, &(tz_conv){first->epilogue, .groups = first->groups}, 1,
-                                    sizeof *second);
-    const choice both[] = {{workload->kernel, .conv = first},
-                           {tz_choose_direct(arena, host, node, second), .conv = second}};
+    tz_conv *both = TZ_NEW(arena, tz_conv, 2);
+    both[0] = *first;
+    both[1] = (tz_conv){
+        .epilogue = first->epilogue, .groups = first->groups, .in_chain = first->in_chain};
+    both[1].kernel = tz_choose_direct(arena, host, node, &both[1]);
     workload->kernel = &kernel;
-    workload->state = tz_arena_copy(arena, both, 2, sizeof *both);
+    workload->state = both;
 }
 
 static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *node,
@@ -80,10 +69,11 @@ static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *
     if (!kernel) kernel = tz_choose_winograd(arena, host, node, conv);
     if (!kernel) kernel = tz_choose_winograd_rows(arena, host, node, conv);
     if (!kernel) kernel = tz_choose_direct(arena, host, node, conv);
+    conv->kernel = kernel;
     tz_workload workload = {.kernel = kernel,
                             .state = conv,
                             .packed_inputs = conv->weights ? TZ_INPUT(1) : 0,
-                            .row_inputs = ~(TZ_INPUT(0) | TZ_INPUT(1)),
+                            .row_inputs = ~(TZ_INPUT(tz_anchor(node)->input_count) - 1),
                             .strided_output = true};
     if (conv->pays && has_open_size(tz_anchor(node)->outputs[0]->fact) &&
         tz_bytes(node->inputs[1]->constant) <= CHEAP_BYTES)

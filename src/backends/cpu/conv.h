@@ -2,23 +2,23 @@
 #ifndef TZ_BACKENDS_CPU_CONV_H
 #define TZ_BACKENDS_CPU_CONV_H
 
+#include "backends/cpu/chain.h"
 #include "backends/cpu/gemm.h"
 
 typedef struct tz_conv {
+    tz_stage stage;
+    const tz_kernel *kernel;
     tz_epilogue epilogue;
     int64_t groups;
-    bool by_dots, in_pairs, is_column;
+    bool by_dots, is_column;
     bool in_chain;
+    tz_pairing pairing;
     const tz_crossing *crossing;
     const float *weights; /* in the algorithm's layout; NULL unless they are constant */
     /* For an algorithm that is quicker only on large images: whether it is on this result, whose
      * open sizes it takes to be large. */
     bool (*pays)(const struct tz_conv *conv, const tz_node *anchor, const tz_fact *result,
                  const tz_data *filters);
-    /* Those that a chain can run have these. Lines are those of all images in turn, and `run_lines`
-     * stays on one thread. */
-    const tz_epilogue_plan *(*epilogue_of)(const tz_step *step);
-    void (*run_lines)(const tz_step *step, int64_t begin, int64_t end);
 } tz_conv;
 
 /* The window of a planned step, and the plan of its epilogue. */
@@ -26,9 +26,6 @@ tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogu
 
 /* Of a list of strides or dilations, which may be absent. */
 bool tz_is_all_ones(const tz_node *conv, const char *name);
-
-/* tz_prepare_conv, for a stage of a chain. */
-tz_preparer tz_prepare_stage;
 
 /* Fills conv->weights and returns the kernel, or returns NULL if the algorithm does not suit. */
 typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,

@@ -211,7 +211,7 @@ static tz_fusion_role role_of(const tz_node *node) {
 static tazza_status lower(tz_builder *b, const tz_host *host) {
     TZ_TRY(tz_cpu_lower_nodes(b));
     tz_fuse(b, role_of, host->optimize ? TZ_MAX_FUSED : 1);
-    if (TZ_WITH(conv) && host->optimize && !host->bfloat16) tz_find_chains(b, host);
+    if (TZ_WITH(conv) && host->optimize) tz_find_chains(b, host);
     return TAZZA_OK;
 }
 

@@ -59,10 +59,6 @@ static const tz_epilogue_plan *epilogue_of(const tz_step *step) {
     return &((const depthwise *)step->sizes)->epilogue;
 }
 
-static void run_lines(const tz_step *step, int64_t begin, int64_t end) {
-    run_rows(step, begin, end, 0);
-}
-
 const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const tz_node *node,
                                      tz_conv *conv) {
     static const tz_kernel kernel = {"depthwise", plan, run};
@@ -78,7 +74,6 @@ const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const
         kernels->transpose(channels, taps, (const float *)w->data + member * taps, members * taps,
                            weights + member * channels, members * channels);
     conv->weights = weights;
-    conv->epilogue_of = epilogue_of;
-    conv->run_lines = run_lines;
+    conv->stage = (tz_stage){run_rows, .epilogue_of = epilogue_of};
     return &kernel;
 }

@@ -48,6 +48,13 @@ static bool has_rows(const tz_data *tensor, const tz_data *out, int64_t *step) {
     return true;
 }
 
+static const tz_instruction *only_activation(const tz_compiled *program) {
+    const tz_expression *e = &program->expression;
+    if (e->count != 2 || program->inputs[0] >= 0) return NULL;
+#define IS(NAME) e->instructions[1].opcode == TZ_##NAME ||
+    return TZ_ACTIVATIONS(IS) false ? &e->instructions[1] : NULL;
+}
+
 static bool plan_tiles(tz_arena *arena, tz_epilogue_plan *plan, const tz_call *call) {
     const tz_epilogue *e = plan->epilogue;
     const tz_data *out = call->out[0];
@@ -64,6 +71,7 @@ static bool plan_tiles(tz_arena *arena, tz_epilogue_plan *plan, const tz_call *c
             return false;
     if (has_head) plan->head = head;
     if (program->expression.count > 1 || (TZ_KEEPS_TRAINING && e->gates)) plan->on_tiles = program;
+    plan->activation = only_activation(program);
     const int64_t columns = out->dims[out->rank - 1];
     bool is_flat = plan->pitch == columns;
     for (int i = 0; i < program->operand_count; i++) {
@@ -93,6 +101,18 @@ tz_epilogue_plan tz_epilogue_make_plan(tz_arena *arena, const tz_epilogue *epilo
     return plan;
 }
 
+uint32_t tz_epilogue_spent_inputs(const tz_epilogue_plan *plan) {
+    uint32_t spent = 0;
+    for (int i = 0; !plan->head.has_extra && i < plan->head.addend_count; i++) {
+        const int input = plan->epilogue->addend_inputs[i];
+        bool is_spent = input < 32 && plan->head.addend_steps[i] == plan->pitch;
+        for (int n = 0; plan->on_tiles && n < plan->on_tiles->operand_count; n++)
+            is_spent &= plan->on_tiles->inputs[n] != input;
+        if (is_spent) spent |= TZ_INPUT(input);
+    }
+    return spent;
+}
+
 float *tz_epilogue_target(const tz_epilogue_plan *plan, const tz_step *step) {
     return plan->scratch < 0 ? step->call.out[0]->data : (float *)step->scratch + plan->scratch;
 }
@@ -106,6 +126,12 @@ void tz_epilogue_block(const tz_epilogue_plan *plan, const tz_step *step, int64_
         if (program->expression.count == 1) return;
     }
     if (columns == plan->flat_columns) columns *= rows, rows = 1;
+    if (plan->activation) {
+        tz_kernels_of(step)->activate(plan->activation, rows, columns,
+                                      tz_epilogue_target(plan, step) + row * plan->pitch + column,
+                                      plan->pitch);
+        return;
+    }
     const int64_t width = tz_min(columns, TZ_BLOCK), height = TZ_BLOCK / width;
     tz_operand operands[TZ_MAX_LOADS],
         result = {TAZZA_FLOAT32, FLOAT, NULL, plan->pitch * FLOAT, FLOAT};

@@ -18,8 +18,9 @@ typedef struct tz_epilogue_plan {
     int64_t pitch; /* floats from one of the anchor's rows to the next */
     tz_fault *fault;
     tz_finish head;
-    const tz_compiled *on_tiles; /* or NULL */
-    tz_operand *operands;        /* of that, without their pointers */
+    const tz_compiled *on_tiles;      /* or NULL */
+    tz_operand *operands;             /* of that, without their pointers */
+    const tz_instruction *activation; /* or NULL: all that it does, to the anchor's result */
     int64_t flat_columns; /* the length of whole rows, if they follow each other in all of those */
     const tz_pass *afterwards; /* or NULL */
     int64_t scratch;           /* where the anchor's result goes; negative for the output itself */
@@ -29,6 +30,9 @@ tz_epilogue tz_epilogue_prepare(tz_arena *arena, const tz_node *fused);
 /* `columns` is the length of the anchor's rows, which is its last axis unless that was dropped. */
 tz_epilogue_plan tz_epilogue_make_plan(tz_arena *arena, const tz_epilogue *epilogue, tz_step *step,
                                        const tz_data *anchor, int64_t columns);
+
+/* For tz_step's `spent_inputs`, if the anchor writes each result once, just after its head. */
+uint32_t tz_epilogue_spent_inputs(const tz_epilogue_plan *plan);
 
 /* Where the anchor writes. */
 float *tz_epilogue_target(const tz_epilogue_plan *plan, const tz_step *step);

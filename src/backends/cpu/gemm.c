@@ -1,13 +1,18 @@
 #include "backends/cpu/gemm.h"
 
+#include "backends/cpu/amx.h"
 #include "backends/cpu/gemm_rows.h"
 
 /* A piece of B, one panel wide, stays in the second-level cache while a block of A's rows passes
- * over it, and meanwhile the next piece is prefetched. A is never copied: a tile reads only one
- * float of it for each panel row of B. */
+ * over it, and meanwhile the next piece is prefetched. A is not packed, since a tile reads only one
+ * float of it for each panel row of B. It is copied only to be crossed, rounded or gated. */
 
-/* The tiles in a block, when all of B stays in cache. */
-static int64_t small_block(const tz_gemm *g) { return g->columns <= g->kernels->lanes ? 32 : 8; }
+/* The tiles in a block, when all of B stays in cache. Copied rows should stay in the first level.
+ */
+static int64_t small_block(const tz_gemm *g) {
+    if (g->by_amx) return 4;
+    return g->columns <= g->kernels->lanes && !(g->source && g->depth > 32) ? 32 : 8;
+}
 
 /* On more rows, decoding a piece once is quicker. */
 static bool multiplies_codes(const tz_gemm *g) { return g->coded && g->rows <= 4; }
@@ -16,12 +21,20 @@ static bool packs_pieces(const tz_gemm *g) {
     return !g->packed && !g->by_dots && !multiplies_codes(g);
 }
 
-static int64_t tile_rows(const tz_gemm *g) { return g->crossing ? TZ_CROSSED_ROWS : TZ_TILE_ROWS; }
+static int64_t tile_rows(const tz_gemm *g) {
+    return g->crossing ? TZ_CROSSED_ROWS : g->by_amx ? TZ_AMX_ROWS : TZ_TILE_ROWS;
+}
 
-static int64_t crossed_pitch(const tz_gemm *g) { return tz_crossed_pitch(g->crossing); }
+/* Of crossed or copied rows. */
+static int64_t own_pitch(const tz_gemm *g) {
+    return g->crossing ? tz_crossed_pitch(g->crossing) : g->grid_strides[0];
+}
 
-/* Several tasks then need the same crossed rows, so all are made beforehand. */
-static bool shares_rows(const tz_gemm *g) { return g->column_blocks > 1; }
+/* Several tasks then need the same crossed or copied rows, so all are made beforehand. */
+static bool shares_rows(const tz_gemm *g) {
+    return (g->crossing || g->source) && g->column_blocks > 1 &&
+           tz_dims_product(g->batch, 0, g->batch_rank) == 1;
+}
 
 static int64_t even_part(int64_t total, int64_t most) {
     return total ? tz_ceil_div(total, tz_ceil_div(total, tz_max(most, 1))) : 1;
@@ -39,6 +52,7 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
                                                    : tz_min(cache / 4 / kernels->panel, 2048);
     g->block_depth = even_part(g->depth, piece);
     if (g->coded) g->block_depth = tz_round_up(g->block_depth, 8);
+    if (g->by_amx) g->block_depth = tz_round_up(g->block_depth, TZ_AMX_DEPTH);
     g->block_taps = even_part(g->tap_count, piece / g->block_depth);
     if (g->crossing) g->block_depth = g->crossing->piece, g->block_taps = 1;
     g->panels = tz_ceil_div(g->columns, kernels->panel);
@@ -46,7 +60,8 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
     const bool b_stays = (g->packed || g->by_dots) && inner * g->columns <= cache / 4;
     const int64_t block_tiles =
         b_stays ? small_block(g)
-                : tz_max(cache / 2 / (g->block_depth * g->block_taps) / tile_rows(g), 40);
+                : tz_max(cache / 2 / (g->block_depth * g->block_taps) / tile_rows(g),
+                         g->by_amx ? 8 : 40);
     g->row_blocks = tz_ceil_div(tiles, block_tiles);
 
     const double cycles = (double)batch * (double)tz_max(g->rows, 4) * (double)g->columns *
@@ -54,9 +69,9 @@ static void choose_blocks(tz_gemm *g, const tz_host *host) {
     const int64_t tasks = tz_ceil_div(tz_task_count(host, cycles), batch);
     g->column_blocks =
         b_stays && g->rows > g->columns ? 1 : tz_min(g->panels, tz_ceil_div(tasks, g->row_blocks));
-    g->row_blocks = tz_max(g->row_blocks, tz_min(b_stays ? tiles : tz_ceil_div(tiles, 8),
-                                                 tz_ceil_div(tasks, g->column_blocks)));
-    g->block_rows = tz_ceil_div(tiles, tz_max(g->row_blocks, 1)) * tile_rows(g);
+    g->row_blocks =
+        tz_max(g->row_blocks, tz_min(b_stays ? tiles : tz_ceil_div(tiles, g->by_amx ? 2 : 8),
+                                     tz_ceil_div(tasks, g->column_blocks)));
     g->threaded = tz_task_count(host, cycles) > 1;
     g->prefetches = !b_stays;
     g->ends_blocks = b_stays && g->column_blocks == 1 && g->epilogue.flat_columns == g->columns;
@@ -71,29 +86,46 @@ bool tz_prefers_dots(tz_isa isa, int64_t runs, int64_t depth, int64_t columns) {
            (columns + alone) * steps * TZ_TILE_ROWS + columns * 48 < runs * depth * 4;
 }
 
+/* AMX reads a whole tile of rows, wherever it starts. */
+static void reserve_rows(tz_gemm *g, tz_step *step) {
+    const int64_t spare = g->by_amx ? TZ_AMX_ROWS : 0, pitch = own_pitch(g);
+    int64_t tiles = tz_ceil_div(tz_ceil_div(g->rows, tile_rows(g)), tz_max(g->row_blocks, 1));
+    if (shares_rows(g)) {
+        g->shared = tz_reserve_floats(step, (g->rows + spare) * pitch,
+                                      g->crossing ? g->crossing->pieces : 1);
+        tiles = 0;
+    }
+    if (g->by_rows) tiles = tz_max(tiles, small_block(g));
+    g->thread_scratch = tz_round_up((tiles * tile_rows(g) + spare) * pitch, TZ_ALIGNMENT);
+}
+
+static bool has_one_piece(const tz_gemm *g) {
+    return g->crossing ? g->crossing->pieces == 1
+                       : g->block_taps == g->tap_count && g->block_depth >= g->depth;
+}
+
 void tz_gemm_plan(tz_gemm *g, tz_step *step) {
     if (g->crossing && g->rows <= TZ_CROSSED_ROWS) {
         g->uncrossed = (tz_crossing){g->tap_count * g->depth, 1, .factors = g->crossing->factors,
                                      .scales = g->crossing->scales};
         g->crossing = &g->uncrossed;
     }
+    const tz_kernels *kernels = g->kernels;
+    g->by_amx = g->pairing.suits_amx && g->rows > TZ_TILE_ROWS;
     choose_blocks(g, step->host);
-    if (g->crossing) {
-        g->tile = g->kernels->crossed_tile;
-        const int64_t threads = tz_pool_size(step->host->pool);
-        g->scratch = shares_rows(g)
-                         ? tz_reserve_floats(step, g->rows * crossed_pitch(g), g->crossing->pieces)
-                         : tz_reserve_floats(step, g->block_rows * crossed_pitch(g), threads);
-        return;
-    }
-    g->tile = g->by_dots    ? g->kernels->dots
-              : g->in_pairs ? g->kernels->tile_of_pairs
-                            : g->kernels->tile;
-    if (multiplies_codes(g)) g->tile = g->kernels->coded_tile;
-    g->has_runs = g->tile == g->kernels->tile && !(g->packed && g->prefetches);
-    if (packs_pieces(g))
-        g->scratch = tz_reserve_floats(step, g->block_depth * g->kernels->panel,
-                                       tz_pool_size(step->host->pool));
+    g->tile = g->crossing           ? kernels->crossed_tile
+              : multiplies_codes(g) ? kernels->coded_tile
+              : g->by_dots          ? kernels->dots
+              : g->pairing.depth    ? kernels->tile_of_pairs
+                                    : kernels->tile;
+    if (!(g->packed && g->prefetches) && !g->by_amx)
+        g->run = g->pairing.depth           ? kernels->run_of_pairs
+                 : g->tile == kernels->tile ? kernels->tile_run
+                                            : NULL;
+    if (g->crossing || g->source) reserve_rows(g, step);
+    if (packs_pieces(g)) g->thread_scratch = g->block_depth * kernels->panel;
+    g->scratch = tz_reserve_floats(step, g->thread_scratch, tz_pool_size(step->host->pool));
+    if (has_one_piece(g)) step->spent_inputs = tz_epilogue_spent_inputs(&g->epilogue);
 }
 
 /* One task: a block of rows and a run of panels, of one product of the batch. */
@@ -103,7 +135,9 @@ typedef struct block {
     const tz_kernels *kernels;
     const float *a, *b;
     float *scratch;
+    float *shared; /* or NULL: see shares_rows */
     int64_t row, rows;
+    int64_t skipped;                 /* rows that `a` starts after */
     int64_t first_row, first_column; /* of this product in the result */
 } block;
 
@@ -168,9 +202,9 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
                        const float *next_piece) {
     const tz_gemm *g = k->gemm;
     const int64_t tiles = tz_ceil_div(k->rows, tile_rows(g)), height = k->rows / tiles,
-                  taller = k->rows % tiles, pitch = g->crossing ? crossed_pitch(g) : 0;
+                  taller = k->rows % tiles, pitch = g->crossing ? own_pitch(g) : 0;
     tz_row_walk rows;
-    tz_seek_row(g, a, k->row, &rows);
+    tz_seek_row(g, a, k->row - k->skipped, &rows);
     int64_t row = k->first_row + k->row;
     column += k->first_column;
     tile->c = tz_epilogue_target(&g->epilogue, k->step) + row * tile->c_step + column;
@@ -181,7 +215,7 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
     const int last = g->grid_rank - 1;
     for (int64_t t = 0, count = 1; t < tiles; t += count) {
         /* On short sums, a call for each tile would take as long as the tile. */
-        count = !g->has_runs                 ? 1
+        count = !g->run                      ? 1
                 : height == TZ_TILE_ROWS     ? tiles - t
                 : height == TZ_TILE_ROWS - 1 ? taller - t
                                              : 1;
@@ -190,9 +224,12 @@ static void sweep_rows(const block *k, tz_tile *tile, const float *a, int64_t co
         tile->rows = (int)(height + (t < taller));
         const int64_t done = count * tile->rows;
         if (is_last) tz_epilogue_head(&g->epilogue, k->step, row, column, &tile->finish);
-        if (count > 1) {
+        if (count > 1 || g->by_amx) {
             tile->a[0] = tz_take_rows(g, &rows, done);
-            k->kernels->tile_run(tile, count, g->grid_strides[last]);
+            if (g->by_amx)
+                tz_amx_tile(k->kernels, tile, g->grid_strides[last]);
+            else
+                g->run(tile, count, g->grid_strides[last]);
         } else {
             for (int i = 0; i < tile->rows; i++, a += pitch)
                 tile->a[i] = pitch ? a : tz_take_rows(g, &rows, 1);
@@ -217,17 +254,22 @@ static const float *piece_after(const block *k, int64_t column, int64_t begin, i
 }
 
 static float *shared_rows(const block *k, int64_t piece) {
-    const tz_gemm *g = k->gemm;
-    return (float *)k->step->scratch + g->scratch + (piece * g->rows + k->row) * crossed_pitch(g);
+    return k->shared + (piece * k->gemm->rows + k->row) * own_pitch(k->gemm);
 }
 
-static void cross_shared_rows(const void *argument, int64_t begin, int64_t end, int thread) {
+static tz_row_range range_of(const block *k) {
+    const float *gates = k->gemm->gated_rows ? k->step->call.in[2]->data : NULL;
+    return (tz_row_range){k->a, gates, k->row, k->rows};
+}
+
+static void make_shared_rows(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     block k = *(const block *)argument;
+    const tz_gemm *g = k.gemm;
     k.row = begin, k.rows = end - begin;
-    for (int64_t piece = 0; piece < k.gemm->crossing->pieces; piece++)
-        tz_cross_block(k.gemm, k.a, k.row, k.rows, piece * k.gemm->crossing->piece,
-                       shared_rows(&k, piece));
+    if (g->source) tz_copy_block(g, range_of(&k), shared_rows(&k, 0));
+    for (int64_t piece = 0; g->crossing && piece < g->crossing->pieces; piece++)
+        tz_cross_block(g, range_of(&k), piece * g->crossing->piece, shared_rows(&k, piece));
 }
 
 /* Part of the next block's rows of A, if they are dense: crossing them would wait for memory. */
@@ -244,8 +286,8 @@ static void multiply_crossed(const block *k, tz_tile *tile, int64_t begin, int64
     const int64_t inner = g->tap_count * g->depth;
     tile->tap_count = 1;
     for (int64_t piece = 0, b_row = 0; b_row < inner; piece++, b_row += tile->depth) {
-        float *rows = shares_rows(g) ? shared_rows(k, piece) : k->scratch;
-        if (!shares_rows(g)) tz_cross_block(g, k->a, k->row, k->rows, b_row, rows);
+        float *rows = k->shared ? shared_rows(k, piece) : k->scratch;
+        if (!k->shared) tz_cross_block(g, range_of(k), b_row, rows);
         tile->depth = tz_min(g->crossing->piece, inner - b_row);
         tile->accumulates = b_row > 0;
         for (int64_t column = begin; column < end; column += k->kernels->panel) {
@@ -278,14 +320,30 @@ static void multiply_plain(const block *k, tz_tile *tile, int64_t begin, int64_t
     }
 }
 
+static void multiply_copies(const block *k, tz_tile *tile, int64_t begin, int64_t end) {
+    block dense = *k;
+    dense.a = k->shared ? shared_rows(k, 0) : k->scratch;
+    dense.skipped = k->row;
+    if (!k->shared) tz_copy_block(k->gemm, range_of(k), k->scratch);
+    multiply_plain(&dense, tile, begin, end);
+}
+
 static void multiply_block(const block *k, int64_t begin, int64_t end) {
     const tz_gemm *g = k->gemm;
     tz_tile tile;
     tile.c_step = g->epilogue.pitch;
     tile.fetches_results = true;
-    (g->crossing ? multiply_crossed : multiply_plain)(k, &tile, begin, end);
+    (g->crossing ? multiply_crossed
+     : g->source ? multiply_copies
+                 : multiply_plain)(k, &tile, begin, end);
     if (g->ends_blocks)
         tz_epilogue_block(&g->epilogue, k->step, k->first_row + k->row, 0, k->rows, g->columns);
+}
+
+static float *scratch_of(const block *k, int thread) {
+    const tz_gemm *g = k->gemm;
+    return g->thread_scratch ? (float *)k->step->scratch + g->scratch + thread * g->thread_scratch
+                             : NULL;
 }
 
 static void run_task(const void *argument, int64_t task, int thread) {
@@ -303,30 +361,35 @@ static void run_task(const void *argument, int64_t task, int thread) {
     const int64_t tiles = tz_ceil_div(g->rows, tile_rows(g)), panel = k.kernels->panel;
     k.row = tiles * row_block / g->row_blocks * tile_rows(g);
     k.rows = tz_min(tiles * (row_block + 1) / g->row_blocks * tile_rows(g), g->rows) - k.row;
-    if (g->crossing && !shares_rows(g))
-        k.scratch =
-            (float *)k.step->scratch + g->scratch + thread * g->block_rows * crossed_pitch(g);
-    if (packs_pieces(g))
-        k.scratch = (float *)k.step->scratch + g->scratch + thread * g->block_depth * panel;
+    k.scratch = scratch_of(&k, thread);
+    tz_amx_configuration before;
+    if (g->by_amx) tz_amx_enter(&before);
     multiply_block(&k, g->panels * column_block / g->column_blocks * panel,
                    tz_min(g->panels * (column_block + 1) / g->column_blocks * panel, g->columns));
+    if (g->by_amx) tz_amx_leave(&before);
 }
 
 void tz_gemm_run_rows(const tz_gemm *g, const tz_step *step, const float *a, const float *b,
-                      int64_t row, int64_t rows) {
+                      int64_t row, int64_t rows, int thread) {
     block k = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
+    k.scratch = scratch_of(&k, thread);
+    tz_amx_configuration before;
+    if (g->by_amx) tz_amx_enter(&before);
     for (k.row = row; k.row < row + rows; k.row += k.rows) {
-        k.rows = tz_min(small_block(g) * TZ_TILE_ROWS, row + rows - k.row);
+        k.rows = tz_min(small_block(g) * tile_rows(g), row + rows - k.row);
         multiply_block(&k, 0, g->columns);
     }
+    if (g->by_amx) tz_amx_leave(&before);
 }
 
 tazza_status tz_gemm_run(const tz_gemm *g, const tz_step *step, const float *a, const float *b) {
-    const block whole = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
+    block whole = {.gemm = g, .step = step, .kernels = g->kernels, .a = a, .b = b};
     const int64_t tasks =
         tz_dims_product(g->batch, 0, g->batch_rank) * g->row_blocks * g->column_blocks;
-    if (g->crossing && shares_rows(g))
-        tz_split(step->host, g->rows, g->tap_count * g->depth / 2, cross_shared_rows, &whole);
+    if (shares_rows(g)) {
+        whole.shared = (float *)step->scratch + g->shared;
+        tz_split(step->host, g->rows, g->tap_count * g->depth / 2, make_shared_rows, &whole);
+    }
     tz_parallel(g->threaded ? step->host->pool : NULL, tasks, run_task, &whole);
     return tz_epilogue_end(&g->epilogue, step);
 }

@@ -27,8 +27,15 @@ static inline const float *tz_take_rows(const tz_gemm *g, tz_row_walk *c, int64_
     return row;
 }
 
+/* These take the rows of A from `first` on. `gates` are those of the first row of all, or NULL. */
+typedef struct tz_row_range {
+    const float *a, *gates;
+    int64_t first, count;
+} tz_row_range;
+
+/* Makes the dense rows of a product that has a `source`. */
+void tz_copy_block(const tz_gemm *g, tz_row_range range, float *to);
 /* Makes the crossed rows that meet the piece of B from `b_row` on. */
-void tz_cross_block(const tz_gemm *g, const float *a, int64_t first, int64_t count, int64_t b_row,
-                    float *to);
+void tz_cross_block(const tz_gemm *g, tz_row_range range, int64_t b_row, float *to);
 
 #endif

@@ -16,6 +16,8 @@ enum {
     TZ_KEEPS_EXTREMES = TZ_WITH(arg_max) | TZ_WITH(arg_min),
     TZ_KEEPS_STATISTICS =
         TZ_WITH(instance_normalization) | TZ_WITH(group_normalization) | TZ_WITH(lrn),
+    TZ_KEEPS_GATES = TZ_WITH(conv) & TZ_WITH(mul),
+    TZ_KEEPS_MEANS = TZ_WITH(conv) & TZ_WITH(reduce_mean),
     TZ_KEEPS_POOLS = TZ_WITH(max_pool) | TZ_WITH(average_pool),
     TZ_KEEPS_SOFTMAX = TZ_WITH(softmax) | TZ_WITH(log_softmax) | TZ_WITH(attend),
     TZ_KEEPS_NORMS = TZ_WITH(layer_normalization) | TZ_WITH(rms_normalization),

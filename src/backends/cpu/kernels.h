@@ -55,6 +55,17 @@ typedef struct tz_tile {
     tz_finish finish;
 } tz_tile;
 
+/* Rows of a product's A, as a tile would read them, and where their dense copies go. */
+typedef struct tz_row_copy {
+    const float *from;
+    int64_t count, from_step;
+    const int64_t *taps;
+    int64_t tap_count, depth;
+    const float *gates; /* NULL, or a factor for each element of the only tap */
+    float *to;
+    int64_t to_step, pairs; /* to be filled in each, with fewer than 32 zeros at the end */
+} tz_row_copy;
+
 /* A window over one channels-last image; axis 0 is the height. */
 typedef struct tz_sweep {
     int64_t channels;
@@ -148,6 +159,8 @@ typedef enum tz_opcode {
     X(INT32, int32_t, UINT8, uint8_t) X(INT32, int32_t, INT8, int8_t) X(INT32, int32_t, INT16, int16_t)
 /* And those from float32 to an integer: X(to, its C type). */
 #define TZ_TRUNCATIONS(X) X(UINT8, uint8_t) X(INT8, int8_t) X(INT16, int16_t) X(INT32, int32_t)
+/* The instructions that are often all of an epilogue's tail. */
+#define TZ_ACTIVATIONS(X) X(SWISH) X(HARD_SWISH) X(LEAKY_RELU) X(GELU) X(GELU_TANH)
 // clang-format on
 
 enum { TZ_MAX_SOURCES = 4, TZ_NO_REGISTER = TZ_REGISTERS };
@@ -221,6 +234,12 @@ typedef struct tz_kernels {
     /* Copies rows, and fills each with zeros up to `to_step`, which is whole vectors. */
     void (*pack_rows)(int64_t rows, int64_t columns, const float *from, int64_t from_step,
                       float *to, int64_t to_step);
+    void (*gate_rows)(const tz_row_copy *copy);
+    /* The sums down the columns of a dense block, over `divisor`. */
+    void (*sum_rows)(int64_t rows, int64_t columns, const float *x, float divisor, float *sums);
+    /* Runs one of TZ_ACTIVATIONS in place, on rows that are `pitch` apart. */
+    void (*activate)(const tz_instruction *activation, int64_t rows, int64_t columns, float *x,
+                     int64_t pitch);
     /* One output row, whose pixels are `pitch` apart. Weights are [height, width, channels]. */
     void (*depthwise)(const tz_sweep *sweep, const float *image, const float *weights, int64_t row,
                       float *out, int64_t pitch, const tz_finish *finish);
@@ -285,11 +304,14 @@ typedef struct tz_kernels {
     void (*row_output)(const float *points, int64_t step, int64_t channels, int outputs,
                        int written, int64_t dilation, int64_t pitch, float *out,
                        const tz_finish *finish);
-    /* Only where tz_has_bfloat16. A tile whose A and B are pairs; making pairs of neighbours in
-     * dense rows; and of the elements of two rows, the second of which may be NULL for zeros. */
+    /* Only where tz_has_bfloat16. Tiles whose A and B are pairs; making pairs of neighbours in
+     * rows; and of the elements of two rows, the second of which may be NULL for zeros. */
     void (*tile_of_pairs)(const tz_tile *tile);
-    void (*pair_along)(int64_t rows, int64_t columns, const float *from, float *to);
+    void (*run_of_pairs)(const tz_tile *first, int64_t count, int64_t a_step);
+    void (*pair_rows)(const tz_row_copy *copy);
     void (*pair_across)(int64_t count, const float *first, const float *second, float *to);
+    /* Ends a tile of any height whose sums are in memory, in rows of `panel`. */
+    void (*finish_tile)(const tz_tile *tile, const float *sums);
     /* Only where tz_has_spare_adders; see crossed.h. A tile of one tap, on rows that `cross_rows`
      * made, each from `depth` floats and perhaps in place. */
     void (*crossed_tile)(const tz_tile *tile);

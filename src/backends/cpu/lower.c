@@ -155,6 +155,7 @@ tazza_status tz_cpu_lower_nodes(tz_builder *b) {
     tz_lowering l = {b, {.arena = b->arena}, {.arena = b->arena}};
     TZ_TRY(tz_rewrite(b, lower_node, &l, NULL));
     if (TZ_KEEPS_TRAINING) TZ_TRY(tz_rewrite(b, tz_repeat_gate, &l, NULL));
+    if (TZ_KEEPS_GATES) TZ_TRY(tz_rewrite(b, tz_absorb_gates, &l, NULL));
     TZ_TRY(tz_rewrite(b, tz_absorb_requantization, &l, NULL));
     return TZ_WITH(rescale) ? tz_rewrite(b, tz_absorb_rescaling, &l, NULL) : TAZZA_OK;
 }

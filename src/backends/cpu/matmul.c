@@ -1,5 +1,4 @@
 /* Matrix products. */
-#include "backends/cpu/bfloat16.h"
 #include "backends/cpu/gemm.h"
 #include "base/table.h"
 
@@ -10,22 +9,14 @@ enum { FLOAT = sizeof(float) };
 typedef struct packing {
     const float *weights; /* or NULL */
     const tz_crossing *crossing;
+    tz_pairing pairing;
 } packing;
 
 typedef struct matmul {
     tz_epilogue epilogue;
-    bool transposed, in_pairs;
+    bool transposed;
     packing packed;
 } matmul;
-
-typedef struct product {
-    tz_gemm gemm;
-    int64_t pairs; /* where A's go */
-} product;
-
-static int depth_axis(const tz_data *b, bool transposed) {
-    return b->rank == 1 ? 0 : b->rank - 2 + transposed;
-}
 
 /* The last two axes of B; a vector is one column. */
 static tz_matrix matrix_of(const tz_data *b, bool transposed) {
@@ -48,19 +39,12 @@ static void plan(tz_step *step, tz_arena *arena) {
     static const int64_t one_tap[] = {0};
     const matmul *m = step->state;
     const tz_data *a = step->call.in[0], *b = step->call.in[1];
-    product *p = TZ_NEW(arena, product, 1);
-    tz_data paired[2];
-    if (m->in_pairs) {
-        paired[0] = tz_paired_shape(a, a->rank - 1);
-        paired[1] = tz_paired_shape(b, depth_axis(b, m->transposed));
-        a = &paired[0], b = &paired[1];
-        p->pairs = tz_reserve_floats(step, a->count, 1);
-    }
     const tz_matrix matrix = matrix_of(b, m->transposed);
-    tz_gemm *g = &p->gemm;
-    *g = (tz_gemm){.kernels = m->in_pairs ? tz_kernels_of(step)
-                                          : tz_kernels_fitting(step->host->isa, matrix.columns),
-                   .in_pairs = m->in_pairs,
+    tz_gemm *g = TZ_NEW(arena, tz_gemm, 1);
+    *g = (tz_gemm){.kernels = m->packed.pairing.depth
+                                  ? tz_kernels_of(step)
+                                  : tz_kernels_fitting(step->host->isa, matrix.columns),
+                   .pairing = m->packed.pairing,
                    .rows = a->rank > 1 ? a->dims[a->rank - 2] : 1,
                    .columns = matrix.columns,
                    .tap_count = 1,
@@ -81,8 +65,9 @@ static void plan(tz_step *step, tz_arena *arena) {
     outer_strides(a, rank, g->batch_strides[0]);
     outer_strides(b, rank, g->batch_strides[1]);
     for (int axis = 0; g->packed && axis < rank; axis++)
-        g->batch_strides[1][axis] =
-            g->batch_strides[1][axis] / g->columns * tz_packed_width(g->kernels, g->columns);
+        g->batch_strides[1][axis] = g->batch_strides[1][axis] / (g->depth * g->columns) *
+                                    (g->pairing.depth ? g->pairing.depth : g->depth) *
+                                    tz_packed_width(g->kernels, g->columns);
     /* Matrices of A that share their B are one tall matrix. */
     g->batch[rank] = g->rows;
     for (g->batch_rank = rank; g->batch_rank > 0 && !g->batch_strides[1][g->batch_rank - 1];)
@@ -101,28 +86,14 @@ static void plan(tz_step *step, tz_arena *arena) {
     if (g->by_dots) g->kernels = tz_kernels_of(step);
     const tz_data result = tz_tensor_view(TAZZA_FLOAT32, rank, dims, NULL);
     g->epilogue = tz_epilogue_make_plan(arena, &m->epilogue, step, &result, g->columns);
+    tz_gemm_copy_rows(g, arena);
     tz_gemm_plan(g, step);
-    step->sizes = p;
-}
-
-static void pair_rows(const void *argument, int64_t begin, int64_t end, int thread) {
-    (void)thread;
-    const tz_step *step = argument;
-    const product *p = step->sizes;
-    const tz_data *a = step->call.in[0];
-    const int64_t depth = a->dims[a->rank - 1];
-    p->gemm.kernels->pair_along(end - begin, depth, (const float *)a->data + begin * depth,
-                                (float *)step->scratch + p->pairs + begin * p->gemm.depth);
+    step->sizes = g;
 }
 
 static tazza_status run(const tz_step *step) {
     const matmul *m = step->state;
-    const product *p = step->sizes;
-    const tz_data *a = step->call.in[0];
-    if (m->in_pairs)
-        tz_split(step->host, tz_dims_product(a->dims, 0, a->rank - 1), p->gemm.depth / 4, pair_rows,
-                 step);
-    return tz_gemm_run(&p->gemm, step, m->in_pairs ? (float *)step->scratch + p->pairs : a->data,
+    return tz_gemm_run(step->sizes, step, step->call.in[0]->data,
                        m->packed.weights ? m->packed.weights : step->call.in[1]->data);
 }
 
@@ -138,20 +109,17 @@ static float *pack_weights(tz_arena *arena, const tz_host *host, const tz_kernel
 
 static packing pack(tz_arena *arena, const tz_host *host, const matmul *m, const tz_data *b,
                     const tz_fact *a) {
-    if (m->in_pairs) {
-        tz_arena *scratch = tz_arena_child(arena);
-        const tz_data paired = tz_pair_weights(scratch, host, b, depth_axis(b, m->transposed));
-        const float *pairs =
-            pack_weights(arena, host, tz_kernels_for(host->isa), &paired, m->transposed);
-        tz_arena_release(scratch);
-        return (packing){.weights = pairs};
-    }
     const tz_matrix first = matrix_of(b, m->transposed);
+    const tz_pairing pairing = tz_choose_pairing(host, first.rows);
+    const int64_t size = first.rows * first.columns;
+    if (pairing.depth)
+        return (packing){tz_pack_pairs(arena, host, pairing, &first, 1, b->count / size, size),
+                         .pairing = pairing};
     float *weights =
         pack_weights(arena, host, tz_kernels_fitting(host->isa, first.columns), b, m->transposed);
     if (b->rank != 2 || tz_is_whole(b)) return (packing){.weights = weights};
-    return (packing){
-        weights, tz_cross(arena, host, weights, first.rows, first.columns, tz_rows_at_most(a), 1)};
+    return (packing){weights, .crossing = tz_cross(arena, host, weights, first.rows, first.columns,
+                                                   tz_rows_at_most(a), 1)};
 }
 
 tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_node *node) {
@@ -175,8 +143,6 @@ tz_workload tz_prepare_matmul(tz_arena *arena, const tz_host *host, const tz_nod
     /* A table of embeddings that also gives the scores is kept as it is, and not twice. */
     if (first.row_step == 1 && !host->bfloat16 && tz_attr_int(tz_anchor(node), "gathered"))
         return workload;
-    m->in_pairs = host->bfloat16;
-    if (m->in_pairs) workload.row_inputs &= ~TZ_INPUT(0);
     const int64_t key[] = {(int64_t)(intptr_t)b->data, b->count, first.rows, first.columns,
                            m->transposed};
     const packing *earlier = tz_table_get(host->packings, key, sizeof key);

@@ -20,6 +20,7 @@ static const tz_fact *move_axis(tz_arena *arena, const tz_fact *fact, int from, 
 static tazza_status infer_as(tz_infer *cx, const tz_op *op, const tz_fact *first,
                              const tz_fact *second) {
     const tz_fact *in[TZ_MIN_SLOTS] = {first, second, cx->in[2]};
+    if (cx->node->op == &tz_cpu_conv) in[2] = NULL; /* gates, and not a bias */
     tz_node node = *cx->node;
     node.op = op;
     tz_census_note(op);

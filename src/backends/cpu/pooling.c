@@ -1,5 +1,10 @@
 /* MaxPool and AveragePool, with channels last. */
-#include "backends/cpu/workloads.h"
+#include "backends/cpu/chain.h"
+
+typedef struct pool {
+    tz_stage stage;
+    tz_pooling pooling;
+} pool;
 
 tz_sweep tz_sweep_of(const tz_window *w, int64_t channels) {
     tz_sweep s = {channels, {1, 1}, {1, 1}, {1, 1}, {1, 1}, {1, 1}, {0, 0}, {0, 0}};
@@ -38,7 +43,7 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
             tz_element(x, row / s->output[0] * s->input[0] * s->input[1] * s->channels);
         void *out = tz_element(step->call.out[0], row * s->output[1] * s->channels);
         if (x->dtype == TAZZA_FLOAT32)
-            tz_kernels_of(step)->pool(s, *(const tz_pooling *)step->state, image,
+            tz_kernels_of(step)->pool(s, ((const pool *)step->state)->pooling, image,
                                       row % s->output[0], out);
         else
             tz_kernels_of(step)->pool_bytes(s, x->dtype == TAZZA_INT8 ? 128 : 0, image,
@@ -57,9 +62,10 @@ static tazza_status run(const tz_step *step) {
 tz_workload tz_prepare_pool(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)host;
     static const tz_kernel kernel = {"pool", plan, run};
-    tz_pooling *pooling = TZ_NEW(arena, tz_pooling, 1);
-    *pooling = node->op == &tz_cpu_max_pool             ? TZ_POOL_MAX
-               : tz_attr_int(node, "count_include_pad") ? TZ_POOL_MEAN_WITH_PADDING
-                                                        : TZ_POOL_MEAN;
-    return (tz_workload){.kernel = &kernel, .state = pooling};
+    pool *p = TZ_NEW(arena, pool, 1);
+    p->stage.run_lines = run_rows;
+    p->pooling = node->op == &tz_cpu_max_pool             ? TZ_POOL_MAX
+                 : tz_attr_int(node, "count_include_pad") ? TZ_POOL_MEAN_WITH_PADDING
+                                                          : TZ_POOL_MEAN;
+    return (tz_workload){.kernel = &kernel, .state = p};
 }

@@ -1,5 +1,6 @@
 /* 3x3 convolution by Winograd's F(4x4, 3x3): 36 multiplications for 16 pixels instead of 144, at
  * the price of four times the weights. A block of tiles goes through all three stages in cache. */
+#include "backends/cpu/amx.h"
 #include "backends/cpu/conv.h"
 
 enum {
@@ -54,6 +55,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     w->sums = block * w->input_step;
     w->thread_scratch = w->sums + block * w->sum_step;
     w->scratch = tz_reserve_floats(step, w->thread_scratch, threads);
+    step->spent_inputs = tz_epilogue_spent_inputs(&w->epilogue);
     step->sizes = w;
 }
 
@@ -134,23 +136,45 @@ static void transform_sums(const tz_step *step, int64_t first, int64_t count, in
     }
 }
 
-static void run_block(const void *argument, int64_t task, int thread) {
-    const tz_step *step = argument;
+static void run_tiles(const tz_step *step, int64_t first, int64_t end, tz_interval panels,
+                      int thread) {
     const winograd *w = step->sizes;
-    const int64_t tile_block = task / w->panel_blocks, panel_block = task % w->panel_blocks,
-                  panel = tz_kernels_of(step)->panel;
-    const int64_t first = w->tiles * tile_block / w->tile_blocks,
-                  count = w->tiles * (tile_block + 1) / w->tile_blocks - first;
+    const int64_t panel = tz_kernels_of(step)->panel, count = end - first;
     float *inputs = (float *)step->scratch + w->scratch + thread * w->thread_scratch,
           *sums = inputs + w->sums;
     transform_inputs(step, first, count, inputs);
     if (((const tz_conv *)step->state)->crossing) cross_inputs(step, count, inputs);
-    for (int64_t p = w->panels * panel_block / w->panel_blocks;
-         p < w->panels * (panel_block + 1) / w->panel_blocks; p++) {
+    for (int64_t p = panels.begin; p < panels.end; p++) {
         const int64_t column = p * panel, columns = tz_min(panel, w->filters - column);
         multiply(step, count, column, columns, inputs, sums);
         transform_sums(step, first, count, column, columns, sums);
     }
+}
+
+static void run_block(const void *argument, int64_t task, int thread) {
+    const tz_step *step = argument;
+    const winograd *w = step->sizes;
+    const int64_t block = task / w->panel_blocks, part = task % w->panel_blocks;
+    run_tiles(
+        step, w->tiles * block / w->tile_blocks, w->tiles * (block + 1) / w->tile_blocks,
+        (tz_interval){w->panels * part / w->panel_blocks, w->panels * (part + 1) / w->panel_blocks},
+        thread);
+}
+
+static void run_lines(const void *argument, int64_t begin, int64_t end, int thread) {
+    const tz_step *step = argument;
+    const winograd *w = step->sizes;
+    const int64_t height = w->sweep.output[0],
+                  first = (begin / height * w->grid[1] + begin % height / SIDE) * w->grid[2],
+                  count = tz_ceil_div(end - begin, SIDE) * w->grid[2],
+                  blocks = tz_ceil_div(count, w->sums / w->input_step);
+    for (int64_t i = 0; i < blocks; i++)
+        run_tiles(step, first + count * i / blocks, first + count * (i + 1) / blocks,
+                  (tz_interval){0, w->panels}, thread);
+}
+
+static const tz_epilogue_plan *epilogue_of(const tz_step *step) {
+    return &((const winograd *)step->sizes)->epilogue;
 }
 
 static tazza_status run(const tz_step *step) {
@@ -207,6 +231,8 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
         !tz_is_all_ones(anchor, "strides") || !tz_is_all_ones(anchor, "dilations"))
         return NULL;
     if (!pays(conv, anchor, anchor->outputs[0]->fact, filters) || tz_is_whole(filters)) return NULL;
+    if (host->bfloat16 && tz_amx_acquire())
+        return NULL; /* which has far more than 4 times the rate */
     const tz_kernels *kernels = tz_kernels_for(host->isa);
     float *packed = tz_weights_create(arena, POINTS * filters->dims[1] *
                                                  tz_packed_width(kernels, filters->dims[0]));
@@ -216,5 +242,6 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
                               INT64_MAX, POINTS);
     conv->weights = packed;
     conv->pays = pays;
+    conv->stage = (tz_stage){run_lines, epilogue_of, SIDE};
     return &kernel;
 }

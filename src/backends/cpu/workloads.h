@@ -27,12 +27,15 @@ extern const tz_op tz_cpu_quantize, tz_cpu_dequantize, tz_cpu_choose_scale;
 /* tazza.Rescale with the steps around it: its attributes are the fields of tz_rescaling. */
 extern const tz_op tz_cpu_rescale;
 
-/* Fused convolutions that follow each other, as the nodes of its attribute "body". */
+/* Convolutions and pools that follow each other: see chain.h. */
 extern const tz_op tz_cpu_chain;
 
 /* Rewrites the back end's nodes into those, and into the few others that have a workload. */
 tazza_status tz_cpu_lower_nodes(tz_builder *b);
 
+/* A rule: makes a Mul by a factor for each image and channel the third input of a 1x1 tz_cpu_conv.
+ */
+bool tz_absorb_gates(tz_builder *b, tz_node *node, void *lowering);
 /* Joins fused nodes into chains. */
 void tz_find_chains(tz_builder *b, const tz_host *host);
 

@@ -10,15 +10,53 @@ TZ_INLINE tz_vf round_both(tz_vf low, tz_vf high) {
     return both;
 }
 
-void TZ_ISA(tz_pair_along)(int64_t rows, int64_t columns, const float *from, float *to) {
-    if (columns % 2 == 0) columns *= rows, rows = 1;
-    for (; rows > 0; rows--, from += columns, to += (columns + 1) / 2) {
-        for (int64_t i = 0, left = columns; left > 0; i += TZ_LANES, left -= 2L * TZ_LANES) {
-            const tz_vf high = left > TZ_LANES
-                                   ? tz_vload_upto(from + 2 * i + TZ_LANES, left - TZ_LANES)
-                                   : tz_vsplat(0);
-            tz_vstore_upto(to + i, (left + 1) / 2,
-                           round_both(tz_vload_upto(from + 2 * i, left), high));
+TZ_INLINE tz_vf load(const float *from, const float *gates, int64_t at, int64_t left) {
+    const tz_vf v = tz_vload_upto(from + at, left);
+    return gates ? v * tz_vload_upto(gates + at, left) : v;
+}
+
+/* `count` is below 32. */
+TZ_INLINE void store_halves(uint16_t *to, int64_t count, tz_vf halves) {
+    _mm512_mask_storeu_epi16(to, (1U << count) - 1, (__m512i)halves);
+}
+
+TZ_INLINE void round_run(const float *from, const float *gates, int64_t count, uint16_t *to) {
+    enum { BOTH = 2 * TZ_LANES };
+    const int64_t whole = count & -BOTH, left = count - whole;
+    for (int64_t i = 0; i < whole; i += BOTH)
+        tz_vstore((float *)(to + i), round_both(load(from, gates, i, TZ_LANES),
+                                                load(from, gates, i + TZ_LANES, TZ_LANES)));
+    if (!left) return;
+    const tz_vf high =
+        left > TZ_LANES ? load(from, gates, whole + TZ_LANES, left - TZ_LANES) : tz_vsplat(0);
+    store_halves(to + whole, left, round_both(load(from, gates, whole, left), high));
+}
+
+void TZ_ISA(tz_pair_rows)(const tz_row_copy *copy) {
+    const tz_row_copy c = *copy;
+    const int64_t inner = c.tap_count * c.depth, zeros = 2 * c.pairs - inner;
+    if (!c.gates && c.tap_count == 1 && c.from_step == inner && 2 * c.to_step == inner) {
+        round_run(c.from + c.taps[0], NULL, c.count * inner, (uint16_t *)c.to);
+        return;
+    }
+    for (int64_t row = 0; row < c.count; row++) {
+        const float *from = c.from + row * c.from_step;
+        uint16_t *to = (uint16_t *)(c.to + row * c.to_step);
+        if (c.gates) round_run(from + c.taps[0], c.gates, c.depth, to);
+        for (int64_t tap = 0; !c.gates && tap < c.tap_count; tap++)
+            round_run(from + c.taps[tap], NULL, c.depth, to + tap * c.depth);
+        if (zeros) store_halves(to + inner, zeros, tz_vsplat(0));
+    }
+}
+
+void TZ_ISA(tz_finish_tile)(const tz_tile *tile, const float *sums) {
+    const tz_tile t = *tile;
+    for (int64_t row = 0; row < t.rows; row++, sums += (int64_t)TZ_LANES * TZ_TILE_VECTORS) {
+        float *c = t.c + row * t.c_step;
+        for (int64_t j = 0, left = t.columns; left > 0; j += TZ_LANES, left -= TZ_LANES) {
+            tz_vf v = tz_vload(sums + j);
+            if (t.accumulates) v += tz_vload_upto(c + j, left);
+            tz_vstore_upto(c + j, left, tz_vfinish(&t.finish, v, row, j, left));
         }
     }
 }

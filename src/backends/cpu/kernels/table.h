@@ -14,6 +14,7 @@
     X(softmax, TZ_KEEPS_SOFTMAX) X(log_softmax, TZ_WITH(log_softmax)) X(normalize, TZ_KEEPS_NORMS) \
     X(reduce, TZ_KEEPS_REDUCTIONS) X(winograd_filter, TZ_WITH(conv)) \
     X(grouped, TZ_WITH(conv)) X(exponentiate, TZ_WITH(attend)) X(scale_rows, TZ_WITH(attend)) \
+    X(gate_rows, TZ_KEEPS_GATES) X(sum_rows, TZ_KEEPS_MEANS) X(activate, TZ_KEEPS_PRODUCTS) \
     X(stream, true) X(fold, TZ_KEEPS_REDUCTIONS) \
     X(winograd_input, TZ_WITH(conv)) X(winograd_output, TZ_WITH(conv)) \
     X(widen_range, TZ_WITH(dynamic_quantize_linear)) X(row_input, TZ_WITH(conv)) \
@@ -23,7 +24,8 @@
     X(blend_codes, TZ_WITH(bilinear)) X(find_extremes, TZ_KEEPS_EXTREMES)
 #ifdef TZ_TARGET_avx512
 #define TZ_AVX512_KERNEL_NAMES(X) \
-    X(tile_of_pairs, TZ_KEEPS_PRODUCTS) X(pair_along, TZ_KEEPS_PRODUCTS) \
+    X(tile_of_pairs, TZ_KEEPS_PRODUCTS) X(pair_rows, TZ_KEEPS_PRODUCTS) \
+    X(run_of_pairs, TZ_KEEPS_PRODUCTS) X(finish_tile, TZ_KEEPS_PRODUCTS) \
     X(pair_across, TZ_KEEPS_PRODUCTS) X(crossed_tile, TZ_KEEPS_PRODUCTS) \
     X(cross_rows, TZ_KEEPS_PRODUCTS) X(measure_panel, TZ_KEEPS_PRODUCTS) \
     X(cross_piece, TZ_KEEPS_PRODUCTS)

@@ -43,7 +43,8 @@ void TZ_ISA(tz_tile)(const tz_tile *tile) {
 
 /* Two tiles of one vector each: the sums of one are too few to hide a multiplication's latency.
  * Four pointers and a step reach all twelve rows. */
-TZ_INLINE void multiply_narrow(const tz_tile *t, const float *first, int64_t a_step, int64_t row) {
+TZ_INLINE void multiply_narrow(const tz_tile *t, const float *first, int64_t a_step, int64_t row,
+                               const bool pairs) {
     enum { rows = 2 * TZ_TILE_ROWS, vectors = 1 };
     tz_vf sums[rows][TZ_TILE_VECTORS];
     EACH_SUM(sums[i][j] = tz_vsplat(0))
@@ -58,7 +59,7 @@ TZ_INLINE void multiply_narrow(const tz_tile *t, const float *first, int64_t a_s
             __asm__("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]));
             const tz_vf w = tz_vload(b);
             EACH_SUM(sums[i][j] = multiply_add((const float *)(a[i / 3] + i % 3 * step), w,
-                                               sums[i][j], false))
+                                               sums[i][j], pairs))
             TZ_UNROLL for (int i = 0; i < 4; i++) a[i] += sizeof(float);
         }
     }
@@ -66,7 +67,7 @@ TZ_INLINE void multiply_narrow(const tz_tile *t, const float *first, int64_t a_s
 }
 
 TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, const int vectors,
-                            const bool is_usual) {
+                            const bool is_usual, const bool pairs) {
     enum { rows = TZ_TILE_ROWS };
     tz_tile own = *tile, *t = &own;
     if (is_usual) { /* so that the compiler knows */
@@ -76,7 +77,7 @@ TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, 
     }
     int64_t row = 0;
     for (; vectors == 1 && row + rows < count * rows; row += 2L * rows)
-        multiply_narrow(t, tile->a[0] + row * a_step, a_step, row);
+        multiply_narrow(t, tile->a[0] + row * a_step, a_step, row, pairs);
     for (; row < count * rows; row += rows) {
         tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
         EACH_SUM(sums[i][j] = tz_vsplat(0))
@@ -86,22 +87,26 @@ TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, 
             const float *a = tile->a[0] + row * a_step + t->taps[tap];
             for (const float *end = a + t->depth; a < end; a++, b += t->b_step)
                 EACH_SUM(sums[i][j] =
-                             multiply_add(a + i * a_step, tz_vload(b + column), sums[i][j], false))
+                             multiply_add(a + i * a_step, tz_vload(b + column), sums[i][j], pairs))
         }
         store_sums(t, row, sums, rows, vectors);
     }
 }
 
-void TZ_ISA(tz_tile_run)(const tz_tile *t, int64_t count, int64_t a_step) {
+TZ_INLINE void choose_run(const tz_tile *t, int64_t count, int64_t a_step, const bool pairs) {
     const bool is_usual =
         !t->accumulates && t->finish.addend_count == 1 && !*t->finish.addend_steps;
     TZ_UNROLL for (int vectors = 1; vectors <= TZ_TILE_VECTORS; vectors++) {
         if ((t->columns - 1) / TZ_LANES + 1 != vectors) continue;
         if (is_usual)
-            multiply_run(t, count, a_step, vectors, true);
+            multiply_run(t, count, a_step, vectors, true, pairs);
         else
-            multiply_run(t, count, a_step, vectors, false);
+            multiply_run(t, count, a_step, vectors, false, pairs);
     }
+}
+
+void TZ_ISA(tz_tile_run)(const tz_tile *first, int64_t count, int64_t a_step) {
+    choose_run(first, count, a_step, false);
 }
 
 #ifdef TZ_TARGET_avx512
@@ -114,5 +119,9 @@ EACH_TILE(DEFINE_PAIRS)
 void TZ_ISA(tz_tile_of_pairs)(const tz_tile *tile) {
     static void (*const shapes[])(const tz_tile *) = {EACH_TILE(PAIRS_ENTRY)};
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
+}
+
+void TZ_ISA(tz_run_of_pairs)(const tz_tile *first, int64_t count, int64_t a_step) {
+    choose_run(first, count, a_step, true);
 }
 #endif
