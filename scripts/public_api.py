@@ -3,6 +3,7 @@
 tests/python/test_public_api.py compares the lists with the build, so that a break shows.
 """
 
+import ast
 import dis
 import enum
 import importlib
@@ -141,13 +142,13 @@ def public_modules(module: ModuleType) -> Iterator[ModuleType]:
 
 
 def public_names(module: ModuleType) -> list[str]:
-    """Its __all__; or else what it defines or assigns."""
+    """Its __all__; or else all that it has, but for imports that are not written `X as X`."""
     if hasattr(module, "__all__"):
         return list(module.__all__)
-    source = inspect.getsource(module)
-    assigned = re.findall(r"(\w+)(?:: [^=]+)? = ", "\n".join(re.findall(r"(?m)^\w.* = ", source)))
-    defined = re.findall(r"(?m)^(?:def|class) (\w+)", source)
-    return [n for n in {*assigned, *defined} if not n.startswith("_") and hasattr(module, n)]
+    nodes = ast.walk(ast.parse(inspect.getsource(module)))
+    aliases = (node for node in nodes if isinstance(node, ast.alias))
+    imported = {(a.asname or a.name).split(".")[0] for a in aliases if a.asname != a.name}
+    return [name for name in dir(module) if not name.startswith("_") and name not in imported]
 
 
 def python_api(build: Path) -> Iterator[str]:

@@ -5,6 +5,7 @@
 
 #include "api/model.h"
 #include "api/options.h"
+#include "graph/keep.h"
 
 /* ---- What belongs to a graph ---- */
 
@@ -83,38 +84,9 @@ tazza_status tz_graph_perform(tz_edit_body *body, unsigned needs, tz_edit *e) {
 
 /* ---- Copies ---- */
 
-static void hold_constant(tz_table *held, tz_value *value) {
-    if (!value || !value->constant) return;
-    uintptr_t key = (uintptr_t)value->constant;
-    const tz_data *kept = tz_table_get(held, &key, sizeof key);
-    if (kept == value->constant) return;
-    if (!kept) kept = tz_data_keep(held->arena, value->constant, false);
-    tz_table_put(held, &key, sizeof key, (void *)kept);
-    key = (uintptr_t)kept;
-    tz_table_put(held, &key, sizeof key, (void *)kept);
-    value->constant = kept;
-    value->fact = tz_fact_of(held->arena, kept, true);
-}
-
-/* Frees a clone from the graph, and the file, that it borrows its constants from. */
-static void hold_constants(tz_table *held, tz_graph *graph) {
-    for (size_t i = 0; i < graph->inputs.count; i++) {
-        tz_port *port = &graph->inputs.items[i];
-        if (port->fallback) port->fallback = tz_data_keep(held->arena, port->fallback, false);
-    }
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        hold_constant(held, graph->outputs.items[i].value);
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const tz_node *node = graph->nodes.items[n];
-        for (int i = 0; i < node->input_count; i++) hold_constant(held, node->inputs[i]);
-        tz_graph *subgraph;
-        for (int g = 0; (subgraph = tz_node_subgraph(node, g)); g++) hold_constants(held, subgraph);
-    }
-}
-
 static tz_graph *independent_clone(tz_arena *arena, const tz_graph *graph) {
     tz_graph *copy = tz_graph_clone(arena, graph);
-    hold_constants(&(tz_table){.arena = arena}, copy);
+    tz_keep_constants(&(tz_table){.arena = arena}, copy);
     return copy;
 }
 

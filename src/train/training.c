@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/table.h"
+#include "graph/keep.h"
 #include "graph/schema.h"
 #include "ops/nn/compose.h"
 #include "train/modes.h"
@@ -100,34 +100,6 @@ static void fill_weights(tz_training *t, const tz_stored *const *order) {
     }
 }
 
-/* `kept` leads from what the model holds to the copy, and from each copy to itself. */
-static void keep(tz_table *kept, tz_arena *arena, const tz_data **place) {
-    uintptr_t key = (uintptr_t)*place;
-    if (!key) return;
-    const tz_data *given = *place, *copy = tz_table_get(kept, &key, sizeof key);
-    *place = copy ? copy : tz_data_keep(arena, given, false);
-    if (copy) return;
-    tz_storage_evict(given->storage, given->data, tz_bytes(given));
-    tz_table_put(kept, &key, sizeof key, (void *)*place);
-    key = (uintptr_t)*place;
-    tz_table_put(kept, &key, sizeof key, (void *)*place);
-}
-
-static void keep_constants(tz_table *kept, tz_arena *arena, tz_graph *graph) {
-    for (size_t i = 0; i < graph->inputs.count; i++)
-        keep(kept, arena, &graph->inputs.items[i].fallback);
-    for (size_t i = 0; i < graph->outputs.count; i++)
-        keep(kept, arena, &graph->outputs.items[i].value->constant);
-    for (size_t n = 0; n < graph->nodes.count; n++) {
-        const tz_node *node = graph->nodes.items[n];
-        for (int i = 0; i < node->input_count; i++)
-            if (node->inputs[i]) keep(kept, arena, &node->inputs[i]->constant);
-        tz_graph *inner;
-        for (int g = 0; (inner = tz_node_subgraph(node, g)); g++)
-            keep_constants(kept, arena, inner);
-    }
-}
-
 static void hold(tz_training *t, tz_arena *scratch, const tz_stored_list *stored,
                  const bool *trained) {
     const tz_stored **order = TZ_NEW(scratch, const tz_stored *, stored->count);
@@ -146,11 +118,9 @@ static void hold(tz_training *t, tz_arena *scratch, const tz_stored_list *stored
         if (turn == AVERAGED) t->written_count = t->weight_count;
     }
     fill_weights(t, order);
-    tz_table kept = {.arena = scratch};
-    for (size_t i = 0; i < t->weight_count; i++)
-        tz_table_put(&kept, &(uintptr_t){(uintptr_t)t->weights[i].data}, sizeof(uintptr_t),
-                     t->weights[i].data);
-    keep_constants(&kept, t->arena, t->document.graph);
+    tz_table kept = {.arena = t->arena};
+    for (size_t i = 0; i < t->weight_count; i++) tz_note_kept(&kept, t->weights[i].data);
+    tz_keep_constants(&kept, t->document.graph);
     t->document.graph = tz_graph_clone(t->arena, t->document.graph);
 }
 

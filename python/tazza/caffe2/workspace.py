@@ -18,7 +18,10 @@ from ..errors import InvalidArgument, InvalidType
 from ..operators import Operator
 from ..streams import Event, Stream
 from . import _blobs, _import_c_extension, _timing, _workspaces, caffe2_pb2
-from ._workspaces import GetNetName, StringifyBlobName, StringifyProto, Workspace
+from ._workspaces import GetNetName as GetNetName
+from ._workspaces import StringifyBlobName as StringifyBlobName
+from ._workspaces import StringifyProto as StringifyProto
+from ._workspaces import Workspace as Workspace
 from .scope import CurrentNameScope
 
 C = _import_c_extension
