@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "cli.h"
+#include "signals.h"
 
 enum { EXIT_REFUSED = 1, EXIT_USAGE = 2 };
 
@@ -99,6 +100,7 @@ int main(int argc, char **argv) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
+    cli_handle_signals();
     tazza_error err = {0};
     tz_arena arena = tz_arena_make(NULL);
     program p = {.count = argc - 1, .words = argv + 1, .call = {.arena = &arena, .err = &err}};

@@ -1,16 +1,16 @@
 /* The steps of `tazza train`, and how a run ends. */
 #include <inttypes.h>
 #include <math.h>
-#include <signal.h>
 #include <string.h>
 
 #include "base/clock.h"
 #include "base/table.h"
+#include "signals.h"
+#include "tazza/stream.h"
 #include "train.h"
 
 enum { SECONDS_BETWEEN_CHECKPOINTS = 60 };
-static const double most_time_on_checkpoints = 0.02, seconds_between_bars = 0.1,
-                    seconds_of_echo = 0.2;
+static const double most_time_on_checkpoints = 0.02, seconds_between_bars = 0.1;
 
 typedef struct loop {
     cli_training *t;
@@ -24,33 +24,9 @@ typedef struct loop {
     bool diverged; /* so the weights are not worth a checkpoint */
 } loop;
 
-/* ---- Signals ---- */
-
-static volatile sig_atomic_t caught_signal;
-
-static void die_of(int number) {
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-/* Another ends the program at once, unless it is an echo: `timeout` sends each signal twice. */
-static void note_signal(int number) {
-    static volatile double first;
-    if (!caught_signal) first = tz_seconds();
-    if (tz_seconds() - first > seconds_of_echo) die_of(number);
-    caught_signal = number;
-}
-
-static void catch_signal(int number) {
-    struct sigaction action = {0};
-    if (sigaction(number, NULL, &action) || action.sa_handler == SIG_IGN) return;
-    action = (struct sigaction){.sa_handler = note_signal, .sa_flags = SA_RESTART};
-    sigaction(number, &action, NULL);
-}
-
 /* Whether all ranks can go on. */
 static tazza_status vote(loop *l, tazza_status own, bool *proceed) {
-    int64_t votes[] = {own != TAZZA_OK, caught_signal != 0};
+    int64_t votes[] = {own != TAZZA_OK, cli_deferred_signal() != 0};
     const tz_data tally = tz_tensor_view(TAZZA_INT64, 1, &(int64_t){TZ_COUNT(votes)}, votes);
     const tazza_status lost = tz_cluster_sum(&tally, own ? NULL : l->err);
     l->interrupted |= votes[1] > 0;
@@ -109,7 +85,7 @@ static tazza_status validate(loop *l, marks *sums, bool *finished) {
     const cli_training *t = l->t;
     const int64_t count = t->data.validation.count, batch = t->plan.batch;
     tazza_status status = TAZZA_OK;
-    for (int64_t first = t->world.rank * batch; first < count && !status && !caught_signal;
+    for (int64_t first = t->world.rank * batch; first < count && !status && !cli_deferred_signal();
          first += t->world.size * batch) {
         status = mark_batch(l, first, tz_min(batch, count - first), sums);
         if (t->world.rank > 0 || tz_seconds() - l->shown < seconds_between_bars) continue;
@@ -280,9 +256,11 @@ static loop *start_loop(cli_training *t) {
 tazza_status cli_train(cli_training *t) {
     loop *l = start_loop(t);
     const bool leads = t->world.rank == 0;
-    catch_signal(SIGINT);
-    catch_signal(SIGTERM);
+    cli_defer_signals();
+    /* A step may never end. Ranks have to leave theirs together. */
+    if (t->world.size == 1) tazza_set_interrupt_hook(cli_signal_is_overdue);
     tazza_status status = take_steps(l);
+    tazza_set_interrupt_hook(NULL);
     cli_hide_progress();
     if (!status && l->interrupted) status = tz_fail(l->err, TAZZA_CANCELLED, "interrupted");
     if (leads && status)
@@ -299,6 +277,6 @@ tazza_status cli_train(cli_training *t) {
     /* Dying of the signal also stops a shell's loop. No rank does before all have spoken. */
     cli_ranks_agree(t->call, 0, &(bool){0});
     l->err->message[0] = '\0';
-    if (caught_signal) die_of(caught_signal);
+    if (cli_deferred_signal()) cli_die_of(cli_deferred_signal());
     return status;
 }

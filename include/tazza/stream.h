@@ -51,9 +51,10 @@ TAZZA_API bool tazza_event_is_cancelled(const tazza_event *event);
 /* Makes it idle again. A pending event is refused. */
 TAZZA_API tazza_status tazza_event_reset(tazza_event *event, tazza_error *err);
 
-/* Sets the one function, or NULL, that each thread asks whether the run that it is doing should
- * fail with TAZZA_CANCELLED: at the start, in each round of a loop, and while the run waits. It is
- * how a program honours Ctrl-C, and must be quick. */
+/* Sets the one function, or NULL, that each thread asks whether its call should fail with
+ * TAZZA_CANCELLED: at each node that it loads, each round of a loop and each large step, and while
+ * it waits. It is how a program honours Ctrl-C. It must be quick, and stay true to the call's end.
+ */
 TAZZA_API void tazza_set_interrupt_hook(bool (*interrupted)(void));
 
 /* ---- Streams ---- */

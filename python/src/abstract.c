@@ -1,5 +1,6 @@
 /* Abstract values and analyses, held in capsules that tazza/abstract.py wraps. */
 #include "arrays.h"
+#include "calls.h"
 
 #include <tazza/abstract.h>
 
@@ -298,12 +299,11 @@ static void release_analysis(PyObject *owner) {
 static PyObject *run_analysis(const tazza_model *model, const tazza_input_shape *shapes,
                               size_t count) {
     tazza_analysis *analysis;
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tazza_status status = tazza_model_analyze(model, shapes, count, &analysis, &err);
-    PyEval_RestoreThread(thread);
-    if (status) return tzpy_raise(&err);
-    PyObject *owner = PyCapsule_New(analysis, NULL, release_analysis);
+    tzpy_call call;
+    tzpy_begin(&call);
+    const tazza_status status = tazza_model_analyze(model, shapes, count, &analysis, &call.err);
+    PyObject *owner =
+        tzpy_succeeded(&call, status) ? PyCapsule_New(analysis, NULL, release_analysis) : NULL;
     if (!owner) tazza_analysis_free(analysis);
     PyObject *result = owner ? from_analysis(analysis, owner) : NULL;
     Py_XDECREF(owner);

@@ -29,6 +29,12 @@ PyObject *tzpy_end(tzpy_call *call, tazza_status status) {
     return status ? tzpy_raise(&call->err) : Py_NewRef(Py_None);
 }
 
+bool tzpy_succeeded(tzpy_call *call, tazza_status status) {
+    PyObject *none = tzpy_end(call, status);
+    Py_XDECREF(none);
+    return none != NULL;
+}
+
 /* Takes over the exception. An interruption outlasts the errors that it causes. */
 static void remember(PyObject *exception, bool interrupts) {
     if (!current || current->interrupted) {

@@ -20,6 +20,8 @@ typedef struct tzpy_call {
 void tzpy_begin(tzpy_call *call);
 /* Gives None, or raises for a failure, with what a callback raised as the cause. */
 PyObject *tzpy_end(tzpy_call *call, tazza_status status);
+/* The same as a truth value. An interrupt can make it false after a call that succeeded. */
+bool tzpy_succeeded(tzpy_call *call, tazza_status status);
 /* tzpy_end for a status that `expression`, which may use `err`, computes without the GIL. */
 #define TZPY_RETURN_UNLOCKED(expression)        \
     do {                                        \

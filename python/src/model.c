@@ -1,5 +1,5 @@
 /* A model, held in a capsule between reading it and making a session. */
-#include "core.h"
+#include "calls.h"
 
 static const char capsule_name[] = "tazza.model";
 
@@ -49,11 +49,12 @@ static PyObject *load_model(PyObject *Py_UNUSED(module), PyObject *args) {
     tazza_options options;
     if (!PyArg_ParseTuple(args, "yO&", &path, tzpy_parse_options, &options)) return NULL;
     tazza_model *model;
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tazza_status status = tazza_model_load(path, &options, &model, &err);
-    PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : tzpy_hold_model(model, NULL);
+    tzpy_call call;
+    tzpy_begin(&call);
+    if (tzpy_succeeded(&call, tazza_model_load(path, &options, &model, &call.err)))
+        return tzpy_hold_model(model, NULL);
+    tazza_model_free(model);
+    return NULL;
 }
 
 static PyObject *read_model(PyObject *Py_UNUSED(module), PyObject *args) {
@@ -63,23 +64,22 @@ static PyObject *read_model(PyObject *Py_UNUSED(module), PyObject *args) {
     const char *data = PyBytes_AsString(bytes);
     size_t size = (size_t)PyBytes_Size(bytes);
     tazza_model *model;
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tazza_status status = tazza_model_read(data, size, &options, &model, &err);
-    PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : tzpy_hold_model(model, bytes);
+    tzpy_call call;
+    tzpy_begin(&call);
+    if (tzpy_succeeded(&call, tazza_model_read(data, size, &options, &model, &call.err)))
+        return tzpy_hold_model(model, bytes);
+    tazza_model_free(model);
+    return NULL;
 }
 
 static PyObject *save_model(PyObject *Py_UNUSED(module), PyObject *args) {
     const tazza_model *model;
     const char *path;
     if (!PyArg_ParseTuple(args, "O&y", tzpy_parse_model, &model, &path)) return NULL;
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tazza_status status = tazza_model_save(model, path, &err);
-    PyEval_RestoreThread(thread);
-    if (status) return tzpy_raise(&err);
-    return *err.message && PyErr_WarnFormat(PyExc_UserWarning, 2, "%s", err.message)
+    tzpy_call call;
+    tzpy_begin(&call);
+    if (!tzpy_succeeded(&call, tazza_model_save(model, path, &call.err))) return NULL;
+    return *call.err.message && PyErr_WarnFormat(PyExc_UserWarning, 2, "%s", call.err.message)
                ? NULL
                : Py_NewRef(Py_None);
 }

@@ -2,6 +2,8 @@
 
 #include <tazza/observer.h>
 
+#include "calls.h"
+
 static PyObject *session_type; /* the module keeps it alive */
 
 static PyObject *describe_shape(const tazza_port *port) {
@@ -60,12 +62,15 @@ static PyObject *session_open(PyObject *object, PyObject *args) {
         .inputs = {.get = tazza_session_input, .find = tazza_session_find_input},
         .outputs = {.get = tazza_session_output, .find = tazza_session_find_output},
     };
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    tazza_status status = tazza_session_create(model, &options, &made.session, &err);
-    PyEval_RestoreThread(thread);
+    tzpy_call call;
+    tzpy_begin(&call);
+    const bool created =
+        tzpy_succeeded(&call, tazza_session_create(model, &options, &made.session, &call.err));
     PyMem_Free((void *)options.extra_outputs);
-    if (status) return tzpy_raise(&err);
+    if (!created) {
+        clear(&made);
+        return NULL;
+    }
 
     PyObject *inputs = index_ports(made.session, &made.inputs);
     PyObject *outputs = inputs ? index_ports(made.session, &made.outputs) : NULL;
@@ -119,11 +124,7 @@ static PyObject *session_nodes(PyObject *self, PyObject *Py_UNUSED(args)) {
 }
 
 static PyObject *session_reset(PyObject *self, PyObject *Py_UNUSED(args)) {
-    tazza_error err;
-    PyThreadState *thread = PyEval_SaveThread();
-    const tazza_status status = tazza_session_reset(((tzpy_session *)self)->session, &err);
-    PyEval_RestoreThread(thread);
-    return status ? tzpy_raise(&err) : Py_NewRef(Py_None);
+    TZPY_RETURN_UNLOCKED(tazza_session_reset(((tzpy_session *)self)->session, err));
 }
 
 static void session_dealloc(PyObject *self) {

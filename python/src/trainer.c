@@ -38,11 +38,12 @@ static PyObject *trainer_create(PyObject *Py_UNUSED(module), PyObject *args) {
     PyObject *capsule = NULL;
     if (parse_texts(train, &how.train) && parse_texts(freeze, &how.freeze)) {
         tazza_trainer *trainer;
-        tazza_error err;
-        PyThreadState *thread = PyEval_SaveThread();
-        const tazza_status status = tazza_trainer_create(model, &how, &options, &trainer, &err);
-        PyEval_RestoreThread(thread);
-        capsule = tzpy_hold(trainer, capsule_name, release, status, &err);
+        tzpy_call call;
+        tzpy_begin(&call);
+        const tazza_status status =
+            tazza_trainer_create(model, &how, &options, &trainer, &call.err);
+        Py_XDECREF(tzpy_end(&call, status));
+        capsule = tzpy_hold(trainer, capsule_name, release, status, &call.err);
     }
     PyMem_Free((void *)how.train);
     PyMem_Free((void *)how.freeze);

@@ -3,6 +3,7 @@
 
 #include "api/model.h"
 #include "api/value.h"
+#include "runtime/turn.h"
 #include "workspace/devices.h"
 #include "workspace/net.h"
 #include "workspace/registry.h"
@@ -16,7 +17,7 @@ struct tazza_predictor {
     atomic_bool unfused; /* it cannot be one graph, and so runs as a net */
     tazza_session like;  /* the engine's model, with the back end of the net's device first */
     tz_cache *forms;
-    tz_monitor compiling; /* also guards what follows */
+    tz_turn compiling; /* also guards what follows */
     uint64_t last_types;
 };
 
@@ -26,6 +27,15 @@ static void note_source(tazza_predictor *p, tz_table *known, const char *name) {
     if (tz_table_get(known, name, strlen(name))) return;
     tz_table_put(known, name, strlen(name), p);
     TZ_PUSH(p->arena, p->sources, name);
+}
+
+/* A predictor is given a model, and a model has no say over files. */
+static bool uses_files(const tz_c2_op *op) {
+    static const char *const types[] = {"Save", "Checkpoint", "Load", "CreateDB"};
+    for (size_t i = 0; i < TZ_COUNT(types); i++)
+        if (!strcmp(op->type, types[i])) return true;
+    const tz_c2_arg *to_file = tz_c2_find_arg(&op->args, "to_file");
+    return to_file && (!to_file->has_i || to_file->i);
 }
 
 /* A body may not run, so what it writes still counts as read afterwards. */
@@ -38,6 +48,11 @@ static tazza_status survey(tazza_predictor *p, tz_table *known, const tz_c2_net 
             return tz_fail(err, TAZZA_UNSUPPORTED,
                            "operator %zu, %s: there is no operator of this type", n, op->type);
         TZ_TRY(tz_blame(err, tz_c2_schema_check(schema, op, err), "operator %zu, %s", n, op->type));
+        if (uses_files(op))
+            return tz_fail(err, TAZZA_UNSUPPORTED,
+                           "operator %zu, %s: a predictor uses no file; if you trust the net, run "
+                           "it in a workspace",
+                           n, op->type);
         if (!schema->translate || (op->engine && tz_has_engines(op->type))) p->unfused = true;
         for (size_t i = 0; i < op->inputs.count; i++) note_source(p, known, op->inputs.items[i]);
         for (size_t i = 0; i < op->args.count; i++)
@@ -67,8 +82,6 @@ static tazza_status choose_device(tazza_predictor *p, tazza_error *err) {
     return TAZZA_OK;
 }
 
-static void close_predictor(void *p) { tz_monitor_close(&((tazza_predictor *)p)->compiling); }
-
 static tazza_status make(tz_making *m) {
     tz_c2_net *def = NULL;
     TZ_TRY(tz_read_net_def(m->arena, m->definition, &def, m->err));
@@ -78,8 +91,6 @@ static tazza_status make(tz_making *m) {
     p->workspace = m->workspace;
     p->def = def;
     p->forms = tz_cache_create(m->arena, 1);
-    tz_arena_defer(m->arena, close_predictor, p);
-    tz_monitor_open(&p->compiling);
     tz_table known = {.arena = m->arena};
     TZ_TRY(survey(p, &known, def, false, m->err));
     TZ_TRY(choose_device(p, m->err));
@@ -213,9 +224,9 @@ static tazza_status choose_form(run *r) {
     make_key(r);
     if ((r->form = find_form(r))) return TAZZA_OK;
     tz_recipe recipe = recipe_of(r);
-    tz_enter(&r->predictor->compiling);
+    TZ_TRY(tz_turn_take(&r->predictor->compiling, NULL, "a predictor", r->err));
     tazza_status status = (r->form = find_form(r)) ? TAZZA_OK : compile(r, &recipe);
-    tz_leave(&r->predictor->compiling);
+    tz_turn_end(&r->predictor->compiling);
     return status;
 }
 

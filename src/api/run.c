@@ -244,7 +244,10 @@ static tazza_status run_graph(tz_run_request q) {
         tazza_value_free(q.outputs[i]);
         q.outputs[i] = NULL;
     }
+    if (status == TAZZA_NO_MEMORY && r.context && r.context->frame)
+        tz_frame_explain_shortage(r.context->frame, q.err);
     tz_context_return(session, r.context);
+    if (status == TAZZA_NO_MEMORY) tz_context_drop_idle(session); /* so that the next has room */
     return status;
 }
 

@@ -1,10 +1,10 @@
 #include "api/state.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "base/table.h"
+#include "runtime/turn.h"
 
 /* A run reads one value and writes the other, and they are swapped only if it succeeds. */
 typedef struct variable {
@@ -13,10 +13,10 @@ typedef struct variable {
     struct variable *older;
 } variable;
 
-/* The variables of all the sessions that share them. The lock guards the rest. */
+/* The variables of all the sessions that share them. The turn guards the rest. */
 typedef struct store {
     tz_arena arena;
-    pthread_mutex_t lock;
+    tz_turn turn;
     atomic_int sessions;
     variable *newest;
     tz_table by_name;
@@ -26,7 +26,7 @@ struct tz_state {
     store *store;
     const tz_graph *graph;
     variable **variables;
-    tazza_value **inputs, **outputs; /* of the run that holds the lock */
+    tazza_value **inputs, **outputs; /* of the run whose turn it is */
     tazza_value **unwanted;          /* takes the outputs that the caller leaves out */
     size_t unwanted_count;
 };
@@ -40,7 +40,6 @@ static void release(void *argument) {
         tazza_value_free(v->current);
         tazza_value_free(v->next);
     }
-    pthread_mutex_destroy(&s->lock);
     tz_arena_release(&s->arena);
     const tazza_allocator allocator = s->arena.allocator;
     tz_release(&allocator, s, sizeof *s);
@@ -49,12 +48,6 @@ static void release(void *argument) {
 static store *store_create(const tazza_allocator *allocator) {
     store *s = tz_allocate(allocator, sizeof *s);
     *s = (store){.arena = tz_arena_make(allocator), .by_name.arena = &s->arena};
-    pthread_mutexattr_t
-        checked; /* so that a run from within an observer fails, and does not hang */
-    pthread_mutexattr_init(&checked);
-    pthread_mutexattr_settype(&checked, PTHREAD_MUTEX_ERRORCHECK);
-    pthread_mutex_init(&s->lock, &checked);
-    pthread_mutexattr_destroy(&checked);
     return s;
 }
 
@@ -74,10 +67,8 @@ static tazza_status find_variables(void *argument) {
     return TAZZA_OK;
 }
 
-static tazza_status take_turn(store *s, tazza_error *err) {
-    if (!pthread_mutex_lock(&s->lock)) return TAZZA_OK;
-    return tz_fail(err, TAZZA_BAD_ARGUMENT,
-                   "a model with state cannot be used from within its own run");
+static tazza_status take_turn(store *s, const tazza_event *stop, tazza_error *err) {
+    return tz_turn_take(&s->turn, stop, "a model with state", err);
 }
 
 tazza_status tz_state_create(tazza_session *session, const tazza_session *other, tazza_error *err) {
@@ -94,9 +85,9 @@ tazza_status tz_state_create(tazza_session *session, const tazza_session *other,
     tz_arena_defer(arena, release, state);
     state->store = other && other->state ? other->state->store : store_create(&arena->allocator);
     state->store->sessions++;
-    TZ_TRY(take_turn(state->store, err));
+    TZ_TRY(take_turn(state->store, NULL, err));
     const tazza_status status = tz_guard(find_variables, state, err);
-    pthread_mutex_unlock(&state->store->lock);
+    tz_turn_end(&state->store->turn);
     return status;
 }
 
@@ -104,7 +95,7 @@ tazza_status tz_state_run(tz_run_request request, tazza_status (*run)(tz_run_req
     const struct tz_state *state = request.session->state;
     const tz_graph *graph = state->graph;
     const size_t inputs = tz_plain_inputs(graph), outputs = tz_plain_outputs(graph);
-    TZ_TRY(take_turn(state->store, request.err));
+    TZ_TRY(take_turn(state->store, request.stop, request.err));
     for (size_t i = 0; i < inputs; i++)
         state->inputs[i] = i < request.input_count ? request.inputs[i] : NULL;
     for (size_t i = 0; i < outputs; i++)
@@ -123,7 +114,7 @@ tazza_status tz_state_run(tz_run_request request, tazza_status (*run)(tz_run_req
         variable *v = state->variables[i];
         *v = (variable){state->outputs[outputs + i], v->current, true, v->older};
     }
-    pthread_mutex_unlock(&state->store->lock);
+    tz_turn_end(&state->store->turn);
     return status;
 }
 
@@ -131,8 +122,8 @@ tazza_status tazza_session_reset(const tazza_session *session, tazza_error *err)
     if (!session) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the session is NULL");
     if (!session->state) return TAZZA_OK;
     store *s = session->state->store;
-    TZ_TRY(take_turn(s, err));
+    TZ_TRY(take_turn(s, NULL, err));
     for (variable *v = s->newest; v; v = v->older) v->is_set = false;
-    pthread_mutex_unlock(&s->lock);
+    tz_turn_end(&s->turn);
     return TAZZA_OK;
 }

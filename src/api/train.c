@@ -6,6 +6,7 @@
 #include "api/graph.h"
 #include "api/model.h"
 #include "api/options.h"
+#include "base/float_mode.h"
 #include "train/checkpoint.h"
 
 enum {
@@ -102,7 +103,11 @@ const char *tazza_trainer_weight(const tazza_trainer *trainer, size_t index,
 int64_t tazza_trainer_steps(const tazza_trainer *trainer) { return trainer->training.steps; }
 
 double tazza_trainer_learning_rate(const tazza_trainer *trainer) {
-    return tz_learning_rate(&trainer->training.settings, trainer->training.steps);
+    tz_float_mode callers;
+    tz_float_mode_reset(&callers);
+    const double rate = tz_learning_rate(&trainer->training.settings, trainer->training.steps);
+    tz_float_mode_restore(&callers);
+    return rate;
 }
 
 tazza_status tazza_trainer_set_learning_rate(tazza_trainer *trainer, double rate,

@@ -177,7 +177,8 @@ static tazza_status fit(void *argument) {
 /* Inputs that could not be pinned are the likelier cause of a survey's failure. */
 static tazza_status blame_inputs(const making *m, tazza_value *const *inputs, tazza_status status) {
     const tz_training *t = &m->trainer->training;
-    for (size_t i = 0; status != TAZZA_NO_MEMORY && i < t->input_count; i++) {
+    if (status == TAZZA_NO_MEMORY || status == TAZZA_CANCELLED) return status;
+    for (size_t i = 0; i < t->input_count; i++) {
         const char *name = m->trainer->inputs[i].name;
         if (!is_open(m->inputs[i])) continue;
         if (!inputs[i]) return tz_fail(m->err, TAZZA_BAD_ARGUMENT, "missing input \"%s\"", name);

@@ -2,6 +2,8 @@
 #include "expr/elementwise.h"
 
 #include <math.h>
+
+#include "base/float_mode.h"
 #include <string.h>
 
 bool tz_lazy_broadcast(int *rank, int64_t *dims, int other_rank, const int64_t *other) {
@@ -78,7 +80,7 @@ tazza_dtype tz_lazy_promote(tz_operands operands) {
     return !strong || (weak && category(weak) > category(strong)) ? weak : strong;
 }
 
-static tazza_expr *convert_number(const tazza_expr *x, tazza_dtype dtype) {
+static tazza_expr *round_number(const tazza_expr *x, tazza_dtype dtype) {
     double value = tz_load_f64(x->dtype, x->data, 0);
     int64_t bytes = 0;
     if (tz_is_integer(dtype) &&
@@ -90,6 +92,14 @@ static tazza_expr *convert_number(const tazza_expr *x, tazza_dtype dtype) {
     else
         tz_store_f64(dtype, &bytes, 0, value);
     return tz_lazy_scalar(dtype, &bytes);
+}
+
+static tazza_expr *convert_number(const tazza_expr *x, tazza_dtype dtype) {
+    tz_float_mode callers;
+    tz_float_mode_reset(&callers);
+    tazza_expr *converted = round_number(x, dtype);
+    tz_float_mode_restore(&callers);
+    return converted;
 }
 
 tazza_expr *tz_lazy_as(const tazza_expr *x, tazza_dtype dtype) {

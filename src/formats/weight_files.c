@@ -58,7 +58,8 @@ static tazza_status resolve(tz_arena *scratch, const tz_source *source, const ch
     }
     if (!is_inside(scratch, source, real) && !shares_blobs(scratch, source, real))
         return tz_fail(err, TAZZA_BAD_MODEL,
-                       "the weights file \"%s\" is a link that leads outside the model's folder",
+                       "the weights file \"%s\" is a link that leads outside the model's folder; "
+                       "if you trust it, copy the file in",
                        location);
     if (!S_ISREG(info.st_mode))
         return tz_fail(err, TAZZA_BAD_FILE, "the weights file \"%s\" is not a regular file", path);

@@ -1,4 +1,5 @@
 /* Replacing values, and the one walk that every pass makes. */
+#include "base/interrupt.h"
 #include "graph/builder.h"
 #include "graph/census.h"
 
@@ -34,6 +35,7 @@ static void check_replaced(tz_builder *b, const tz_node *node) {
 
 /* `before` has room for the node's inputs. */
 static bool visit(tz_builder *b, tz_node *node, tz_rule *rule, void *argument, tz_value **before) {
+    tz_heed_interrupt();
     int count = node->input_count;
     for (int i = 0; i < count; i++) before[i] = node->inputs[i] = tz_value_resolve(node->inputs[i]);
     if (!b->status) b->origin = node->origin;

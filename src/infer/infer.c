@@ -1,4 +1,5 @@
 /* The walk over a graph, and what it does at each node. */
+#include "base/interrupt.h"
 #include "graph/schema.h"
 #include "infer/interpreter.h"
 #include "ops/ops.h"
@@ -150,6 +151,7 @@ static tazza_status infer_node(tz_interpreter *it, tz_node *node, tazza_error *e
         out = TZ_NEW(it->arena, const tz_fact *, node->output_count);
         dtypes = TZ_NEW(it->arena, tazza_dtype, node->output_count);
     }
+    tz_heed_interrupt();
     if (!it->depth) it->epoch++;
     for (int i = 0; i < node->input_count; i++) {
         tz_value *input = node->inputs[i];
@@ -183,6 +185,10 @@ static tazza_status infer_node(tz_interpreter *it, tz_node *node, tazza_error *e
 /* ---- Graphs ---- */
 
 tazza_status tz_infer_nodes(tz_interpreter *it, tz_graph *graph, tazza_error *err) {
+    enum { MAX_NODES = 1 << 20 };
+    if (graph->nodes.count > MAX_NODES)
+        return tz_fail(err, TAZZA_UNSUPPORTED, "a graph has %zu nodes, and the limit is %d",
+                       graph->nodes.count, MAX_NODES);
     for (size_t n = 0; n < graph->nodes.count; n++)
         TZ_TRY(infer_node(it, graph->nodes.items[n], err));
     return TAZZA_OK;

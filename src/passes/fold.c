@@ -1,4 +1,6 @@
 /* Replacing what is known before a run with constants. */
+#include <math.h>
+
 #include "infer/infer.h"
 #include "passes/rules.h"
 
@@ -10,7 +12,8 @@ enum {
     FREE_TOTAL_BYTES = 64 << 20,
     TOTAL_GROWTH = 24,
     LARGE_BYTES = 64 << 10,
-    MAX_MULTIPLY_ADDS = 1 << 27, /* a fraction of a second on a reference kernel */
+    MAX_WORK = 1 << 27, /* a fraction of a second on a reference kernel */
+    WORK_PER_BYTE = 8,  /* as which it counts towards the total */
 };
 
 static int64_t constant_bytes(tz_graph *graph) {
@@ -86,12 +89,18 @@ static bool is_quantised_weight(const tz_node *node) {
     return node->op == &tz_op_dequantize_linear && is_large(node->inputs[0]);
 }
 
-static bool is_too_slow(tz_arena *arena, const tz_node *node) {
-    if (!node->op->multiply_adds) return false;
+/* Multiply-adds, or for a pool the elements that its windows cover. */
+static double work_of(tz_arena *arena, const tz_node *node, const tz_fact *result) {
+    if (!node->op->multiply_adds) {
+        const tz_attr *window = tz_attr_find(node, "kernel_shape");
+        double covered = window && result ? (double)tz_fact_count(result) : 0;
+        for (int64_t i = 0; window && i < window->count; i++) covered *= (double)window->ints[i];
+        return covered;
+    }
     for (int i = 0; i < node->output_count; i++)
-        if (node->outputs[i] && tz_rank_of(node->outputs[i]) == TZ_UNKNOWN) return true;
-    tz_dim work = node->op->multiply_adds(arena, node);
-    return !tz_dim_is_const(work) || work.value > MAX_MULTIPLY_ADDS;
+        if (node->outputs[i] && tz_rank_of(node->outputs[i]) == TZ_UNKNOWN) return INFINITY;
+    const tz_dim work = node->op->multiply_adds(arena, node);
+    return tz_dim_is_const(work) ? (double)work.value : INFINITY;
 }
 
 /* Their size cannot be told from their shape. */
@@ -160,8 +169,9 @@ static bool fold_constants(tz_builder *b, const tz_pass *pass, const tz_node *no
     if (gives_strings(node)) return false;
     int64_t bytes = result_bytes(node, facts);
     if (is_quantised_weight(node)) return tz_spend(pass, bytes) && evaluate(b, pass, node);
-    return bytes <= tz_max(FREE_BYTES, GROWTH * given) && !is_too_slow(pass->scratch, node) &&
-           tz_spend(pass, bytes) && evaluate(b, pass, node);
+    const double work = work_of(pass->scratch, node, facts[0]);
+    return bytes <= tz_max(FREE_BYTES, GROWTH * given) && work >= 0 && work <= MAX_WORK &&
+           tz_spend(pass, bytes + (int64_t)work / WORK_PER_BYTE) && evaluate(b, pass, node);
 }
 
 bool tz_fold(tz_builder *b, tz_node *node, void *argument) {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 
 static tazza_status check_usable(const tazza_event *event, tazza_error *err) {
     if (!event) return tz_fail(err, TAZZA_BAD_ARGUMENT, "the event is NULL");
@@ -11,13 +12,8 @@ static tazza_status check_usable(const tazza_event *event, tazza_error *err) {
     return tz_fail(err, TAZZA_BAD_ARGUMENT, "the event was made before this process forked");
 }
 
-static bool (*_Atomic interrupt_hook)(void);
-
-void tazza_set_interrupt_hook(bool (*interrupted)(void)) { interrupt_hook = interrupted; }
-
 bool tz_should_stop(const tazza_event *event) {
-    bool (*interrupted)(void) = interrupt_hook;
-    return tz_is_cancelled(event) || (interrupted && interrupted());
+    return tz_is_cancelled(event) || tz_is_interrupted();
 }
 
 tazza_status tz_fail_cancelled(tazza_error *err) {

@@ -1,8 +1,12 @@
 #include "runtime/frame.h"
 
 #include "base/clock.h"
+#include "base/interrupt.h"
 #include "runtime/plan.h"
 #include "tensor/strides.h"
+
+/* With less than this in temporaries, a plan ends too soon to be worth interrupting. */
+enum { LARGE_BYTES = 1 << 20 };
 
 typedef TZ_LIST(tz_plan *) plan_cache; /* the most recently used first */
 
@@ -19,6 +23,7 @@ struct tz_frame {
     size_t plan_cache_size;
     tz_step blank;
     tz_run_options options;    /* of the present run */
+    const tz_plan *under_way;  /* or NULL */
     tz_data *inputs, *targets; /* a target without data is not set */
     const tz_data **current;   /* by value id: the inputs, and what segments have exported */
     struct tz_slot **slots;
@@ -84,7 +89,34 @@ size_t tz_frame_device_size(const tz_frame *frame) {
     return size;
 }
 
+typedef struct largest {
+    size_t bytes;
+    const tz_data *tensor;
+    const tz_node *maker;
+} largest;
+
+static void find_largest(const tz_frame *frame, largest *found) {
+    for (size_t s = 0; frame->under_way && s < frame->under_way->steps.count; s++) {
+        const tz_call *call = &frame->under_way->steps.items[s]->step.call;
+        for (int i = 0; i < call->out_count; i++)
+            if (call->out[i] && call->out[i]->kind == TAZZA_TENSOR &&
+                tz_bytes(call->out[i]) > found->bytes)
+                *found = (largest){tz_bytes(call->out[i]), call->out[i], call->node};
+    }
+    for (size_t i = 0; i < frame->children.count; i++)
+        find_largest(frame->children.items[i], found);
+}
+
+void tz_frame_explain_shortage(const tz_frame *frame, tazza_error *err) {
+    largest found = {.bytes = LARGE_BYTES};
+    find_largest(frame, &found);
+    if (found.tensor)
+        tz_explain(err, "; the largest tensor is %s, from %s", tz_show_data(found.tensor).text,
+                   tz_show_node(found.maker).text);
+}
+
 void tz_frame_clear(tz_frame *frame) {
+    frame->under_way = NULL;
     if (frame->queues.list.count) tz_queues_finish(&frame->queues, NULL);
     for (size_t i = 0; i < frame->program->graph->outputs.count; i++) frame->targets[i].data = NULL;
     tz_arena_reset(frame->blank.call.scratch);
@@ -291,9 +323,14 @@ tazza_status tz_frame_run(tz_frame *frame, tz_sink *sink, const tz_run_options *
         const tz_segment *segment = &frame->program->segments.items[s];
         tz_plan *plan = NULL;
         TZ_TRY(find_plan(frame, s, &plan));
+        frame->under_way = plan;
         TZ_TRY(bind_memory(frame, segment, plan, sink));
-        for (size_t i = 0; i < plan->steps.count; i++)
+        for (size_t i = 0; i < plan->steps.count; i++) {
+            if (plan->work_size >= LARGE_BYTES && tz_is_interrupted())
+                return tz_fail_cancelled(frame->blank.call.err);
             TZ_TRY(run_step(frame, plan, plan->steps.items[i]));
+        }
+        frame->under_way = NULL;
         for (size_t i = 0; i < segment->exports.count; i++)
             frame->current[segment->exports.items[i].value->id] = plan->exports[i];
     }

@@ -55,6 +55,9 @@ const tazza_event *tz_frame_stop(const tz_frame *frame);
 tz_arena *tz_frame_memory(tz_frame *frame);
 /* The bytes that it keeps on devices. */
 size_t tz_frame_device_size(const tz_frame *frame);
+/* After a run that memory did not suffice for: adds which tensor was the largest, if it is large.
+ */
+void tz_frame_explain_shortage(const tz_frame *frame, tazza_error *err);
 /* Ends a run, however it went. Cannot fail. */
 void tz_frame_clear(tz_frame *frame);
 

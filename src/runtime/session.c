@@ -10,10 +10,11 @@ static void destroy(tz_context *context) {
     tz_release(&allocator, context, sizeof *context);
 }
 
-static void destroy_idle(void *argument) {
-    const tazza_session *session = argument;
-    for (int i = 0; i < TZ_IDLE_CONTEXTS; i++) destroy(session->idle[i]);
+void tz_context_drop_idle(const tazza_session *session) {
+    for (int i = 0; i < TZ_IDLE_CONTEXTS; i++) destroy(atomic_exchange(&session->idle[i], NULL));
 }
+
+static void destroy_idle(void *session) { tz_context_drop_idle(session); }
 
 tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, tazza_error *err) {
     tz_arena *arena = &session->arena, *scratch = tz_arena_child(arena);

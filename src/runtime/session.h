@@ -40,5 +40,7 @@ tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, t
 void tz_context_borrow(const tazza_session *session, tz_context **out);
 /* Ends the run. Cannot fail. */
 void tz_context_return(const tazza_session *session, tz_context *context);
+/* Frees the idle contexts, with their plans and memory. */
+void tz_context_drop_idle(const tazza_session *session);
 
 #endif

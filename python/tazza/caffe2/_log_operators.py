@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import operators
+from ..errors import InvalidModel
 from . import _import_c_extension
 
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long"}
@@ -23,7 +24,10 @@ class _Log:
         self.runs, self.path = 0, None
         if op.argument("to_file", 0):
             name = op.inputs[0].name.lstrip("/") + self.suffix
-            self.path = Path(_import_c_extension.root_folder(), name)
+            folder = Path(_import_c_extension.root_folder()).resolve()
+            self.path = (folder / name).resolve()
+            if not self.path.is_relative_to(folder):
+                raise InvalidModel(f'the log "{name}" would be outside the workspace\'s folder')
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.write_text("")
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import os
 import struct
 
 from ..errors import FileError, InvalidArgument, InvalidData, Unsupported
+from . import _files
 
 _SIZES = struct.Struct("<ii")
 
@@ -61,20 +63,42 @@ class Cursor:
 
 
 class Transaction:
-    """What was put reaches the file on `commit`, or when the transaction is dropped."""
+    """What was put reaches the file on `commit`, or when the transaction is dropped.
+
+    If the disk is full, the file is left as it was after the last commit.
+    """
 
     def __init__(self, path: str) -> None:
+        self._path = path
+        self._committed = os.path.getsize(path)
         self._file = open(path, "ab")  # noqa: SIM115
+
+    def _roll_back(self, error: OSError) -> FileError:
+        with contextlib.suppress(OSError):
+            self._file.close()
+        os.truncate(self._path, self._committed)
+        self._file = open(self._path, "ab")  # noqa: SIM115
+        return FileError(f'cannot write "{self._path}": {error.strerror}')
 
     def put(self, key: str | bytes, value: str | bytes) -> None:
         key, value = _bytes(key), _bytes(value)
-        self._file.write(_SIZES.pack(len(key), len(value)) + key + value)
+        try:
+            self._file.write(_SIZES.pack(len(key), len(value)) + key + value)
+        except OSError as error:
+            raise self._roll_back(error) from error
 
     def commit(self) -> None:
-        self._file.flush()
+        try:
+            self._file.flush()
+        except OSError as error:
+            raise self._roll_back(error) from error
+        self._committed = os.fstat(self._file.fileno()).st_size
 
     def __del__(self) -> None:
-        self._file.close()
+        try:
+            self.commit()
+        finally:
+            self._file.close()
 
 
 class DB:
@@ -82,6 +106,8 @@ class DB:
         if db_type.lower() != "minidb":
             raise Unsupported(f'found "{db_type}"; expected "minidb" (for LMDB, use `import lmdb`)')
         self._path, self._mode = os.path.abspath(source), mode
+        if mode is Mode.new:
+            _files.replace(source, b"")
         try:
             open(source, mode.value).close()
         except OSError as error:

@@ -201,11 +201,14 @@ class Predictor:
     """Runs a net as one fused graph, which keeps only its external outputs.
 
     The init net runs once, in a child of the current workspace. Threads may share a predictor.
+    Neither net may read or write files.
     """
 
     def __init__(self, init_net: object, predict_net: object) -> None:
         handle = Workspace(Workspace.current)._handle
-        _core.workspace_run(handle, StringifyProto(init_net), True)
+        init = StringifyProto(init_net)
+        _core.predictor_create(handle, init)  # refuses the operators that use files
+        _core.workspace_run(handle, init, True)
         self._handle = _core.predictor_create(handle, StringifyProto(predict_net))
 
     def run(self, inputs: Mapping[Any, NDArray[Any]] | Sequence[NDArray[Any]]) -> list[Any]:

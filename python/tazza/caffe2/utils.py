@@ -18,6 +18,8 @@ from . import caffe2_pb2  # first, for its message when protobuf is missing
 from google.protobuf import text_format
 from google.protobuf.message import DecodeError, Message
 
+from . import _files
+
 OPTIMIZER_ITERATION_NAME = "optimizer_iteration"
 ITERATION_MUTEX_NAME = "iteration_mutex"
 
@@ -183,7 +185,7 @@ def ConvertProtoToBinary(
     proto_class: Any, filename: str | os.PathLike[str], out_filename: str | os.PathLike[str]
 ) -> None:
     message = TryReadProtoWithClass(proto_class, Path(filename).read_bytes())
-    Path(out_filename).write_bytes(message.SerializeToString())
+    _files.replace(out_filename, message.SerializeToString())
 
 
 def BuildUniqueMutexIter(

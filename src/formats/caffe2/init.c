@@ -45,6 +45,21 @@ static bool is_placeholder(const tz_c2_op *op, const tz_data *value) {
     return !strcmp(op->type, "GivenTensorFill") && value->rank == 2;
 }
 
+/* Asks for the room of all the fills at once, so that a net that cannot have it is refused before
+ * any of them is made. */
+static void try_room(const tz_arena *arena, const tz_graph *graph) {
+    int64_t total = 0;
+    for (size_t n = 0; n < graph->nodes.count && total <= TZ_MAX_BYTES; n++) {
+        const tz_node *node = graph->nodes.items[n];
+        const tz_fact *fact =
+            node->output_count && node->outputs[0] ? node->outputs[0]->fact : NULL;
+        if (fact && fact->kind == TZ_FACT_TENSOR)
+            total += tz_min(tz_max(tz_fact_count(fact), 0), TZ_MAX_BYTES) *
+                     (int64_t)tazza_dtype_size(fact->dtype);
+    }
+    tz_release(&arena->allocator, tz_allocate(&arena->allocator, (size_t)total), (size_t)total);
+}
+
 tazza_status tz_c2_run_init(tz_arena *arena, const tz_c2_net *init, const tz_c2_survey *wanted,
                             tz_table *out, tazza_error *err) {
     const bool *chosen = choose_ops(arena, init, wanted);
@@ -66,6 +81,7 @@ tazza_status tz_c2_run_init(tz_arena *arena, const tz_c2_net *init, const tz_c2_
             TZ_PUSH(arena, graph->outputs, (tz_port){.name = name, .value = blob->value});
     }
     tz_graph_sweep(graph);
+    try_room(arena, graph);
     for (bool changed = true; changed;) {
         changed = false;
         TZ_TRY(tz_rewrite(&scope.b, evaluate, NULL, &changed));

@@ -313,7 +313,10 @@ tazza_status tz_write_onnx(tz_arena *arena, const tz_document *document, const c
                        "even without its weights the model takes %zu bytes, and ONNX allows 2 GiB",
                        tz_encoded_size(&w.e));
     tz_encoder_write(&w.e, file);
-    if (weights.file) TZ_TRY(tz_file_commit(weights.file, err));
+    if (weights.file) {
+        TZ_TRY(tz_file_flush(file, err));
+        TZ_TRY(tz_file_commit(weights.file, err));
+    }
     TZ_TRY(tz_file_commit(file, err));
     warn(graph, &lost, err);
     return TAZZA_OK;
