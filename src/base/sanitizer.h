@@ -2,6 +2,12 @@
 #ifndef TZ_BASE_SANITIZER_H
 #define TZ_BASE_SANITIZER_H
 
+#ifdef __has_feature /* how clang tells */
+#if __has_feature(address_sanitizer) && !defined(__SANITIZE_ADDRESS__)
+#define __SANITIZE_ADDRESS__ 1
+#endif
+#endif
+
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/asan_interface.h>
 enum { TZ_RED_ZONE = 16 };
