@@ -27,6 +27,8 @@ const tz_op tz_op_fused = {
     .infer = fused_infer,
 };
 
+enum { NEAR = 4 }; /* nodes */
+
 typedef struct group {
     TZ_LIST(tz_node *) members; /* last to first, without the anchor */
     tz_node *root, *anchor;
@@ -40,6 +42,22 @@ static bool is_smaller(const tz_fact *part, const tz_fact *whole) {
         if ((axis > part->rank || tz_dim_is(tz_dim_at(part, -axis), 1)) &&
             !tz_dim_is(tz_dim_at(whole, -axis), 1))
             return true;
+    return false;
+}
+
+/* Whether it could be in the epilogue of an anchor, with only such nodes in between. */
+static bool follows_anchor(const tz_node *node, tz_fusion_role (*role_of)(const tz_node *node),
+                           int distance) {
+    for (int i = 0; distance > 0 && i < node->input_count; i++) {
+        const tz_value *input = node->inputs[i];
+        if (!input || !input->producer || input->uses > 1 ||
+            is_smaller(input->fact, node->outputs[0]->fact))
+            continue;
+        const tz_fusion_role role = role_of(input->producer);
+        if (role == TZ_FUSE_ANCHOR ||
+            (role == TZ_FUSE_ELEMENTWISE && follows_anchor(input->producer, role_of, distance - 1)))
+            return true;
+    }
     return false;
 }
 
@@ -116,6 +134,8 @@ void tz_fuse(tz_builder *b, tz_fusion_role (*role_of)(const tz_node *node), int 
         tz_node *node = graph->nodes.items[n];
         tz_fusion_role role = role_of(node);
         group *home = role ? readers[node->outputs[0]->id] : &outside;
+        /* Where two branches meet, each keeps its own bias, which it can add in registers. */
+        if (role && home && home->anchor && follows_anchor(node, role_of, NEAR)) home = NULL;
         if (role && !(home && admits(home, node, role, most_nodes))) {
             home = TZ_NEW(b->arena, group, 1);
             home->root = node;

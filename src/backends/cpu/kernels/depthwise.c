@@ -147,13 +147,16 @@ static bool try_slides(const tz_sweep *s, const float *image, const float *weigh
     if (s->kernel[1] != 3 || s->pad_begin[1] > 1 || s->input[1] < 2 ||
         finish->addend_count > !finish->addend_steps[0])
         return false;
-    TZ_UNROLL for (int shape = 0; shape < 4; shape++) {
-        const int lines = 2 + shape % 2, stride = 1 + shape / 2;
-        if (rows.end - rows.begin != lines || s->stride[1] != stride) continue;
-        depthwise_slides(s, input_row(s, image, row, rows.begin),
-                         weights + rows.begin * 3 * s->channels, out, pitch, finish, lines, stride);
-        return true;
+#define TRY_SLIDES(lines, step)                                                                    \
+    if (rows.end - rows.begin == (lines) && s->stride[1] == (step)) {                              \
+        depthwise_slides(s, input_row(s, image, row, rows.begin),                                  \
+                         weights + rows.begin * 3 * s->channels, out, pitch, finish, lines, step); \
+        return true;                                                                               \
     }
+    TRY_SLIDES(3, 1)
+    TRY_SLIDES(3, 2)
+    TRY_SLIDES(2, 1)
+    TRY_SLIDES(2, 2)
     return false;
 }
 

@@ -12,7 +12,7 @@ TZ_INLINE tz_vf multiply_add(const float *a, tz_vf b, tz_vf sum, const bool pair
 
 TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, const bool pairs) {
     tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
-    EACH_SUM(sums[i][j] = tz_vsplat(0))
+    const int started = start_sums(t, sums, rows, vectors);
     fetch_results(t, 0, rows, vectors);
     const float *b = t->b;
     const char *ahead = t->ahead;
@@ -27,7 +27,7 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors, con
                          multiply_add(t->a[i] + k, tz_vload(b + column), sums[i][j], pairs))
         }
     }
-    store_sums(t, 0, sums, rows, vectors);
+    end_sums(t, 0, started, sums, rows, vectors);
 }
 
 #define DEFINE(rows, vectors) \
@@ -41,67 +41,39 @@ void TZ_ISA(tz_tile)(const tz_tile *tile) {
     shapes[(tile->columns - 1) / TZ_LANES * TZ_TILE_ROWS + tile->rows - 1](tile);
 }
 
-/* Two tiles of one vector each: the sums of one are too few to hide a multiplication's latency.
- * Four pointers and a step reach all twelve rows. */
-TZ_INLINE void multiply_narrow(const tz_tile *t, const float *first, int64_t a_step, int64_t row,
-                               const bool pairs) {
-    enum { rows = 2 * TZ_TILE_ROWS, vectors = 1 };
-    tz_vf sums[rows][TZ_TILE_VECTORS];
-    EACH_SUM(sums[i][j] = tz_vsplat(0))
+/* `rows` from `row` on. A pointer and a step reach three of them. */
+TZ_INLINE void multiply_even(const tz_tile *t, int64_t a_step, int64_t row, const int rows,
+                             const int vectors, const bool pairs) {
+    tz_vf sums[2 * TZ_TILE_ROWS][TZ_TILE_VECTORS];
+    const int started = start_sums(t, sums, rows, vectors);
     fetch_results(t, row, rows, vectors);
     const float *b = t->b;
-    const int64_t step = a_step * (int64_t)sizeof(float);
+    const int64_t step = a_step * (int64_t)sizeof(float), b_step = t->b_step;
     for (int64_t tap = 0; tap < t->tap_count; tap++) {
         const char *a[4];
-        TZ_UNROLL for (int i = 0; i < 4; i++) a[i] =
-            (const char *)(first + t->taps[tap]) + 3L * i * step;
-        for (int64_t left = t->depth; left > 0; left--, b += t->b_step) {
-            __asm__("" : "+r"(a[0]), "+r"(a[1]), "+r"(a[2]), "+r"(a[3]));
-            const tz_vf w = tz_vload(b);
-            EACH_SUM(sums[i][j] = multiply_add((const float *)(a[i / 3] + i % 3 * step), w,
+        TZ_UNROLL for (int i = 0; i < rows / 3; i++) a[i] =
+            (const char *)(t->a[0] + t->taps[tap]) + (row + 3L * i) * step;
+        for (int64_t left = t->depth; left > 0; left--, b += b_step) {
+            tz_vf w[TZ_TILE_VECTORS];
+            TZ_UNROLL for (int i = 0; i < rows / 3; i++) __asm__("" : "+r"(a[i]));
+            TZ_UNROLL for (int j = 0; j < vectors; j++) w[j] = tz_vload(b + (int64_t)j * TZ_LANES);
+            EACH_SUM(sums[i][j] = multiply_add((const float *)(a[i / 3] + i % 3 * step), w[j],
                                                sums[i][j], pairs))
-            TZ_UNROLL for (int i = 0; i < 4; i++) a[i] += sizeof(float);
+            TZ_UNROLL for (int i = 0; i < rows / 3; i++) a[i] += sizeof(float);
         }
     }
-    store_sums(t, row, sums, rows, vectors);
+    end_sums(t, row, started, sums, rows, vectors);
 }
 
-TZ_INLINE void multiply_run(const tz_tile *tile, int64_t count, int64_t a_step, const int vectors,
-                            const bool is_usual, const bool pairs) {
-    enum { rows = TZ_TILE_ROWS };
-    tz_tile own = *tile, *t = &own;
-    if (is_usual) { /* so that the compiler knows */
-        own.accumulates = false;
-        own.finish.addend_count = 1;
-        own.finish.addend_steps[0] = 0;
-    }
-    int64_t row = 0;
-    for (; vectors == 1 && row + rows < count * rows; row += 2L * rows)
-        multiply_narrow(t, tile->a[0] + row * a_step, a_step, row, pairs);
-    for (; row < count * rows; row += rows) {
-        tz_vf sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
-        EACH_SUM(sums[i][j] = tz_vsplat(0))
-        fetch_results(t, row, rows, vectors);
-        const float *b = t->b;
-        for (int64_t tap = 0; tap < t->tap_count; tap++) {
-            const float *a = tile->a[0] + row * a_step + t->taps[tap];
-            for (const float *end = a + t->depth; a < end; a++, b += t->b_step)
-                EACH_SUM(sums[i][j] =
-                             multiply_add(a + i * a_step, tz_vload(b + column), sums[i][j], pairs))
-        }
-        store_sums(t, row, sums, rows, vectors);
-    }
-}
-
+/* Narrow tiles go two at a time: the sums of one are too few to hide a multiplication's latency. */
 TZ_INLINE void choose_run(const tz_tile *t, int64_t count, int64_t a_step, const bool pairs) {
-    const bool is_usual =
-        !t->accumulates && t->finish.addend_count == 1 && !*t->finish.addend_steps;
+    enum { rows = TZ_TILE_ROWS };
     TZ_UNROLL for (int vectors = 1; vectors <= TZ_TILE_VECTORS; vectors++) {
         if ((t->columns - 1) / TZ_LANES + 1 != vectors) continue;
-        if (is_usual)
-            multiply_run(t, count, a_step, vectors, true, pairs);
-        else
-            multiply_run(t, count, a_step, vectors, false, pairs);
+        int64_t row = 0;
+        for (; 2 * vectors <= TZ_TILE_VECTORS && row + rows < count * rows; row += 2L * rows)
+            multiply_even(t, a_step, row, 2 * rows, vectors, pairs);
+        for (; row < count * rows; row += rows) multiply_even(t, a_step, row, rows, vectors, pairs);
     }
 }
 
