@@ -43,6 +43,8 @@ const char *tz_identify(tazza_string file) {
         {0, "\x80\3", "a Python pickle"},
         {0, "\x80\4", "a Python pickle"},
         {0, "\x80\5", "a Python pickle"},
+        {0, "\xff\xfe", "text in UTF-16, and not UTF-8"},
+        {0, "\xfe\xff", "text in UTF-16, and not UTF-8"},
         {0, "\x1f\x8b", "a gzip archive"},
         {0, "\x89PNG", "a PNG picture"},
         {0, "\xff\xd8\xff", "a JPEG picture"},

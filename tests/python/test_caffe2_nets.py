@@ -168,9 +168,22 @@ def test_text_as_people_write_it():
     assert tazza.InferenceSession(text.encode()).run(None, {"x": np.float32([2])})[0] == 5
 
 
+@pytest.mark.parametrize("escaped", [r"\u00e9\U0001F600", r"\303\XA9\ud83d\ude00"])
+def test_escapes_and_signs(escaped):
+    text = f'op {{ type: "Scale" input: "x" output: "{escaped}" arg {{ name: "scale" f: - 2 }} }}'
+    assert run(tazza.InferenceSession(text.encode()), {"x": np.float32([1])}) == {"é😀": -2}
+
+
+def test_text_in_another_encoding_is_named():
+    with pytest.raises(tazza.Error, match="text in UTF-16"):
+        tazza.InferenceSession(PREDICT.text.encode("utf-16"))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
+        (r'op { type: "\ud83d" }', "an escape"),
+        (r'op { type: "\u12" }', "an escape"),
         ('op {\n type: "Relu"\n inptu: "x" }', 'line 3: expected a field.*found "inptu"'),
         ('op { type: "Relu', "a closing quote"),
         ('op { type: "Relu"', "the end of the file"),
@@ -237,12 +250,32 @@ def test_a_rank_may_follow_from_the_length_of_an_input(tmp_path):
         ("a = Free(a); y = Sqr(a)", {"a": noise(1)}, 'reads "a", which was freed'),
         ("y = Free(a)", {"a": noise(1)}, "it works in place"),
         ("a = Free(a, b)", {"a": noise(1), "b": noise(1)}, "an output for each input"),
+        ("p, y = SoftmaxWithLoss(a, a, label_prob=1)", {"a": np.ones((1, 2), "f4")}, "add up to 1"),
         ("[] = Assert(a, error_msg='oh')", {"a": np.int32([1, 0])}, r"oh \(at element 1\)"),
     ],
 )
 def test_refusals(code, feeds, message):
     with pytest.raises(tazza.Error, match=message):
         run(Net(code).session(), feeds)
+
+
+SQUARE = np.arange(16, dtype="f4").reshape(1, 1, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("code", "x", "y"),
+    [
+        ("y = MaxPool(x, kernel=2, kernels=[3, 4])", SQUARE, [[[[11], [15]]]]),
+        ("y = MaxPool(x, kernel_h=2, kernel_w=2, kernels=[3, 4])", SQUARE, [[[[11], [15]]]]),
+        ("y = MaxPool(x, kernel=3, pad=1, pads=[0, 0, 0, 0])", SQUARE, [[[[10, 11], [14, 15]]]]),
+        ("y = ReduceSum(x, keepdims=2)", [1, 2], [3]),
+        ("c = GivenTensorBoolFill(shape=[2], values=[4, 0]); y = Cast(c)", [], [1, 0]),
+        ("t = ConstantFill(x, value=1.0); y = CrossEntropy(x, t)", [[0.5, 0.25]], [2.0794415]),
+    ],
+)
+def test_what_caffe2_lets_pass(code, x, y):
+    """The results are real Caffe2's."""
+    assert_matches(only_output(Net(code), x=np.float32(x)), np.float32(y))
 
 
 # ---- Random fillers ----

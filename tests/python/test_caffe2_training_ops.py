@@ -231,7 +231,7 @@ ROWS, ONE = noise(3, 2), np.float32([1])
         ("BatchPermutation", [ROWS, np.int32([0, 1, -1])], "y", "an index is -1"),
         ("LabelCrossEntropy", [ROWS, np.int32([0, -1, 0])], "y", "-1 is not one of 2 classes"),
         ("Accuracy", [ROWS, np.int32([0, 2, 0])], "y", "2 is not one of 2 classes"),
-        ("CrossEntropy", [ROWS, ROWS * 0], "y", "do not add up to 1"),
+        ("CrossEntropy", [ROWS, ROWS * 0 + 1.5], "y", "is 1.5, expected 0 to 1"),
         ("ScatterWeightedSum", [ONE, ONE, np.int32([1]), ONE, ONE], "x0", "index 1 is not a row"),
         ("Iter", [np.int64([-1])], "x0", "the next iteration is 0"),
     ],

@@ -81,12 +81,22 @@ def affine(stored=True):
     [
         ({"w": -X, "b": np.array(5, np.float32), "step": np.array(3)}, -X, 5),
         ({"w": -X}, -X, 1),
+        ({"w": -X[..., None, None], "b": np.float32([5])}, -X, 5),
+        ({"net.b": np.array(5, np.float32)}, X, 5),
         ({"w": np.float16(X)}, np.float16(X), 1),
         ({"net.w": -X, "net.b": np.array(5, np.float32), "moments.net.w": X * 0}, -X, 5),
     ],
 )
 def test_checkpoints_are_matched_by_name(saved, w, b):
     assert_same(run(affine(), X, weights=mir.checkpoint(saved, piece=20)), [X * w + b])
+
+
+def test_one_signed_type_stands_in_for_another():
+    parts = [parameter("g:n", np.int32([1])), node("y", "Add", "g:x", "g:n")]
+    source, x = model(graph("g", {"g:x": np.int32([0])}, parts, "y")), np.int32([1])
+    assert_same(run(source, x, weights=mir.checkpoint({"n": np.int64([-5])})), [np.int32([-4])])
+    with pytest.raises(tazza.Error, match='"n" holds a number that does not fit in int32'):
+        run(source, x, weights=mir.checkpoint({"n": np.int64([2**31])}))
 
 
 def test_a_trainers_checkpoint_is_taken_too(tmp_path):
@@ -110,12 +120,13 @@ def corrupted():
         (mir.checkpoint({"w": X.T}), r'"w" is float32\[4,3\], but the model needs float32\[3,4\]'),
         (mir.checkpoint({"w": np.int32(X)}), r'"w" is int32\[3,4\], but'),
         (mir.checkpoint({"w": X})[:-1], "cut off"),
+        (mir.checkpoint({"w": X.reshape(3, 4, *[1] * 15)}), "over 16 axes"),
         (mir.checkpoint({"other": X}), 'for another model: they have names such as "other"'),
         (WEIGHTS / "encrypted.ckpt", "encrypted"),
         (WEIGHTS / "tiny.mindir", "not a MindSpore checkpoint: it looks like a MindIR model"),
         (corrupted(), "checksum is wrong"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_wrong_checkpoints_are_refused(weights, message):
     with pytest.raises(tazza.Error, match=message):
@@ -250,6 +261,14 @@ def one_graph(*parts):
     return model(graph("g", {"x": X}, parts, "y"))
 
 
+def repeated(name, item):
+    """A tuple of one item, 65,536 times."""
+    return [node(f"one {name}", "MakeTuple", item), node(name, "SequenceMul", f"one {name}", "n")]
+
+
+MANY = [constant("n", 1 << 16), *repeated("t", "x")]
+
+
 def test_calls_may_nest_deeply():
     assert_same(run(chain(500, 1), X), [X])
 
@@ -259,6 +278,8 @@ def test_calls_may_nest_deeply():
     [
         (chain(1100, 1), "calls nest over 1000 deep"),
         (chain(60, 2), "too large for a file of its size"),
+        (one_graph(*MANY, *repeated("y", "t")), "too large for a file"),
+        (one_graph(*MANY, *(node(y, "AddN", "t") for y in "abcdy")), "too large for a file"),
         (one_graph(node("y", "Abs", "z")), '"z" is used, but not defined'),
         (one_graph(node("y", "Abs", "y")), '"y" is read before it is computed'),
         (one_graph(node("y", "Abs", "x"), node("y", "Abs", "x")), '"y" is defined twice'),
@@ -267,7 +288,7 @@ def test_calls_may_nest_deeply():
         (one_graph(node("y", "Dropout", "x", keep_prob=0.5)), r"set_train\(False\)"),
         (one_graph(node("y", "Abs", "x"))[:-3], "cut off"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_wrong_programs_are_refused(source, message):
     with pytest.raises(tazza.Error, match=message):

@@ -252,6 +252,14 @@ def recursive():
         ([node("NEG", [Tensor(F, (2,), name="early")], Y)], '"early" is read before'),
         ([node("ADD", [X], Y)], "input 1 is missing"),
         ([node("ADD", [X, [1.0, 2, 3]], replace(Y, name="sum"))], 'ADD "sum": '),
+        (
+            [node("FULLY_CONNECTED", [X, [[1.0, 2]]], Y, options("FullyConnected", quantSpec=[1]))],
+            "quant_spec is not supported",
+        ),
+        (
+            [node("NEG", [Tensor("float64", (1 << 27,), role="variable")], Tensor("float64"))],
+            "too large for a file of this size",
+        ),
         ([node("NEG", [X], Tensor("int32"))], "is declared as int32"),
         (
             [node("NEG", [replace(const([1.0]), shape=(3,))], Y)],

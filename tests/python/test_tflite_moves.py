@@ -52,6 +52,7 @@ MOVES = {
     "reshape by input": ("RESHAPE", [x_of(2, 3, 4), feed([-1, 8])]),
     "squeeze": ("SQUEEZE", [x_of(1, 3, 1)], ("Squeeze",)),
     "squeeze one": ("SQUEEZE", [x_of(1, 3, 1)], ("Squeeze", [-1])),
+    "squeeze one twice": ("SQUEEZE", [x_of(1, 3, 1)], ("Squeeze", [-1, 2])),
     "expand": ("EXPAND_DIMS", [x_of(2, 3), -1]),
     "transpose": ("TRANSPOSE", [x_of(2, 3, 4), [2, 0, 1]]),
     "broadcast": ("BROADCAST_TO", [x_of(3, 1), [2, 3, 4]]),

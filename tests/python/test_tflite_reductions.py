@@ -29,6 +29,12 @@ def test_reductions(op, dtype, axes, keeps):
     check(node(op, [x, axes], y, options("Reducer", keeps)))
 
 
+@table("REDUCE_MAX REDUCE_MIN: int8 uint8")
+def test_extremes_of_no_codes(op, dtype):
+    x = sample(dtype, 3, 0)
+    check(node(op, [x, 1], like(x), options("Reducer")))
+
+
 @each("dtype, length", [F, I8, U8], [3, 16, 21, 70])
 def test_best_classes(dtype, length):
     x = feed(draw(I8, (50, length), -9, 9).astype(dtype))

@@ -33,21 +33,16 @@ int64_t tz_c2_long(tz_c2_context *c, const char *name, int64_t fallback) {
     return arg && is_of_kind(c, arg, arg->has_i, "an int") ? arg->i : fallback;
 }
 
-static int64_t int_within(tz_c2_context *c, const char *name, int64_t fallback, long long least,
-                          long long most) {
-    long long value = tz_c2_long(c, name, fallback);
-    if (value == fallback || (value >= least && value <= most)) return value;
-    tz_builder_fail(c->b, TAZZA_BAD_MODEL, "argument \"%s\" is %lld; expected %lld to %lld", name,
-                    value, least, most);
+int64_t tz_c2_int(tz_c2_context *c, const char *name, int64_t fallback) {
+    const long long value = tz_c2_long(c, name, fallback);
+    if (value == (int32_t)value) return value;
+    tz_builder_fail(c->b, TAZZA_BAD_MODEL, "argument \"%s\" is %lld; expected %d to %d", name,
+                    value, INT32_MIN, INT32_MAX);
     return fallback;
 }
 
-int64_t tz_c2_int(tz_c2_context *c, const char *name, int64_t fallback) {
-    return int_within(c, name, fallback, INT32_MIN, INT32_MAX);
-}
-
 bool tz_c2_bool(tz_c2_context *c, const char *name, bool fallback) {
-    return int_within(c, name, fallback, 0, 1) != 0;
+    return tz_c2_long(c, name, fallback) != 0;
 }
 
 float tz_c2_float(tz_c2_context *c, const char *name, float fallback) {

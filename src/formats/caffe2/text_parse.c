@@ -6,6 +6,7 @@
 #include "formats/caffe2/net.h"
 #include "formats/caffe2/text.h"
 #include "formats/encoder.h"
+#include "formats/utf8.h"
 
 typedef struct parser {
     const char *start, *at, *end;
@@ -55,8 +56,9 @@ static tazza_status expected(parser *p, const char *what, const char *found) {
 /* A name or a number; empty if there is none. */
 static word take_word(parser *p) {
     word w = {{0}};
-    peek(p);
-    for (size_t size = 0; p->at < p->end && size + 1 < sizeof w.text; p->at++) {
+    size_t size = 0;
+    if (take(p, '-')) w.text[size++] = '-'; /* which spaces may follow */
+    for (peek(p); p->at < p->end && size + 1 < sizeof w.text; p->at++) {
         char c = *p->at, letter = (char)(c | 0x20);
         if ((letter < 'a' || letter > 'z') && (!c || !strchr("0123456789_+-.", c))) break;
         w.text[size++] = c;
@@ -86,17 +88,43 @@ static int digit_value(const parser *p, int base) {
     return found ? (int)(found - digits) : -1;
 }
 
-/* What follows a backslash; negative if it is no escape. */
-static int take_escape(parser *p) {
-    static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
-    if (p->at == p->end) return -1;
-    const char *letter = memchr(letters, *p->at, sizeof letters - 1);
-    int base = *p->at == 'x' ? 16 : 8, value = 0, count = 0;
-    p->at += letter || base == 16;
-    if (letter) return meanings[letter - letters];
-    for (; count < (base == 16 ? 2 : 3) && digit_value(p, base) >= 0; count++, p->at++)
+/* Negative if there are fewer than `least`. */
+static int64_t take_digits(parser *p, int base, int least, int most) {
+    int64_t value = 0;
+    int count = 0;
+    for (; count < most && digit_value(p, base) >= 0; count++, p->at++)
         value = value * base + digit_value(p, base);
-    return count ? value & 0xff : -1;
+    return count < least ? -1 : value;
+}
+
+/* After \u, which may be the first of a pair of surrogates, or after \U. */
+static bool take_character(parser *p, int digits) {
+    enum { HIGH = 0xd800, LOW = 0xdc00, HALF = 0x400 };
+    int64_t code = take_digits(p, 16, digits, digits);
+    if (code >= HIGH && code < LOW && p->end - p->at > 2 && !memcmp(p->at, "\\u", 2)) {
+        p->at += 2;
+        const int64_t low = take_digits(p, 16, 4, 4) - LOW;
+        if (low >= 0 && low < HALF) code = 0x10000 + (code - HIGH) * HALF + low;
+    }
+    char bytes[4];
+    const size_t size = tz_utf8_encode((uint32_t)code, bytes);
+    tz_text_add_bytes(&p->string, bytes, size);
+    return size;
+}
+
+/* Adds what follows a backslash to the string; false if it is no escape. */
+static bool take_escape(parser *p) {
+    static const char letters[] = "abfnrtv\\'\"?", meanings[] = "\a\b\f\n\r\t\v\\'\"?";
+    if (p->at == p->end) return false;
+    const char first = *p->at, *letter = memchr(letters, first, sizeof letters - 1);
+    const bool is_hex = first == 'x' || first == 'X', is_character = first == 'u' || first == 'U';
+    p->at += letter || is_hex || is_character;
+    if (is_character) return take_character(p, first == 'u' ? 4 : 8);
+    const int64_t byte = letter   ? meanings[letter - letters]
+                         : is_hex ? take_digits(p, 16, 1, 2)
+                                  : take_digits(p, 8, 1, 3);
+    tz_text_add_bytes(&p->string, &(unsigned char){(unsigned char)byte}, 1);
+    return byte >= 0;
 }
 
 /* Strings that follow one another are one. */
@@ -106,10 +134,10 @@ static tazza_status take_string(parser *p) {
     if (quote != '"' && quote != '\'') return expected(p, "a string in quotes", NULL);
     for (; quote == '"' || quote == '\''; p->at++, quote = peek(p)) {
         for (p->at++; p->at < p->end && *p->at != quote && *p->at != '\n';) {
-            int c = (unsigned char)*p->at++;
-            if (c == '\\' && (c = take_escape(p)) < 0)
+            if (*p->at++ != '\\')
+                tz_text_add_bytes(&p->string, p->at - 1, 1);
+            else if (!take_escape(p))
                 return expected(p, "an escape such as \\n", NULL);
-            tz_text_add_bytes(&p->string, &(unsigned char){(unsigned char)c}, 1);
         }
         if (p->at == p->end || *p->at != quote) return expected(p, "a closing quote", NULL);
     }

@@ -66,7 +66,8 @@ static tz_value *stacked(tz_mir_call *c, tz_mir_term *t, int depth) {
     t = tz_mir_load(c->r, t);
     if (t->kind == TZ_MIR_SEQUENCE)
         return OP(c, "ConcatFromSequence axis=0 new_axis=1", tz_mir_value(c->r, t));
-    if (!tz_mir_has_items(t) || !tz_mir_descend(c->r, depth)) return tz_mir_value(c->r, t);
+    if (!tz_mir_has_items(t) || !tz_mir_descend(c->r, depth) || !tz_mir_spend(c->r, t->count))
+        return tz_mir_value(c->r, t);
     if (!t->count) return tz_emit_ints(c->b, NULL, 0);
     const tazza_dtype dtype = tz_mir_promote(t->items, t->count);
     bool known = true;
@@ -81,6 +82,7 @@ static tz_value *stacked(tz_mir_call *c, tz_mir_term *t, int depth) {
                 tz_set_i64(all, i, tz_get_i64(t->items[i]->data, 0));
         return tz_emit_constant(c->b, all);
     }
+    if (!tz_mir_spend(c->r, TZ_MIR_NODE_COST * (int64_t)t->count)) return tz_mir_placeholder(c->b);
     tz_value **rows = TZ_NEW(c->r->scratch, tz_value *, t->count);
     for (int i = 0; i < t->count; i++) {
         tz_value *row = stacked(c, t->items[i], depth + 1);
@@ -119,7 +121,8 @@ tz_inputs tz_mir_tensors(tz_mir_call *c, const char *name) {
         t = tz_mir_term_make(c->r->scratch, TZ_MIR_TUPLE, c->in, count);
         c->in += tz_max(count - 1, 0), c->count -= (int)tz_max(count - 1, 0);
     }
-    const bool listed = tz_mir_has_items(t) && t->count;
+    const bool listed =
+        tz_mir_has_items(t) && t->count && tz_mir_spend(c->r, TZ_MIR_NODE_COST * (int64_t)t->count);
     if (!listed)
         tz_builder_fail(c->b, TAZZA_UNSUPPORTED, "\"%s\" is %s; expected one or more tensors", name,
                         tz_mir_kind_name(t));

@@ -65,7 +65,11 @@ static tazza_string read_piece(checkpoint *c, tazza_string message, tz_data *hea
     for (tz_field f = tz_fields(&c->decoder, message); tz_next_field(&f);) {
         if (f.number == SAVED_BYTES) bytes = tz_field_bytes(&f);
         for (uint64_t bits; f.number == SAVED_DIMS && tz_next_number(&f, TZ_WIRE_VARINT, &bits);)
-            if (header->rank < TZ_MAX_RANK) header->dims[header->rank++] = (int64_t)bits;
+            if (header->rank < TZ_MAX_RANK)
+                header->dims[header->rank++] = (int64_t)bits;
+            else
+                c->decoder.status = tz_fail(c->decoder.err, TAZZA_UNSUPPORTED,
+                                            "a tensor has over %d axes", TZ_MAX_RANK);
         if (f.number != SAVED_TYPE) continue;
         const char *type = tz_field_text(&f, c->program->scratch);
         for (int dtype = 1; dtype <= TAZZA_BFLOAT16; dtype++)
@@ -139,36 +143,63 @@ static size_t count_found(const checkpoint *c, const char *prefix) {
 /* A net that was trained inside another has names such as "network.conv.weight". An optimiser's
  * state has prefixes too, but comes later in the file. */
 static const char *find_prefix(const checkpoint *c) {
-    const char *best = "", *name = c->program->parameters.items[0].term->text;
+    const tz_mir_program *p = c->program;
+    const char *best = "";
     size_t most = count_found(c, best);
     if (most) return best;
-    for (size_t i = 0, tried = 0; i < c->entries.count && tried < MAX_PREFIXES; i++) {
-        const char *full = c->entries.items[i]->name;
-        const size_t size = strlen(full) - strlen(name);
-        if (strlen(full) <= strlen(name) || full[size - 1] != '.' || strcmp(full + size, name) != 0)
-            continue;
-        const char *prefix = tz_strndup(c->program->scratch, full, size);
-        const size_t count = count_found(c, prefix);
-        if (count > most) most = count, best = prefix;
-        tried++;
+    tz_table wanted = {.arena = p->scratch}, tried = {.arena = p->scratch};
+    for (size_t i = 0; i < p->parameters.count; i++) {
+        tz_mir_term *parameter = p->parameters.items[i].term;
+        tz_table_put(&wanted, parameter->text, strlen(parameter->text), parameter);
+    }
+    for (size_t i = 0; i < c->entries.count; i++) {
+        const char *full = c->entries.items[i]->name, *rest = full;
+        for (int parts = 0;
+             parts < MAX_PREFIXES && tried.count < MAX_PREFIXES && (rest = strchr(rest, '.'));
+             parts++) {
+            const size_t size = (size_t)(++rest - full);
+            if (!tz_table_get(&wanted, rest, strlen(rest)) || tz_table_get(&tried, full, size))
+                continue;
+            char *prefix = tz_strndup(p->scratch, full, size);
+            tz_table_put(&tried, prefix, size, prefix);
+            const size_t count = count_found(c, prefix);
+            if (count > most) most = count, best = prefix;
+        }
     }
     return best;
 }
 
-/* A copy, since the checkpoint's bytes do not last. One float type stands in for another. */
+/* False if an integer does not fit. */
+static bool convert(const tz_data *from, const tz_data *to) {
+    for (int64_t i = 0; i < from->count; i++) {
+        if (!tz_is_signed(to->dtype)) {
+            tz_set_f64(to, i, tz_get_f64(from, i));
+            continue;
+        }
+        tz_set_i64(to, i, tz_get_i64(from, i));
+        if (tz_get_i64(to, i) != tz_get_i64(from, i)) return false;
+    }
+    return true;
+}
+
+/* A copy, since the checkpoint's bytes do not last. As in MindSpore, one float or signed type
+ * stands in for another, and further axes of size 1 are dropped. */
 static tazza_status read_saved(checkpoint *c, const saved *s, tz_mir_term *parameter) {
     tz_arena *arena = c->program->arena;
     const tz_fact *wanted = parameter->fact;
     tz_data header = s->header, shape = {.rank = wanted->rank};
     size_t size = 0;
     for (size_t i = 0; i < s->pieces.count; i++) size += s->pieces.items[i].size;
-    const bool type_fits =
-        header.dtype == wanted->dtype || (tz_is_float(header.dtype) && tz_is_float(wanted->dtype));
+    const bool type_fits = header.dtype == wanted->dtype ||
+                           (tz_is_float(header.dtype) && tz_is_float(wanted->dtype)) ||
+                           (tz_is_signed(header.dtype) && tz_is_signed(wanted->dtype));
+    while (header.rank > tz_max(wanted->rank, 0) && header.dims[header.rank - 1] == 1)
+        header.rank--;
     if (!header.dtype || !type_fits || !tz_fact_is_static(wanted, shape.dims) ||
         !tz_same_shape(&header, &shape) || (header.count = tz_fact_count(wanted)) == TZ_UNKNOWN)
         return tz_fail(c->decoder.err, type_fits ? TAZZA_BAD_SHAPE : TAZZA_BAD_TYPE,
-                       "\"%s\" is %s, but the model needs %s", s->name, tz_show_data(&header).text,
-                       tz_show(wanted).text);
+                       "\"%s\" is %s, but the model needs %s", s->name,
+                       tz_show_data(&s->header).text, tz_show(wanted).text);
     if (size != tz_bytes(&header))
         return tz_fail(c->decoder.err, TAZZA_BAD_MODEL, "\"%s\" is %s, but has %zu bytes", s->name,
                        tz_show_data(&header).text, size);
@@ -183,9 +214,9 @@ static tazza_status read_saved(checkpoint *c, const saved *s, tz_mir_term *param
     }
     parameter->data =
         as_saved ? joined : tz_tensor_create(arena, wanted->dtype, shape.rank, shape.dims);
-    for (int64_t i = 0; !as_saved && i < joined->count; i++)
-        tz_set_f64(parameter->data, i, tz_get_f64(joined, i));
-    return TAZZA_OK;
+    if (as_saved || convert(joined, parameter->data)) return TAZZA_OK;
+    return tz_fail(c->decoder.err, TAZZA_BAD_DATA, "\"%s\" holds a number that does not fit in %s",
+                   s->name, tz_dtype(wanted->dtype)->name);
 }
 
 static tazza_status apply_checkpoint(tz_mir_program *p) {

@@ -81,6 +81,7 @@ static tz_mir_term *join(tz_mir_reader *r, tz_mir_term *a, tz_mir_term *b, int d
         }
         return joined;
     }
+    if (!tz_mir_spend(r, TZ_MIR_NODE_COST * ((int64_t)a->count + b->count))) return a;
     if (is_sequence(a) ? is_sequence(b) : tz_mir_is_leaf(a) && tz_mir_is_leaf(b))
         return join_leaves(r, a, b);
     return TZ_MIR_FAIL(r, TAZZA_UNSUPPORTED, "a value is %s on one path, and %s on another",

@@ -156,7 +156,8 @@ tz_value *tz_mir_value(tz_mir_reader *r, tz_mir_term *t) {
 }
 
 tz_value *tz_mir_sequence(tz_mir_reader *r, tz_mir_term *t, tazza_dtype dtype) {
-    if (!tz_mir_has_items(t)) return tz_mir_value(r, t);
+    if (!tz_mir_has_items(t) || !tz_mir_spend(r, TZ_MIR_NODE_COST * (int64_t)t->count))
+        return tz_mir_value(r, t);
     if (!t->count) return tz_emit(&r->b, (tz_inputs){0}, "SequenceEmpty dtype=%d", (int)dtype);
     tz_value **items = TZ_NEW(r->scratch, tz_value *, t->count);
     for (int i = 0; i < t->count; i++) items[i] = tz_mir_value(r, t->items[i]);

@@ -3,7 +3,7 @@
 
 #include "formats/mindir/reader.h"
 
-enum { MAX_CALL_DEPTH = 1000, NODE_COST = 16 };
+enum { MAX_CALL_DEPTH = 1000 };
 
 /* ---- Finding loops ---- */
 
@@ -76,7 +76,8 @@ static void give_names(tz_mir_reader *r, tz_mir_term *t, const char *name, int d
     t = tz_mir_load(r, t);
     if (t->frame == r->frame && t->value->producer && !t->value->name)
         t->value->name = tz_mir_unique_name(r, name);
-    for (int i = 0; tz_mir_has_items(t) && i < t->count && depth < 2; i++)
+    if (!tz_mir_has_items(t) || depth == 2) return;
+    for (int i = 0; i < t->count && tz_mir_spend(r, TZ_MIR_NODE_COST / 2); i++)
         give_names(r, t->items[i], tz_format(r->scratch, "%s.%d", name, i), depth + 1);
 }
 
@@ -112,7 +113,7 @@ tz_mir_term *tz_mir_inline(tz_mir_reader *r, const tz_mir_term *callee,
     if ((size_t)arguments->count != inputs)
         return TZ_MIR_FAIL(r, TAZZA_BAD_MODEL, "\"%s\" takes %zu arguments, but is given %d",
                            function->name, inputs, arguments->count);
-    if (!tz_mir_spend(r, NODE_COST * (int64_t)count)) return tz_mir_make(r, TZ_MIR_NEVER, 0);
+    if (!tz_mir_spend(r, TZ_MIR_NODE_COST * (int64_t)count)) return tz_mir_make(r, TZ_MIR_NEVER, 0);
     tz_mir_scope *scope = TZ_NEW(r->scratch, tz_mir_scope, 1);
     *scope = (tz_mir_scope){function, callee->scope, TZ_NEW(r->scratch, tz_mir_term *, count)};
     memcpy(scope->slots, arguments->items, inputs * sizeof(tz_mir_term *));

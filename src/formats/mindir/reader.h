@@ -66,6 +66,7 @@ typedef struct tz_mir_reader {
 static inline tz_mir_term *tz_mir_make(tz_mir_reader *r, tz_mir_kind kind, int count) {
     return tz_mir_term_make(r->scratch, kind, NULL, count);
 }
+enum { TZ_MIR_NODE_COST = 16 }; /* the work of a node, where an item of a tuple takes 1 */
 /* False, with an error, once the budget is spent; and after any other error. */
 bool tz_mir_spend(tz_mir_reader *r, int64_t work);
 /* The same for one level of a walk through nested terms. */

@@ -101,6 +101,19 @@ tz_value *tz_tfl_indices(tz_builder *b, tz_value *x) {
     return x->fact->rank == 1 ? x : APPLY(b, "Reshape", x, TZ_INTS(b, -1));
 }
 
+tz_value *tz_tfl_distinct_axes(tz_builder *b, tz_value *given, int rank) {
+    if (!given->constant) return given;
+    int64_t axes[TZ_MAX_RANK], count = 0;
+    unsigned listed = 0;
+    for (int64_t i = 0; i < given->constant->count; i++) {
+        int64_t axis = tz_get_i64(given->constant, i);
+        if (tz_tfl_has_axis(b, &axis, rank)) listed |= 1U << axis;
+    }
+    for (int axis = 0; axis < rank; axis++)
+        if (listed >> axis & 1) axes[count++] = axis;
+    return tz_emit_ints(b, axes, count);
+}
+
 tz_value *tz_tfl_shape(tz_builder *b, tz_value *x, int begin, int end) {
     return tz_tfl_settle(b, tz_emit(b, TZ_IN(x), "Shape start=%d end=%d", begin, end));
 }

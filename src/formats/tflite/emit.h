@@ -58,6 +58,8 @@ tz_value *tz_tfl_move_axis(tz_builder *b, tz_value *x, int from, int to);
 tz_value *tz_tfl_range(tz_builder *b, tz_value *x, int axis, int64_t begin, int64_t end);
 /* The integers of `x` as a vector of int64. */
 tz_value *tz_tfl_indices(tz_builder *b, tz_value *x);
+/* TFLite lets a list name an axis twice, and ONNX does not. */
+tz_value *tz_tfl_distinct_axes(tz_builder *b, tz_value *given, int rank);
 /* The sizes of the axes begin to end - 1. */
 tz_value *tz_tfl_shape(tz_builder *b, tz_value *x, int begin, int end);
 /* The size of one axis, as a scalar. */

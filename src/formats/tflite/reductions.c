@@ -8,20 +8,11 @@ enum { KEEPS_AXES };
 
 static const tz_tfl_bounds unbounded = {-INFINITY, INFINITY};
 
-/* TFLite allows an axis to be listed twice, and any axis of a scalar. */
+/* TFLite allows any axis of a scalar. */
 static tz_value *axes_of(tz_builder *b, const tz_tfl_node *n) {
     tz_value *given = tz_tfl_indices(b, n->in[1]->value);
     const int rank = tz_tfl_rank(n->in[0]);
-    if (rank && !given->constant) return given;
-    int64_t axes[TZ_MAX_RANK], count = 0;
-    unsigned listed = 0;
-    for (int64_t i = 0; rank && i < given->constant->count; i++) {
-        int64_t axis = tz_get_i64(given->constant, i);
-        if (tz_tfl_has_axis(b, &axis, rank)) listed |= 1U << axis;
-    }
-    for (int axis = 0; axis < rank; axis++)
-        if (listed >> axis & 1) axes[count++] = axis;
-    return tz_emit_ints(b, axes, count);
+    return rank ? tz_tfl_distinct_axes(b, given, rank) : tz_emit_ints(b, NULL, 0);
 }
 
 static tz_value *reduce(tz_builder *b, const tz_tfl_node *n, const char *op, tz_value *x) {
@@ -34,8 +25,10 @@ static tz_value *reduce(tz_builder *b, const tz_tfl_node *n, const char *op, tz_
 tz_value *tz_tfl_reduce(tz_builder *b, tz_tfl_node *n) {
     const tz_tfl_tensor *x = n->in[0];
     if (!tz_tfl_is_coded(x)) return reduce(b, n, n->op->spelling, x->value);
-    return tz_emit_as(b, reduce(b, n, n->op->spelling, tz_emit_as(b, x->value, TAZZA_FLOAT32)),
-                      x->dtype);
+    tz_value *y = reduce(b, n, n->op->spelling, tz_emit_as(b, x->value, TAZZA_FLOAT32));
+    if (tz_fact_count(x->value->fact) < 1) /* no floats give an infinity */
+        y = tz_tfl_clip(b, y, tz_dtype_lowest(x->dtype), tz_dtype_highest(x->dtype));
+    return tz_emit_as(b, y, x->dtype);
 }
 
 /* How many elements make each result. */

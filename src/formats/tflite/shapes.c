@@ -52,8 +52,9 @@ tz_value *tz_tfl_reshape(tz_builder *b, tz_tfl_node *n) {
 /* With no axes listed, those that are 1 go; and of those that vary, as many as the result lacks. */
 tz_value *tz_tfl_squeeze(tz_builder *b, tz_tfl_node *n) {
     tz_value *x = n->in[0]->value, *listed = listed_in_options(b, n);
-    if (tz_fact_count(listed->fact)) return APPLY(b, "Squeeze", x, listed);
     const int rank = x->fact->rank;
+    if (tz_fact_count(listed->fact))
+        return APPLY(b, "Squeeze", x, tz_tfl_distinct_axes(b, listed, rank));
     int64_t axes[TZ_MAX_RANK], count = 0, excess = rank - n->out[0]->declared->rank;
     for (int axis = 0; axis < rank; axis++) excess -= tz_tfl_size(x, axis) == 1;
     for (int axis = 0; axis < rank; axis++)

@@ -134,8 +134,9 @@ static tazza_status read_shape(tz_tfl_reader *r, tz_flat_table source, tz_tfl_te
 
 static tazza_status read_quantization(tz_tfl_reader *r, tz_flat_table source, tz_tfl_tensor *t) {
     if (!tz_is_integer(t->dtype)) return TAZZA_OK;
-    if (tz_flat_int(source, QUANTIZATION_DETAILS, TAZZA_UINT8, 0))
-        return tz_fail(r->err, TAZZA_UNSUPPORTED, "quantisation by blocks is not supported");
+    if (tz_flat_int(source, QUANTIZATION_DETAILS, TAZZA_UINT8, 0) > DETAILS_CUSTOM)
+        return tz_fail(r->err, TAZZA_UNSUPPORTED,
+                       "quantisation by blocks, or along several axes, is not supported");
     t->scales = tz_flat_array(source, QUANTIZATION_SCALES, TAZZA_FLOAT32);
     t->zeros = tz_flat_array(source, QUANTIZATION_ZEROS, TAZZA_INT64);
     const int64_t count = t->scales.count;

@@ -41,8 +41,9 @@ static tz_value *output_shape(tz_c2_context *c) {
 /* ---- Given values ---- */
 
 static bool fits(tz_c2_context *c, tazza_dtype dtype, int64_t value) {
-    bool within = dtype == TAZZA_INT64 || ((double)value >= tz_dtype_lowest(dtype) &&
-                                           (double)value <= tz_dtype_highest(dtype));
+    bool within =
+        dtype == TAZZA_INT64 || dtype == TAZZA_BOOL ||
+        ((double)value >= tz_dtype_lowest(dtype) && (double)value <= tz_dtype_highest(dtype));
     return tz_c2_expect(c, within, "the value %lld does not fit in %s", (long long)value,
                         tazza_dtype_name(dtype));
 }

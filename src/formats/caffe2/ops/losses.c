@@ -41,20 +41,23 @@ static void label_cross_entropy(tz_c2_context *c) {
 }
 
 /* With the labels in input 1, which flattened at `axis` must be probabilities too. */
-static tz_value *soft_cross_entropy(tz_c2_context *c, tz_value *probabilities, int axis) {
+static tz_value *soft_cross_entropy(tz_c2_context *c, tz_value *probabilities, int axis,
+                                    bool add_up_to_one) {
     const double slack = 1e-5;
     tz_value *labels = flatten(c, c->in[1], axis);
     tz_c2_expect_equal(c, tz_c2_unary(c, "Shape", labels), tz_c2_unary(c, "Shape", probabilities),
                        "the shape of the labels");
-    labels = tz_emit_checked(c->b, labels, TZ_INTS(c->b, 0), NULL, "a label's probability");
+    labels = tz_emit_checked(c->b, labels, TZ_INTS(c->b, 0),
+                             add_up_to_one ? NULL : TZ_INTS(c->b, 1), "a label's probability");
     tz_value *error = tz_c2_unary(c, "Abs", tz_c2_with(c, "Sub", sum_rows(c, labels), 1));
-    tz_c2_expect_true(c, tz_c2_with(c, "Less", error, slack),
-                      "the probabilities of a label do not add up to 1");
+    if (add_up_to_one)
+        tz_c2_expect_true(c, tz_c2_with(c, "Less", error, slack),
+                          "the probabilities of a label do not add up to 1");
     return sum_rows(c, tz_c2_binary(c, "Mul", surprise(c, probabilities), labels));
 }
 
 static void cross_entropy(tz_c2_context *c) {
-    c->out[0] = soft_cross_entropy(c, distributions(c), 1);
+    c->out[0] = soft_cross_entropy(c, distributions(c), 1, false);
 }
 
 static void sigmoid_cross_entropy(tz_c2_context *c) {
@@ -103,7 +106,7 @@ static void softmax_with_loss(tz_c2_context *c) {
     tz_c2_expect_equal(c, tz_c2_count(c, c->in[1], 0, axis), tz_c2_count(c, c->in[0], 0, axis),
                        "the number of labels");
     tz_value *logits = flatten(c, c->in[0], axis), *p = tz_c2_unary(c, "Softmax", logits);
-    tz_value *losses = soft ? soft_cross_entropy(c, p, axis)
+    tz_value *losses = soft ? soft_cross_entropy(c, p, axis, true)
                             : minus_labelled(c, tz_c2_unary(c, "LogSoftmax", logits));
     tz_value *count = element_count(c, losses), *total = count;
     if (c->in[2]) {
@@ -158,7 +161,7 @@ static const tz_c2_schema schemas[] = {
         .name = "CrossEntropy",
         .signature = "(X: float32, labels: float32) -> (losses: float32)",
         .doc = "The sum of -labels * log(max(X, 1e-20)) over each row.",
-        .operands = "X: N x classes\nlabels: N x classes, in rows that add up to 1\n",
+        .operands = "X: N x classes\nlabels: N x classes, each from 0 to 1\n",
         .example = "X = float32([[0.5, 0.25]])\n"
                    "labels = float32([[0.5, 0.5]])\n"
                    "losses = CrossEntropy(X, labels)\n"

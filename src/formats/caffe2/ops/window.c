@@ -3,7 +3,8 @@
 static const char *const axis_ends[] = {"h", "w", NULL}, *const side_ends[] = {"t", "l", "b", "r",
                                                                                NULL};
 
-/* Reads NAME, NAMEs or NAME_end for each end into `out`, and returns how many numbers that gave. */
+/* Reads NAMEs into `out`, and returns how many numbers that gave. NAME, or NAME_end for each end,
+ * gives those that the list lacks. */
 static int read_sizes(tz_c2_context *c, const char *name, const char *const *ends, int64_t *out,
                       int most) {
     tz_arena *arena = c->b->arena;
@@ -11,18 +12,16 @@ static int read_sizes(tz_c2_context *c, const char *name, const char *const *end
     for (; ends[count]; count++)
         given += tz_c2_has(c, tz_format(arena, "%s_%s", name, ends[count]));
     bool single = tz_c2_has(c, name);
-    if (single || given == count) {
-        for (int i = 0; i < count; i++)
-            out[i] = tz_c2_int(c, single ? name : tz_format(arena, "%s_%s", name, ends[i]), 0);
-        return count;
-    }
     int64_t listed = 0;
     const int64_t *list = tz_c2_ints(c, tz_format(arena, "%ss", name), &listed);
     if (!tz_c2_expect(c, listed <= most, "%ss has over %d numbers", name, most)) return 0;
     for (int i = 0; i < listed; i++)
         if (tz_c2_expect(c, list[i] == (int32_t)list[i], "%ss holds too large a number", name))
             out[i] = list[i];
-    return (int)listed;
+    if (!single && given < count) return (int)listed;
+    for (int64_t i = listed; i < count; i++)
+        out[i] = tz_c2_int(c, single ? name : tz_format(arena, "%s_%s", name, ends[i]), 0);
+    return count;
 }
 
 /* Tells whether they were given. */

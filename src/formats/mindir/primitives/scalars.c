@@ -89,7 +89,8 @@ static tz_value *product(tz_mir_call *c) {
     tz_mir_term *t = tz_mir_require(c, "x");
     if (!tz_mir_has_items(t)) return measure(c);
     tz_value *x = tz_mir_int64(c, 1);
-    for (int i = 0; i < t->count; i++) x = OP(c, "Mul", x, tz_mir_value(c->r, t->items[i]));
+    for (int i = 0; i < t->count && tz_mir_spend(c->r, TZ_MIR_NODE_COST); i++)
+        x = OP(c, "Mul", x, tz_mir_value(c->r, t->items[i]));
     return give(c, x);
 }
 

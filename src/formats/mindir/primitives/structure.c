@@ -94,7 +94,7 @@ static tz_value *switch_(tz_mir_call *c) {
 /* A balanced tree of tests, so that many choices do not nest deeply. */
 static tz_mir_term *bisect(tz_mir_call *c, tz_value *index, tz_mir_term **items, int begin,
                            int end) {
-    if (end - begin == 1 || c->b->status) return items[begin];
+    if (end - begin == 1 || !tz_mir_spend(c->r, TZ_MIR_NODE_COST)) return items[begin];
     const int middle = (begin + end) / 2;
     return choose(c, OP(c, "Less", index, tz_mir_int64(c, middle)),
                   bisect(c, index, items, begin, middle), bisect(c, index, items, middle, end));
@@ -203,7 +203,7 @@ static tz_value *add(tz_mir_call *c) {
     if (t->kind != TZ_MIR_SEQUENCE)
         return splice(c, fixed(c, 0), t->count, t->count, more->items, more->count);
     tz_value *list = tz_mir_value(c->r, t);
-    for (int i = 0; i < more->count; i++)
+    for (int i = 0; i < more->count && tz_mir_spend(c->r, TZ_MIR_NODE_COST); i++)
         list = OP(c, "SequenceInsert", list, tz_mir_value(c->r, more->items[i]));
     return give_sequence(c, list, t);
 }
