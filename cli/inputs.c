@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "api/variants.h"
 #include "files.h"
 #include "formats/tensors/tensors.h"
 #include "npz.h"
+#include "runtime/call/variants.h"
 
 typedef enum format { NPY, NPZ, JPEG, PNG, FOREIGN, PROTOBUF } format;
 

@@ -1,9 +1,9 @@
 /* Made-up inputs, for timing a model. */
 #include <string.h>
 
-#include "api/variants.h"
 #include "base/table.h"
 #include "inputs.h"
+#include "runtime/call/variants.h"
 
 typedef struct inventor {
     tz_arena *arena;

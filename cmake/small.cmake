@@ -53,7 +53,7 @@ endfunction()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER sources EXCLUDE REGEX "/src/(backends/(cpu/kernels|cpu/training|gpu|opencl|cuda)|expr|train|workspace)/")
-list(FILTER sources EXCLUDE REGEX "/src/(api/train[a-z_]*|formats/tensors/safetensors)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/src/(api/train|formats/tensors/safetensors)\\.c$")
 list(FILTER sources EXCLUDE REGEX "/src/(api|formats|graph|ops)/([a-z]+/)?(derivatives|differentiate|nest|[a-z_]*gradient)\\.c$")
 list(FILTER sources EXCLUDE REGEX
      "/src/formats/caffe2/(gradient/|ops/(cluster|row_optimizers|training)\\.c$)")

@@ -31,7 +31,7 @@ for folder in "$packages"/nvidia/*/lib; do
 done
 export TAZZA_CUDA_PATH TAZZA_GPU=$backend TAZZA_BUILD=$PWD/build-gpu TAZZA_BACKEND_PATH=$PWD/build-gpu
 export PYTHONPATH=$TAZZA_BUILD/python LD_LIBRARY_PATH=$TAZZA_BUILD${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
-"$python" -c 'import sys, tazza.device; sys.exit(tazza.device.absence(sys.argv[1]) or 0)' "$backend"
+"$python" -c 'import sys, tazza._device; sys.exit(tazza._device.absence(sys.argv[1]) or 0)' "$backend"
 
 failed=
 step() {

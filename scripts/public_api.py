@@ -1,6 +1,6 @@
-"""Rewrites tests/api, the lists of all that users may rely on, from a build: `make api`.
+"""Lists all that users may rely on: public_api.py BUILD_FOLDER OUTPUT_FOLDER.
 
-tests/python/test_public_api.py compares the lists with the build, so that a break shows.
+`make api` rewrites tests/api with it, and a test holds each build to those lists.
 """
 
 import ast
@@ -19,7 +19,6 @@ from pathlib import Path
 from types import ModuleType
 
 ROOT = Path(__file__).resolve().parents[1]
-LISTS = ROOT / "tests/api"
 HEADERS = sorted((ROOT / "include/tazza").glob("*.h"))
 
 
@@ -73,7 +72,7 @@ def header_lines(header: Path) -> Iterator[str]:
             yield declaration
 
 
-def c_api(build: Path) -> Iterator[str]:
+def c_api() -> Iterator[str]:
     text = "\n".join(f"{h.name}: {line}".strip() for h in HEADERS for line in header_lines(h))
     source = "".join(f'#include "{header}"\n' for header in HEADERS)
     prints = (f'printf("%ld\\n", (long){number});' for number in re.findall("`(.*?)`", text))
@@ -88,7 +87,9 @@ def c_api(build: Path) -> Iterator[str]:
 
 
 def is_ours(thing: object) -> bool:
-    return str(getattr(thing, "__module__", "")).split(".")[0] == "tazza"
+    """What protobuf generates differs between its versions."""
+    module = str(getattr(thing, "__module__", ""))
+    return module.split(".")[0] == "tazza" and not module.endswith("_pb2")
 
 
 def arguments(function: Callable[..., object]) -> str:
@@ -148,10 +149,11 @@ def public_names(module: ModuleType) -> list[str]:
     nodes = ast.walk(ast.parse(inspect.getsource(module)))
     aliases = (node for node in nodes if isinstance(node, ast.alias))
     imported = {(a.asname or a.name).split(".")[0] for a in aliases if a.asname != a.name}
-    return [name for name in dir(module) if not name.startswith("_") and name not in imported]
+    names = (name for name in dir(module) if not name.startswith("_") and name not in imported)
+    return [name for name in names if f"{module.__name__}.{name}" not in sys.modules]
 
 
-def python_api(build: Path) -> Iterator[str]:
+def python_api() -> Iterator[str]:
     seen: dict[type, str] = {}
     for module in public_modules(importlib.import_module("tazza")):
         for name in sorted(public_names(module)):
@@ -169,9 +171,17 @@ def command(build: Path) -> Iterator[str]:
             yield f"tazza {name} {flag}"
 
 
-MAKERS = {"symbols": symbols, "c": c_api, "python": python_api, "command": command}
+def main(build: Path, folder: Path) -> None:
+    sys.path.insert(0, str(build / "python"))
+    lists = {
+        "symbols": symbols(build),
+        "c": c_api(),
+        "python": python_api(),
+        "command": command(build),
+    }
+    for name, lines in lists.items():
+        (folder / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
+
 
 if __name__ == "__main__":
-    for list_name, make in MAKERS.items():
-        lines = "".join(f"{line}\n" for line in make(Path(sys.argv[1]).resolve()))
-        (LISTS / f"{list_name}.txt").write_text(lines)
+    main(*(Path(argument).resolve() for argument in sys.argv[1:]))

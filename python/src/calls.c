@@ -66,7 +66,7 @@ static bool interrupted(void) {
 tazza_status tzpy_callback_status(tazza_error *err) {
     PyObject *exception = tzpy_take_exception();
     if (!exception) return TAZZA_OK;
-    PyObject *errors = PyImport_ImportModule("tazza.errors");
+    PyObject *errors = PyImport_ImportModule("tazza._errors");
     PyObject *pair = errors ? PyObject_CallMethod(errors, "to_status", "O", exception) : NULL;
     int status = TAZZA_NO_MEMORY;
     const char *message = "a Python function failed";

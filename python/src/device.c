@@ -1,4 +1,4 @@
-/* Tensors on a GPU. tazza.device.DeviceTensor holds one in a capsule from tzpy_own_value. */
+/* Tensors on a GPU. tazza._device.DeviceTensor holds one in a capsule from tzpy_own_value. */
 #include "arrays.h"
 #include "calls.h"
 #include "dlpack.h"
@@ -12,7 +12,7 @@ static int parse_value(PyObject *capsule, void *out) {
 }
 
 static PyObject *call_helper(const char *name, PyObject *argument) {
-    PyObject *module = PyImport_ImportModule("tazza.device");
+    PyObject *module = PyImport_ImportModule("tazza._device");
     PyObject *result = module ? PyObject_CallMethod(module, name, "(O)", argument) : NULL;
     Py_XDECREF(module);
     return result;

@@ -17,7 +17,7 @@ static tazza_expr *inside(PyObject *self) { return ((expression *)self)->x; }
 bool tzpy_is_expr(PyObject *object) { return Py_TYPE(object) == expression_type; }
 
 PyObject *tzpy_raise_as(const char *class_name, const char *format, ...) {
-    PyObject *errors = PyImport_ImportModule("tazza.errors");
+    PyObject *errors = PyImport_ImportModule("tazza._errors");
     PyObject *type = errors ? PyObject_GetAttrString(errors, class_name) : NULL;
     va_list args;
     va_start(args, format);

@@ -15,7 +15,7 @@ PyObject *tzpy_expr_wrap(tazza_expr *x);
 PyObject *tzpy_expr_binary(tazza_binary op, PyObject *a, PyObject *b);
 /* Consumes both expressions. */
 int tzpy_expr_assign(tazza_expr *target, tazza_binary op, tazza_expr *source);
-/* Raises a class of tazza.errors. */
+/* Raises a class of tazza._errors. */
 PyObject *tzpy_raise_as(const char *class_name, const char *format, ...);
 
 /* The view for a key of integers, slices, None and Ellipsis. For any other key it gives NULL with

@@ -21,7 +21,7 @@ PyObject *tzpy_fail(tazza_status status, const char *format, ...) {
     va_start(args, format);
     PyObject *message = PyUnicode_FromFormatV(format, args);
     va_end(args);
-    PyObject *errors = message ? PyImport_ImportModule("tazza.errors") : NULL;
+    PyObject *errors = message ? PyImport_ImportModule("tazza._errors") : NULL;
     PyObject *error = errors ? PyObject_CallMethod(errors, "from_status", "iOO", (int)status,
                                                    message, cause ? cause : Py_None)
                              : NULL;

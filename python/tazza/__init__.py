@@ -1,8 +1,8 @@
 """Tazza: a small, fast neural-network engine. `import tazza as ort` runs ONNX Runtime code."""
 
+from ._binding import IOBinding, OrtValue
 from ._core import __version__
-from .binding import IOBinding, OrtValue
-from .environment import (
+from ._environment import (
     disable_telemetry_events,
     enable_telemetry_events,
     get_all_providers,
@@ -14,7 +14,7 @@ from .environment import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
-from .errors import (
+from ._errors import (
     Cancelled,
     Error,
     FileError,
@@ -29,17 +29,17 @@ from .errors import (
     OutOfMemory,
     Unsupported,
 )
-from .observers import Observer, Span
-from .options import (
+from ._observers import Observer, Span
+from ._options import (
     ExecutionMode,
     ExecutionOrder,
     GraphOptimizationLevel,
     RunOptions,
     SessionOptions,
 )
-from .session import InferenceSession, ModelMetadata, NodeArg, Placement
-from .streams import Event, Stream, Task
-from .trainer import Trainer
+from ._session import InferenceSession, ModelMetadata, NodeArg, Placement
+from ._streams import Event, Stream, Task
+from ._trainer import Trainer
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

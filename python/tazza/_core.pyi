@@ -4,8 +4,8 @@ from typing import Any, TypeAlias, TypedDict, type_check_only
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._options import RunOptions
 from .expr import Expr
-from .options import RunOptions
 
 __version__: str
 

@@ -16,7 +16,8 @@ from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from . import _core
-from .errors import InvalidArgument, InvalidShape, InvalidType
+from ._arguments import read_model, settings_of
+from ._errors import InvalidArgument, InvalidShape, InvalidType
 
 __all__ = [
     "Abstract",
@@ -519,16 +520,18 @@ class Analysis:
 
 
 def analyze(
-    model: str | os.PathLike[str] | bytes, shapes: Mapping[str, Iterable[Dim]] | None = None
+    model: str | os.PathLike[str] | bytes,
+    shapes: Mapping[str, Iterable[Dim]] | None = None,
+    *,
+    weights: str | os.PathLike[str] | bytes | None = None,
+    signature: str | None = None,
 ) -> Analysis:
     """Infers a model, from its path or its bytes, without running it.
 
-    `shapes` pins the sizes of inputs, or replaces them with symbols.
+    `shapes` pins the sizes of inputs, or replaces them with symbols. The keywords are those of
+    `InferenceSession`.
     """
-    if isinstance(model, bytes):
-        loaded = _core.read_model(model, {})
-    else:
-        loaded = _core.load_model(os.fsencode(model), {})
+    loaded = read_model(model, settings_of(weights=weights, signature=signature))
     pins = tuple((name, _dims(dims)) for name, dims in (shapes or {}).items())
     found = _core.analyze(loaded, pins)
     inputs, outputs, values = ({name: _wrap(a) for name, a in pairs} for pairs in found[:3])

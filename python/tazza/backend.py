@@ -12,7 +12,7 @@ from onnx import helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
 from tazza import Error, InferenceSession
-from tazza.device import absence
+from tazza._device import absence
 
 __all__ = [
     "TazzaBackend",

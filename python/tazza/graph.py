@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from . import _core
+from ._arguments import encode_name, encode_path, read_model, settings_of
+from ._errors import InvalidArgument, InvalidType
 from .abstract import Dim, Shape, _dims, _dtype_name, _wrap
-from .errors import InvalidArgument, InvalidType
-from .session import _encode_name, _encode_path, _read_model, _set_weights, _text
 
 __all__ = ["Edge", "Graph", "Node"]
 
@@ -102,7 +102,7 @@ class Edge(_Part):
 
     @name.setter
     def name(self, name: str) -> None:
-        _core.graph_edit(self.graph._handle, "rename", self._address, 0, _encode_name(name))
+        _core.graph_edit(self.graph._handle, "rename", self._address, 0, encode_name(name))
 
     @property
     def producer(self) -> Node | None:
@@ -172,10 +172,10 @@ class Node(_Part):
         handle = self.graph._handle
         for name, value in attributes.items():
             if value is None:
-                _core.graph_edit(handle, "remove_attribute", self._address, 0, _encode_name(name))
+                _core.graph_edit(handle, "remove_attribute", self._address, 0, encode_name(name))
             else:
                 kind, plain = _attribute(name, value)
-                _core.graph_set_attribute(handle, self._address, _encode_name(name), kind, plain)
+                _core.graph_set_attribute(handle, self._address, encode_name(name), kind, plain)
 
     def __repr__(self) -> str:
         return f"Node({self.op}, {self.name!r})" if self.name else f"Node({self.op})"
@@ -205,9 +205,8 @@ class Graph:
 
         The keywords are those of `InferenceSession`.
         """
-        settings: _core.Settings = {"signature": _text("signature", signature)}
-        _set_weights(settings, weights)
-        return cls._of(_core.graph_create(_read_model(path_or_bytes, settings)))
+        settings = settings_of(weights=weights, signature=signature)
+        return cls._of(_core.graph_create(read_model(path_or_bytes, settings)))
 
     def clone(self) -> Graph:
         return self._of(_core.graph_create(self._handle))
@@ -222,7 +221,7 @@ class Graph:
 
     def save(self, path: Any) -> None:
         """Validates the graph, and writes it as ONNX."""
-        _core.save_model(self._tazza_model(), _encode_path(path))
+        _core.save_model(self._tazza_model(), encode_path(path))
 
     def validate(self, *, infer: bool = True) -> None:
         """Raises an error that names the first faulty node.
@@ -253,7 +252,7 @@ class Graph:
         With a `scale` the input is quantised, per tensor or along `axis`, and the edge that is
         returned has the real values that its integers stand for.
         """
-        edge = self._declare(0, _encode_name(name), dtype, shape)
+        edge = self._declare(0, encode_name(name), dtype, shape)
         return self._convert("DequantizeLinear", edge, dtype, scale, zero_point, axis)
 
     def constant(
@@ -268,7 +267,7 @@ class Graph:
     ) -> Edge:
         """Copies the value. With a `scale` it is quantised, as for `input`."""
         array = _array(value, dtype)
-        encoded = None if name is None else _encode_name(name)
+        encoded = None if name is None else encode_name(name)
         edge = Edge(self, _core.graph_constant(self._handle, encoded, array))
         return self._convert("DequantizeLinear", edge, array.dtype, scale, zero_point, axis)
 
@@ -293,10 +292,8 @@ class Graph:
         count = len(names) if isinstance(names, Sequence) else names
         if not isinstance(count, numbers.Integral) or not 0 <= count < 2**31:
             raise InvalidArgument(f"outputs: found {outputs!r}; expected a count or names")
-        encoded = None if name is None else _encode_name(name)
-        node = Node(
-            self, _core.graph_add(self._handle, _encode_name(op), encoded, addresses, count)
-        )
+        encoded = None if name is None else encode_name(name)
+        node = Node(self, _core.graph_add(self._handle, encode_name(op), encoded, addresses, count))
         edges = [Edge(self, address) for address in _core.graph_node(node._address)[3]]
         try:
             node.set(**attributes)
@@ -328,7 +325,7 @@ class Graph:
         """
         result = Edge(self, self._edge(name if edge is None else edge))
         result = self._convert("QuantizeLinear", result, dtype, scale, zero_point, axis)
-        _core.graph_edit(self._handle, "add_output", result._address, 0, _encode_name(name))
+        _core.graph_edit(self._handle, "add_output", result._address, 0, encode_name(name))
         if dtype is not None or shape is not None:
             self.declare(result, dtype, shape)
 
@@ -373,13 +370,13 @@ class Graph:
         return {name or f"output {i}": Edge(self, at) for i, (at, name) in enumerate(found)}
 
     def node(self, name: str) -> Node:
-        if address := _core.graph_find(self._handle, _encode_name(name), True):
+        if address := _core.graph_find(self._handle, encode_name(name), True):
             return Node(self, address)
         raise InvalidArgument(f"the graph has no node {name!r}")
 
     def edge(self, name: str) -> Edge:
         """The output or edge of that name, or else the first output of the node of that name."""
-        if address := _core.graph_find(self._handle, _encode_name(name), False):
+        if address := _core.graph_find(self._handle, encode_name(name), False):
             return Edge(self, address)
         raise InvalidArgument(f"the graph has no edge or node {name!r}")
 
@@ -413,7 +410,7 @@ class Graph:
         _core.graph_edit(self._handle, "remove", self._node(node))
 
     def remove_output(self, name: str) -> None:
-        _core.graph_edit(self._handle, "remove_output", 0, 0, _encode_name(name))
+        _core.graph_edit(self._handle, "remove_output", 0, 0, encode_name(name))
 
     def prune(self) -> None:
         """Removes the nodes and inputs that no output needs."""

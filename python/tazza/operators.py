@@ -15,10 +15,10 @@ from concurrent.futures import CancelledError, Future
 from typing import Any, NamedTuple, TypeVar
 
 from . import _core, abstract
-from .blobs import Blob, Int8Tensor
-from .errors import Cancelled, InvalidArgument, InvalidType
-from .observers import Observable
-from .streams import Event, Stream, event_handle, stream_handle
+from ._blobs import Blob, Int8Tensor
+from ._errors import Cancelled, InvalidArgument, InvalidType
+from ._observers import Observable
+from ._streams import Event, Stream, event_handle, stream_handle
 
 __all__ = ["Blob", "DeviceOption", "Int8Tensor", "Operator", "register"]
 

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "api/value.h"
 #include "graph/graph.h"
+#include "runtime/call/value.h"
 
 enum { MAX_PARTS = 1 << 20 };
 

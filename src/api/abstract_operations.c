@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "api/abstract.h"
-#include "api/value.h"
 #include "infer/infer.h"
+#include "runtime/call/value.h"
 
 enum { MAX_OPERANDS = 1 << 16 };
 

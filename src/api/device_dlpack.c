@@ -1,7 +1,7 @@
 /* Tensors on a GPU, to and from DLPack. */
 #include <stdlib.h>
 
-#include "api/device_tensor.h"
+#include "runtime/call/site_tensor.h"
 #include "tazza/device.h"
 #include "tensor/strides.h"
 

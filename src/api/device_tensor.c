@@ -1,48 +1,10 @@
-#include "api/device_tensor.h"
-
+/* Making and copying the tensors of tazza/device.h. */
+#include "api/sites.h"
+#include "runtime/call/site_tensor.h"
 #include "tazza/device.h"
 
 /* What kernels and the vendors' libraries may assume of an address. */
 enum { LEAST_ALIGNMENT = 16 };
-
-static void become(tazza_value *value, const tz_data *shape, void *buffer, size_t offset) {
-    const tz_site *site = tz_site_of(value);
-    tz_owner *owner = value->owner;
-    *value = tz_tensor_view(shape->dtype, shape->rank, shape->dims, NULL);
-    value->data = buffer ? buffer : site->nothing;
-    value->offset = buffer ? (int64_t)offset : 0;
-    value->device = site->device;
-    value->owner = owner;
-}
-
-static tazza_status check_numbers(const tz_data *data, tazza_error *err) {
-    if (data->kind == TAZZA_TENSOR && data->dtype != TAZZA_STRING) return TAZZA_OK;
-    return tz_fail(err, TAZZA_BAD_TYPE, "%s stays on the host; a device holds tensors of numbers",
-                   tz_show_data(data).text);
-}
-
-tazza_status tz_site_reshape(tazza_value *value, const tz_data *shape, tazza_error *err) {
-    tz_site_memory *memory = value->owner->on_site;
-    TZ_TRY(check_numbers(shape, err));
-    if (tz_bytes(shape) > memory->own.size) {
-        TZ_TRY(tz_site_memory_create(memory->site, tz_bytes(shape), &value->owner->on_site, err));
-        tz_site_memory_drop(memory);
-    }
-    become(value, shape, value->owner->on_site->own.buffer, 0);
-    return TAZZA_OK;
-}
-
-tazza_status tz_site_assign(tazza_value *value, const tz_data *from, tazza_error *err) {
-    if (!value->owner->wrapped) TZ_TRY(tz_site_reshape(value, from, err));
-    return tz_site_transfer(tz_site_of(value), value, from, err);
-}
-
-tazza_status tz_site_fetch(tz_arena *arena, const tazza_value *value, tz_data *out,
-                           tazza_error *err) {
-    *out = tz_tensor_view(value->dtype, value->rank, value->dims,
-                          tz_arena_take(arena, tz_bytes(value), 1));
-    return tz_site_transfer(tz_site_of(value), out, value, err);
-}
 
 /* ---- Making ---- */
 
@@ -67,7 +29,7 @@ static tazza_status describe(tazza_dtype dtype, int rank, const int64_t *dims, t
     if (!out) return tz_fail(err, TAZZA_BAD_ARGUMENT, "out is NULL");
     *out = NULL;
     TZ_TRY(tz_header_make(dtype, rank, dims, shape, err));
-    return check_numbers(shape, err);
+    return tz_site_check(shape, err);
 }
 
 tazza_status tazza_device_tensor(const char *device, tazza_dtype dtype, int rank,
@@ -77,7 +39,7 @@ tazza_status tazza_device_tensor(const char *device, tazza_dtype dtype, int rank
     TZ_TRY(describe(dtype, rank, dims, &shape, out, err));
     TZ_TRY(tz_site_named(device, &site, err));
     TZ_TRY(make(site, tz_bytes(&shape), out, err));
-    become(*out, &shape, (*out)->owner->on_site->own.buffer, 0);
+    tz_site_place(*out, &shape, (*out)->owner->on_site->own.buffer, 0);
     return TAZZA_OK;
 }
 
@@ -102,7 +64,7 @@ tazza_status tazza_device_wrap(const char *device, tazza_dtype dtype, int rank, 
                        "%s on %s is not aligned to %d bytes, as a copy of it would be",
                        tz_show_data(&shape).text, site->name, LEAST_ALIGNMENT);
     TZ_TRY(make(site, 0, out, err));
-    become(*out, &shape, shape.count ? buffer : NULL, offset);
+    tz_site_place(*out, &shape, shape.count ? buffer : NULL, offset);
     (*out)->owner->wrapped = true;
     return TAZZA_OK;
 }

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "api/graph.h"
-#include "api/value.h"
 #include "graph/schema.h"
 #include "ops/ops.h"
+#include "runtime/call/value.h"
 
 /* ---- Names ---- */
 

@@ -1,6 +1,6 @@
 /* The attributes of a public graph's nodes. */
 #include "api/graph.h"
-#include "api/value.h"
+#include "runtime/call/value.h"
 
 _Static_assert((int)TZ_ATTR_GRAPH == TAZZA_ATTRIBUTE_GRAPH &&
                    (int)TZ_ATTR_STRINGS == TAZZA_ATTRIBUTE_STRINGS,

@@ -3,11 +3,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "api/nesting.h"
 #include "api/options.h"
 #include "formats/caffe2/caffe2.h"
 #include "formats/mindir/mindir.h"
 #include "infer/infer.h"
+#include "runtime/call/nesting.h"
 #include "train/checkpoint.h"
 
 typedef struct loading {

@@ -3,6 +3,7 @@
 #define TZ_API_MODEL_H
 
 #include "formats/formats.h"
+#include "runtime/call/ports.h"
 
 struct tazza_model {
     tz_arena arena;       /* holds all of the model, this struct included */
@@ -10,7 +11,7 @@ struct tazza_model {
     const char *label;    /* for messages: the path, or "model" for one read from memory */
     const tazza_port *inputs, *outputs;
     bool is_built;              /* and so was given no file of weights */
-    const struct tz_nest *nest; /* see api/nesting.h; or NULL */
+    const struct tz_nest *nest; /* see runtime/call/nesting.h; or NULL */
 };
 
 /* Refuses a model that has a graph only once it is told its inputs (see formats/template.h). */
@@ -23,8 +24,5 @@ tazza_status tz_model_copy_graph(tz_arena *arena, const tazza_model *model,
 
 /* Infers a graph as a model holds it. */
 tazza_status tz_model_infer(tz_arena *arena, tz_graph *graph, tazza_error *err);
-
-/* One for each input or output of an inferred graph. All that they point to is in `arena`. */
-const tazza_port *tz_ports_describe(tz_arena *arena, const tz_graph *graph, bool outputs);
 
 #endif

@@ -5,14 +5,14 @@
 #include <strings.h>
 
 #include "api/backends.h"
-#include "api/defaults.h"
-#include "api/intermediates.h"
 #include "api/model.h"
-#include "api/nesting.h"
 #include "api/options.h"
-#include "api/state.h"
-#include "api/variants.h"
 #include "backends/plugin/plugin.h"
+#include "graph/intermediates.h"
+#include "runtime/call/defaults.h"
+#include "runtime/call/nesting.h"
+#include "runtime/call/state.h"
+#include "runtime/call/variants.h"
 
 typedef struct creation {
     const tazza_model *model;
@@ -105,10 +105,7 @@ tazza_status tazza_session_open(const char *path, const tazza_options *options, 
 }
 
 void tazza_session_free(tazza_session *session) {
-    if (!session) return;
-    tazza_allocator allocator = session->arena.allocator;
-    tz_arena_release(&session->arena);
-    tz_release(&allocator, session, sizeof *session);
+    if (session) tz_session_free_in(session, session, sizeof *session);
 }
 
 const tazza_port *tazza_session_input(const tazza_session *session, size_t index) {

@@ -1,6 +1,4 @@
 /* Making trainers, asking about them, and their files. */
-#include "api/train.h"
-
 #include <math.h>
 
 #include "api/graph.h"
@@ -8,6 +6,7 @@
 #include "api/options.h"
 #include "base/float_mode.h"
 #include "train/checkpoint.h"
+#include "train/trainer.h"
 
 enum {
     FIRST_SIZE = offsetof(tazza_train_options, context) + sizeof(void *),
@@ -79,10 +78,7 @@ tazza_status tazza_trainer_create(const tazza_model *model, const tazza_train_op
 }
 
 void tazza_trainer_free(tazza_trainer *trainer) {
-    if (!trainer) return;
-    const tazza_allocator allocator = trainer->base.arena.allocator;
-    tz_arena_release(&trainer->base.arena);
-    tz_release(&allocator, trainer, sizeof *trainer);
+    if (trainer) tz_session_free_in(&trainer->base, trainer, sizeof *trainer);
 }
 
 /* ---- Asking ---- */

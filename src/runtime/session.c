@@ -3,6 +3,21 @@
 #include "passes/passes.h"
 #include "runtime/diagnosis.h"
 
+tazza_session tz_session_like(const tazza_session *model, const tazza_allocator *allocator) {
+    tazza_session made = {.arena = tz_arena_make(allocator),
+                          .host = model->host,
+                          .backends = model->backends,
+                          .plan_cache_size = model->plan_cache_size};
+    made.backends.placements = NULL;
+    return made;
+}
+
+void tz_session_free_in(tazza_session *session, void *block, size_t size) {
+    const tazza_allocator allocator = session->arena.allocator;
+    tz_arena_release(&session->arena);
+    tz_release(&allocator, block, size);
+}
+
 static void destroy(tz_context *context) {
     if (!context) return;
     tazza_allocator allocator = context->arena.allocator;

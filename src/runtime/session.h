@@ -23,13 +23,19 @@ struct tazza_session {
     tz_assumptions assumptions;
     const tazza_port *inputs, *outputs;
     tz_observers observers;
-    const tazza_session *frozen;  /* see api/defaults.h; or NULL */
-    struct tz_variants *variants; /* see api/variants.h; or NULL */
-    const struct tz_nest *nest;   /* see api/nesting.h; or NULL */
+    const tazza_session *frozen;  /* see call/defaults.h; or NULL */
+    struct tz_variants *variants; /* see call/variants.h; or NULL */
+    const struct tz_nest *nest;   /* see call/nesting.h; or NULL */
     struct tz_state *state;       /* of its variables; NULL if it has none */
     tz_buffer *work;              /* lent by a trainer, whose sessions take turns; or NULL */
     _Atomic(tz_context *) *idle;  /* taken and returned without a lock, which a fork could strand */
 };
+
+/* One that is yet to be compiled, with the host, back ends and size of plan cache of `model`. It
+ * records no placements. */
+tazza_session tz_session_like(const tazza_session *model, const tazza_allocator *allocator);
+/* Ends a session, and frees the block from its allocator that it lies in. */
+void tz_session_free_in(tazza_session *session, void *block, size_t size);
 
 /* Optimises a copy of `graph`, and fills the rest of a session whose arena, host, back ends and
  * plan cache size are set. */

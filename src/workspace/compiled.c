@@ -49,10 +49,7 @@ static tazza_status compile(void *argument) {
     *compiled =
         (tz_compiled){.keyed = {1, tz_hash(0, recipe->key.data, recipe->key.size), recipe->key},
                       .any_size = recipe->any_size,
-                      .session = {.arena = tz_arena_make(recipe->allocator),
-                                  .host = recipe->like->host,
-                                  .backends = recipe->like->backends,
-                                  .plan_cache_size = recipe->like->plan_cache_size}};
+                      .session = tz_session_like(recipe->like, recipe->allocator)};
     tz_arena *arena = &compiled->session.arena, *scratch = tz_arena_child(arena);
     compiled->keyed.key.data = tz_arena_copy(arena, recipe->key.data, recipe->key.size, 1);
     compiled->int8 = TZ_NEW(arena, tz_c2_int8, recipe->output_count);
@@ -78,8 +75,6 @@ tazza_status tz_compile_recipe(const tz_recipe *recipe, tz_compiled **out, tazza
 }
 
 void tz_compiled_drop(tz_compiled *compiled) {
-    if (!compiled || --compiled->keyed.holders) return;
-    tazza_allocator allocator = compiled->session.arena.allocator;
-    tz_arena_release(&compiled->session.arena);
-    tz_release(&allocator, compiled, sizeof *compiled);
+    if (compiled && !--compiled->keyed.holders)
+        tz_session_free_in(&compiled->session, compiled, sizeof *compiled);
 }

@@ -14,7 +14,7 @@ from support import BUILD, op_model, run_tazza
 from test_gpu import FORMULAS, share
 from test_on_mock import counting, failing
 
-from tazza.device import absence
+from tazza._device import absence
 
 pytestmark = pytest.mark.parametrize("device", ["cuda:0", "cuda:1"], ids=["sm_80", "sm_90"])
 

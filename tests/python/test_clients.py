@@ -48,7 +48,7 @@ def test_the_launcher_reaches_children_and_passes_on_arguments_and_status(tmp_pa
         f"subprocess.run([sys.executable, '-c', {child!r}])\n"
         "sys.exit(int(sys.argv[1]))"
     )
-    assert python(*ON_TAZZA, tmp_path / "program.py", "3", status=3).stdout == "tazza.session\n"
+    assert python(*ON_TAZZA, tmp_path / "program.py", "3", status=3).stdout == "tazza._session\n"
     assert python(*ON_TAZZA, status=2).stderr.startswith("usage:")
 
 

@@ -11,7 +11,7 @@ from support import ROOT
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 CC = [*os.environ.get("CC", "cc").split(), "-std=c11", f"-I{ROOT}/include", f"-I{ROOT}/src"]
-PROBE = "import tazza.device; print(tazza.device.absence('cuda'))"
+PROBE = "import tazza._device; print(tazza._device.absence('cuda'))"
 
 
 def toolkit_file(name):

@@ -14,8 +14,8 @@ from support import assert_close, make_model, tazza_session
 
 import tazza
 from tazza import OrtValue
+from tazza._device import absence
 from tazza.caffe2 import caffe2_pb2, core, workspace
-from tazza.device import absence
 
 BACKEND = os.environ.get("TAZZA_GPU", "opencl")
 KIND, _, _number = BACKEND.partition(":")

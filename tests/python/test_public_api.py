@@ -2,21 +2,28 @@
 
 import difflib
 import re
-import runpy
+import subprocess
+import sys
 
 import pytest
 from support import BUILD, ROOT
 
-MAKERS = runpy.run_path(str(ROOT / "scripts/public_api.py"))["MAKERS"]
+
+@pytest.fixture(scope="module")
+def present(tmp_path_factory):
+    """In a process of its own, since other tests register helpers."""
+    folder = tmp_path_factory.mktemp("api")
+    subprocess.run([sys.executable, ROOT / "scripts/public_api.py", BUILD, folder], check=True)
+    return folder
 
 
 def listed(name):
     return (ROOT / f"tests/api/{name}.txt").read_text()
 
 
-@pytest.mark.parametrize("name", MAKERS)
-def test_the_list_is_that_of_this_build(name):
-    found = list(MAKERS[name](BUILD))
+@pytest.mark.parametrize("name", ["symbols", "c", "python", "command"])
+def test_the_list_is_that_of_this_build(present, name):
+    found = (present / f"{name}.txt").read_text().splitlines()
     changes = "\n".join(difflib.unified_diff(listed(name).splitlines(), found, n=0, lineterm=""))
     assert not changes, f"`make api` records additions; a lost line breaks users:\n{changes}"
 

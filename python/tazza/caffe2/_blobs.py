@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _core, blobs
-from ..errors import InvalidArgument, InvalidType
+from .. import _blobs, _core
+from .._errors import InvalidArgument, InvalidType
 from . import caffe2_pb2
 from .utils import STORAGE
 
@@ -40,8 +40,8 @@ def feed(address: _core.Blob, value: object) -> bool:
         if not _is_feedable(value):
             raise InvalidType(f"blob {address[1]!r}: Caffe2 has no tensors of {value.dtype}")
         _core.blob_set(address, value)
-    elif isinstance(value, (str, bytes, blobs.Int8Tensor)):
-        blobs.Blob(address).set(value)
+    elif isinstance(value, (str, bytes, _blobs.Int8Tensor)):
+        _blobs.Blob(address).set(value)
     elif isinstance(value, caffe2_pb2.TensorProto):
         proto = caffe2_pb2.BlobProto(type="Tensor", tensor=value)
         _core.blob_set_bytes(address, proto.SerializeToString(), True)
@@ -55,17 +55,17 @@ def feed(address: _core.Blob, value: object) -> bool:
 
 def fetch(address: _core.Blob) -> Any:
     """What a blob holds, or a description in bytes if Python cannot hold that."""
-    value = blobs.read(address)
+    value = _blobs.read(address)
     if value is not None:
         return value
-    facts = blobs.Blob(address)._facts()
+    facts = _blobs.Blob(address)._facts()
     return f"{facts.name}, a native value of type {facts.type_name}.".encode()
 
 
 class TensorCPU:
     """A blob's tensor. In a Python operator, `data` may be written until the function returns."""
 
-    def __init__(self, blob: blobs.Blob, buffered: bool = False) -> None:
+    def __init__(self, blob: _blobs.Blob, buffered: bool = False) -> None:
         self._blob = blob
         self._buffered = buffered
         self._buffer: NDArray[Any] | None = None
@@ -114,7 +114,7 @@ class TensorCPU:
             self.feed(self._buffer)
 
 
-class Blob(blobs.Blob):
+class Blob(_blobs.Blob):
     def fetch(self) -> Any:
         return fetch(self._address)
 

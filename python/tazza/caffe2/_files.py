@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from ..errors import FileError
+from .._errors import FileError
 
 
 def replace(path: str | os.PathLike[str], content: bytes) -> None:

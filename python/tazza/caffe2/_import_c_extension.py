@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..errors import InvalidArgument
+from .._errors import InvalidArgument
 from . import _python_operator  # noqa: F401  (it registers the operator)
 from ._blobs import Blob, TensorCPU
 from ._minidb import DB, Cursor, Mode, Transaction

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .. import operators
-from ..errors import InvalidModel
+from .._errors import InvalidModel
 from . import _import_c_extension
 
 _C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "int64": "long"}

@@ -7,7 +7,7 @@ import enum
 import os
 import struct
 
-from ..errors import FileError, InvalidArgument, InvalidData, Unsupported
+from .._errors import FileError, InvalidArgument, InvalidData, Unsupported
 from . import _files
 
 _SIZES = struct.Struct("<ii")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
-from ..errors import Unsupported
+from .._errors import Unsupported
 from . import workspace
 from ._checks import expect
 from ._optimizer import Optimizer, current_device, number

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from .. import _core, operators
-from ..errors import Escape, InvalidArgument
+from .._errors import Escape, InvalidArgument
 from ._blobs import TensorCPU
 from ._workspaces import Workspace
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from ..errors import InvalidArgument, InvalidType
+from .._errors import InvalidArgument, InvalidType
 from . import caffe2_pb2
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import time
 from collections import Counter, defaultdict
 
-from ..errors import InvalidArgument
-from ..observers import Observer, Span
+from .._errors import InvalidArgument
+from .._observers import Observer, Span
 from ._workspaces import Net
 
 

@@ -11,10 +11,10 @@ from typing import Any
 from numpy.typing import NDArray
 
 from .. import _core
-from ..errors import InvalidArgument
-from ..observers import Observable
+from .._errors import InvalidArgument
+from .._observers import Observable
+from .._streams import Event, Stream, stream_handle
 from ..operators import Operator
-from ..streams import Event, Stream, stream_handle
 from . import _blobs, _run_plan, caffe2_pb2
 from ._checks import expect
 

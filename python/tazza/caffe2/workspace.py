@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .. import _core
-from ..blobs import Int8Tensor
-from ..errors import InvalidArgument, InvalidType
+from .._blobs import Int8Tensor
+from .._errors import InvalidArgument, InvalidType
+from .._streams import Event, Stream
 from ..operators import Operator
-from ..streams import Event, Stream
 from . import _blobs, _import_c_extension, _timing, _workspaces, caffe2_pb2
 from ._workspaces import GetNetName as GetNetName
 from ._workspaces import StringifyBlobName as StringifyBlobName

@@ -1,6 +1,6 @@
 """ONNX Runtime's names for Tazza's exceptions. One that has no match catches every refusal."""
 
-from tazza.errors import Error, InvalidArgument, InvalidModel, NoSuchFile, Unsupported
+from tazza import Error, InvalidArgument, InvalidModel, NoSuchFile, Unsupported
 
 EngineError = EPFail = Fail = RuntimeException = Error
 InvalidGraph = InvalidProtobuf = NoModel = InvalidModel

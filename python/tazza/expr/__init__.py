@@ -5,9 +5,9 @@ out[:, 1:3] = a[:, 0:2] * 2 + expr.exp(b[:, 2:4])
 np.asarray((a * b).sum(axis=1))
 """
 
-from ..streams import Event
-from .base import Expr
-from .extensions import (
+from .._streams import Event
+from ._base import Expr
+from ._extensions import (
     channel_pool,
     channel_unpool,
     choose_in_rows,
@@ -28,7 +28,7 @@ from .extensions import (
     unpool,
     upsample,
 )
-from .functions import (
+from ._functions import (
     add_at,
     all,
     any,
@@ -60,9 +60,9 @@ from .functions import (
     where,
     windows,
 )
-from .random import Random
-from .streams import Stream, compilations, get_threads, set_backends, set_threads, steps
-from .ufuncs import (
+from ._random import Random
+from ._streams import Stream, compilations, get_threads, set_backends, set_threads, steps
+from ._ufuncs import (
     abs,
     absolute,
     add,

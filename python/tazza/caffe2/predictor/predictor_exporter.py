@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ...errors import InvalidModel
+from ..._errors import InvalidModel
 from .. import caffe2_pb2, core, scope, workspace
 from .._checks import expect
 
