@@ -89,7 +89,10 @@ typedef TZ_LIST(cli_shape) cli_shapes;
 
 /* Every --shape, in order. No two have one name. */
 tazza_status cli_parse_shapes(cli_call *call, cli_shapes *out);
-const tazza_input_shape *cli_public_shapes(tz_arena *arena, const cli_shapes *given);
+/* As the library takes them. `batch=8` becomes a shape for each input that has that symbol. */
+typedef TZ_LIST(tazza_input_shape) cli_pins;
+cli_pins cli_pins_of(tz_arena *arena, const cli_shapes *given, const tazza_port *inputs,
+                     size_t input_count);
 /* The part after the equals sign; false if it is no shape. */
 bool cli_parse_dims(tz_arena *arena, const char *text, cli_shape *out);
 

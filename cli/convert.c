@@ -1,21 +1,13 @@
 /* tazza convert: any model that can be read, as ONNX; and a Caffe2 net as binary or as text. */
 #include <limits.h>
-#include <string.h>
-#include <strings.h>
 
-#include "api/pins.h"
-#include "base/file.h"
-#include "cli.h"
+#include "files.h"
 #include "formats/caffe2/caffe2.h"
 #include "formats/caffe2/net.h"
 #include "formats/caffe2/text.h"
+#include "models.h"
 #include "quantize.h"
 #include "recipe.h"
-
-static bool has_suffix(const char *path, const char *suffix) {
-    const char *dot = strrchr(path, '.');
-    return dot && !strcasecmp(dot, suffix);
-}
 
 static tazza_status rewrite_net(cli_call *call, tazza_string net, bool as_text) {
     const char *path = call->operands.items[0];
@@ -30,11 +22,7 @@ static tazza_status rewrite_net(cli_call *call, tazza_string net, bool as_text) 
     if (as_text)
         TZ_TRY(
             tz_blame(call->err, tz_c2_to_text(call->arena, binary, &text, call->err), "%s", path));
-    const tazza_string *result = as_text ? &text : &binary;
-    tz_file *file = NULL;
-    TZ_TRY(tz_file_create(call->arena, call->operands.items[1], &file, call->err));
-    tz_file_write(file, result->data, result->size);
-    return tz_file_commit(file, call->err);
+    return cli_write_file(call->arena, call->operands.items[1], as_text ? text : binary, call->err);
 }
 
 /* ONNX under such a name would be a surprise, and might replace the original. */
@@ -42,7 +30,7 @@ static bool names_another_format(const char *path) {
     static const char *const suffixes[] = {".tflite", ".mindir", ".pbtxt", ".prototxt",   ".ort",
                                            ".pt",     ".pth",    ".ckpt",  ".safetensors"};
     for (size_t i = 0; i < TZ_COUNT(suffixes); i++)
-        if (has_suffix(path, suffixes[i])) return true;
+        if (cli_has_suffix(path, suffixes[i])) return true;
     return false;
 }
 
@@ -55,16 +43,13 @@ static tazza_status write_onnx(cli_call *call) {
     tazza_model *model = NULL;
     TZ_TRY(cli_parse_shapes(call, &shapes));
     TZ_TRY(cli_load_model(call, call->arena, path, &model));
-    tz_document document = model->document;
-    const char *advice = document.origin ? document.origin->advice : NULL;
+    const char *advice = model->document.origin ? model->document.origin->advice : NULL;
     if (advice && !call->options.weights && !shapes.count)
         return tz_fail(call->err, TAZZA_BAD_MODEL, "%s: %s", path, advice);
-    tazza_status status = tz_model_pin(call->arena, model, cli_public_shapes(call->arena, &shapes),
-                                       shapes.count, &document.graph, call->err);
-    if (!status && shapes.count) status = tz_model_infer(call->arena, document.graph, call->err);
-    TZ_TRY(tz_blame(call->err, status, "%s", path));
-    if (cli_value(call, "--quantize")) return cli_quantize(call, document);
-    TZ_TRY(tz_write_onnx(call->arena, &document, call->operands.items[1], call->err));
+    TZ_TRY(cli_pin_model(call, model, &shapes));
+    TZ_TRY(tz_blame(call->err, tz_model_require_graph(model, call->err), "%s", path));
+    if (cli_value(call, "--quantize")) return cli_quantize(call, model->document);
+    TZ_TRY(tz_write_onnx(call->arena, &model->document, call->operands.items[1], call->err));
     if (call->err->message[0]) cli_note("warning: %s", call->err->message);
     if (advice) cli_note("warning: %s", advice);
     return TAZZA_OK;
@@ -72,10 +57,10 @@ static tazza_status write_onnx(cli_call *call) {
 
 static tazza_status convert(cli_call *call) {
     const char *target = call->operands.items[1];
-    bool as_text = has_suffix(target, ".pbtxt") || has_suffix(target, ".prototxt");
+    bool as_text = cli_has_suffix(target, ".pbtxt") || cli_has_suffix(target, ".prototxt");
     tz_storage *file = NULL;
     TZ_TRY(cli_check_quantize_usage(call));
-    if ((as_text || has_suffix(target, ".pb")) && !cli_value(call, "--quantize") &&
+    if ((as_text || cli_has_suffix(target, ".pb")) && !cli_value(call, "--quantize") &&
         !tz_storage_open(call->arena, call->operands.items[0], &file, NULL)) {
         tazza_string net = {file->data, file->size};
         if (tz_is_caffe2_net(net)) return rewrite_net(call, net, as_text);

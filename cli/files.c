@@ -6,6 +6,7 @@
 #include <iconv.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,6 +23,11 @@ cli_names cli_values(const cli_call *call, const char *name) {
 char *cli_join(tz_arena *arena, const char *folder, const char *name) {
     size_t size = strlen(folder);
     return tz_format(arena, "%s%s%s", folder, size && folder[size - 1] != '/' ? "/" : "", name);
+}
+
+bool cli_has_suffix(const char *path, const char *suffix) {
+    const char *dot = strrchr(path, '.');
+    return dot && !strcasecmp(dot, suffix);
 }
 
 bool cli_exists(const char *path) { return access(path, F_OK) == 0; }
@@ -90,6 +96,27 @@ tazza_status cli_check_writable(tz_arena *arena, const char *path, tazza_error *
     const tazza_status status = tz_file_create(trial, path, &(tz_file *){NULL}, err);
     tz_arena_release(trial);
     return status;
+}
+
+tazza_status cli_check_output(cli_call *call, const char *flag) {
+    const char *path = cli_value(call, flag);
+    if (!path) return TAZZA_OK;
+    for (size_t i = 0; i <= call->operands.count; i++) {
+        const char *read =
+            i < call->operands.count ? call->operands.items[i] : call->options.weights;
+        const char *named = read ? strchr(read, '=') : NULL;
+        if (read && (cli_same_file(path, read) || (named && cli_same_file(path, named + 1))))
+            return cli_wrong_usage(call, "%s would replace %s, which is to be read", flag, path);
+    }
+    return cli_check_writable(call->arena, path, call->err);
+}
+
+tazza_status cli_write_file(tz_arena *arena, const char *path, tazza_string content,
+                            tazza_error *err) {
+    tz_file *file;
+    TZ_TRY(tz_file_create(arena, path, &file, err));
+    tz_file_write(file, content.data, content.size);
+    return tz_file_commit(file, err);
 }
 
 tazza_status cli_read_text(tz_arena *arena, const char *path, char **out, tazza_error *err) {

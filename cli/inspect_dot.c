@@ -1,4 +1,5 @@
 /* An analysis as a Graphviz graph. Stored tensors are listed inside the nodes that read them. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/table.h"
@@ -32,7 +33,7 @@ static void print_edge(const tz_table *sources, const tazza_analysis_value *valu
     const char *from = tz_table_get(sources, &key, sizeof key);
     if (from)
         printf("  %s -> %s [label=\" %s\"];\n", from, to,
-               quoted(sources->arena, cli_abstract_text(sources->arena, value->abstract)));
+               quoted(sources->arena, cli_type_text(sources->arena, value->abstract->fact)));
 }
 
 static char *print_port(tz_arena *arena, const char *side, size_t index, const char *name) {
@@ -66,7 +67,7 @@ static void print_node(tz_table *sources, const tazza_analysis_node *node,
     if (node->name) printf("\\n%s", quoted(arena, node->name));
     for (size_t i = 0; i < node->input_count; i++)
         if (node->inputs[i] && node->inputs[i]->stored)
-            printf("\\n%s", quoted(arena, cli_abstract_text(arena, node->inputs[i]->abstract)));
+            printf("\\n%s", quoted(arena, cli_type_text(arena, node->inputs[i]->abstract->fact)));
     if (placement) printf("\\non %s", quoted(arena, placement->backend));
     puts("\"];");
     for (size_t i = 0; i < node->input_count; i++) print_edge(sources, node->inputs[i], id);

@@ -1,109 +1,86 @@
 /* An analysis as JSON, with a line for each value and node. */
 #include <inttypes.h>
-#include <string.h>
+#include <stdio.h>
 
 #include "inspect.h"
 
-static void escape_json(tz_text *to, char c) {
-    if (c < ' ' || c == '"' || c == '\\')
-        tz_text_add(to, c < ' ' ? "\\u%04x" : "\\%c", c);
-    else
-        tz_text_add_bytes(to, &c, 1);
-}
-
-static void print_string(tz_arena *arena, const char *key, const char *string) {
-    tz_text text = {.arena = arena};
-    if (string) cli_add_text(&text, string, escape_json);
-    if (string)
-        printf("%s\"%s\"", key, text.data);
-    else
-        printf("%snull", key);
-}
-
-static void print_dim(tz_arena *arena, const char *key, tazza_dim dim) {
-    if (!dim.expression)
-        printf("%s%" PRId64, key, dim.value);
-    else
-        print_string(arena, key, strcmp(dim.expression, "?") != 0 ? dim.expression : NULL);
-}
-
-static void print_value(tz_arena *arena, const tazza_analysis_value *value) {
+static void add_value(tz_text *to, const tazza_analysis_value *value) {
     const tazza_abstract *a = value->abstract;
     if (tazza_abstract_kind_of(a) == TAZZA_ABSTRACT_OPTIONAL) a = tazza_abstract_part(a, 0);
     tazza_dtype dtype = tazza_abstract_dtype(a);
     int rank = tazza_abstract_rank(a);
-    print_string(arena, "{\"name\": ", value->name);
-    print_string(arena, ", \"dtype\": ", dtype ? tazza_dtype_name(dtype) : NULL);
-    fputs(rank < 0 ? ", \"shape\": null" : ", \"shape\": [", stdout);
+    cli_add_json_string(to, "{\"name\": ", value->name);
+    cli_add_json_string(to, ", \"dtype\": ", dtype ? tazza_dtype_name(dtype) : NULL);
+    tz_text_add(to, ", \"shape\": %s", rank < 0 ? "null" : "[");
     for (int axis = 0; axis < rank; axis++)
-        print_dim(arena, axis ? ", " : "", tazza_abstract_dims(a)[axis]);
-    if (rank >= 0) putchar(']');
+        cli_add_json_dim(to, axis ? ", " : "", tazza_abstract_dims(a)[axis]);
+    if (rank >= 0) tz_text_add(to, "]");
     if (tazza_abstract_kind_of(value->abstract) != TAZZA_ABSTRACT_TENSOR)
-        print_string(arena, ", \"type\": ", cli_abstract_text(arena, value->abstract));
+        cli_add_json_string(to, ", \"type\": ", cli_type_text(to->arena, value->abstract->fact));
     if (value->scale)
-        printf(", \"scale\": %.9g, \"zero_point\": %d", value->scale, value->zero_point);
-    putchar('}');
+        tz_text_add(to, ", \"scale\": %.9g, \"zero_point\": %d", value->scale, value->zero_point);
+    tz_text_add(to, "}");
 }
 
-static void print_values(tz_arena *arena, const char *key,
-                         const tazza_analysis_value *const *values, size_t count) {
-    printf("  \"%s\": [", key);
+static void add_values(tz_text *to, const char *key, const tazza_analysis_value *const *values,
+                       size_t count) {
+    tz_text_add(to, "  \"%s\": [", key);
     for (size_t i = 0; i < count; i++) {
-        fputs(i ? ",\n    " : "\n    ", stdout);
-        print_value(arena, values[i]);
+        tz_text_add(to, "%s\n    ", i ? "," : "");
+        add_value(to, values[i]);
     }
-    puts("\n  ],");
+    tz_text_add(to, "\n  ],\n");
 }
 
-static void print_names(tz_arena *arena, const char *key, const tazza_analysis_value *const *values,
-                        size_t count) {
-    printf(", \"%s\": [", key);
+static void add_names(tz_text *to, const char *key, const tazza_analysis_value *const *values,
+                      size_t count) {
+    tz_text_add(to, ", \"%s\": [", key);
     for (size_t i = 0; i < count; i++)
-        print_string(arena, i ? ", " : "", values[i] ? values[i]->name : "");
-    putchar(']');
+        cli_add_json_string(to, i ? ", " : "", values[i] ? values[i]->name : "");
+    tz_text_add(to, "]");
 }
 
-static void print_placement(tz_arena *arena, const tazza_session *session) {
-    fputs(",\n  \"placement\": [", stdout);
+static void add_placement(tz_text *to, const tazza_session *session) {
+    tz_text_add(to, ",\n  \"placement\": [");
     const tazza_placement *node;
     for (size_t n = 0; (node = tazza_session_node(session, n)); n++) {
-        print_string(arena, n ? ",\n    {\"name\": " : "\n    {\"name\": ", node->name);
-        print_string(arena, ", \"op\": ", node->op);
-        print_string(arena, ", \"output\": ", node->output);
-        print_string(arena, ", \"backend\": ", node->backend);
-        print_string(arena, ", \"reason\": ", node->reason);
-        putchar('}');
+        cli_add_json_string(to, n ? ",\n    {\"name\": " : "\n    {\"name\": ", node->name);
+        cli_add_json_string(to, ", \"op\": ", node->op);
+        cli_add_json_string(to, ", \"output\": ", node->output);
+        cli_add_json_string(to, ", \"backend\": ", node->backend);
+        cli_add_json_string(to, ", \"reason\": ", node->reason);
+        tz_text_add(to, "}");
     }
-    fputs("\n  ],\n  \"steps\": {", stdout);
+    tz_text_add(to, "\n  ],\n  \"steps\": {");
     const char *name;
     for (size_t i = 0, steps; (name = tazza_session_placement(session, i, &steps)); i++) {
-        print_string(arena, i ? ", " : "", name);
-        printf(": %zu", steps);
+        cli_add_json_string(to, i ? ", " : "", name);
+        tz_text_add(to, ": %zu", steps);
     }
-    putchar('}');
+    tz_text_add(to, "}");
 }
 
 void cli_inspect_json(tz_arena *arena, const tazza_analysis *analysis,
                       const tazza_session *session) {
-    puts("{");
-    print_values(arena, "inputs", analysis->inputs, analysis->input_count);
-    print_values(arena, "outputs", analysis->outputs, analysis->output_count);
-    print_values(arena, "values", analysis->values, analysis->value_count);
-    fputs("  \"nodes\": [", stdout);
+    tz_text text = {.arena = arena}, *to = &text;
+    add_values(to, "inputs", analysis->inputs, analysis->input_count);
+    add_values(to, "outputs", analysis->outputs, analysis->output_count);
+    add_values(to, "values", analysis->values, analysis->value_count);
+    tz_text_add(to, "  \"nodes\": [");
     for (size_t n = 0; n < analysis->node_count; n++) {
         const tazza_analysis_node *node = analysis->nodes[n];
-        print_string(arena, n ? ",\n    {\"name\": " : "\n    {\"name\": ", node->name);
-        print_string(arena, ", \"op\": ", node->op);
-        print_names(arena, "inputs", node->inputs, node->input_count);
-        print_names(arena, "outputs", node->outputs, node->output_count);
-        printf(", \"parameters\": %" PRId64, node->parameters);
-        print_dim(arena, ", \"multiply_adds\": ", node->multiply_adds);
-        putchar('}');
+        cli_add_json_string(to, n ? ",\n    {\"name\": " : "\n    {\"name\": ", node->name);
+        cli_add_json_string(to, ", \"op\": ", node->op);
+        add_names(to, "inputs", node->inputs, node->input_count);
+        add_names(to, "outputs", node->outputs, node->output_count);
+        tz_text_add(to, ", \"parameters\": %" PRId64, node->parameters);
+        cli_add_json_dim(to, ", \"multiply_adds\": ", node->multiply_adds);
+        tz_text_add(to, "}");
     }
-    printf("\n  ],\n  \"parameters\": %" PRId64 ",\n  \"parameter_bytes\": %" PRId64,
-           analysis->parameters, analysis->parameter_bytes);
-    print_dim(arena, ",\n  \"multiply_adds\": ", analysis->multiply_adds);
-    print_dim(arena, ",\n  \"peak_bytes\": ", analysis->peak_bytes);
-    if (session) print_placement(arena, session);
-    puts("\n}");
+    tz_text_add(to, "\n  ],\n  \"parameters\": %" PRId64 ",\n  \"parameter_bytes\": %" PRId64,
+                analysis->parameters, analysis->parameter_bytes);
+    cli_add_json_dim(to, ",\n  \"multiply_adds\": ", analysis->multiply_adds);
+    cli_add_json_dim(to, ",\n  \"peak_bytes\": ", analysis->peak_bytes);
+    if (session) add_placement(to, session);
+    printf("{\n%s\n}\n", text.data);
 }

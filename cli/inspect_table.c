@@ -1,5 +1,5 @@
 /* An analysis as a table for people. */
-#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "inspect.h"
@@ -12,17 +12,8 @@ typedef struct row {
 } row;
 typedef TZ_LIST(row) table;
 
-static void escape_control(tz_text *to, char c) {
-    if (c < ' ' || c == 0x7f)
-        tz_text_add(to, "\\x%02x", c);
-    else
-        tz_text_add_bytes(to, &c, 1);
-}
-
 static const char *printable(tz_arena *arena, const char *name) {
-    tz_text text = {.arena = arena};
-    cli_add_text(&text, name ? name : "-", escape_control);
-    return text.data;
+    return cli_printable(arena, name ? name : "-");
 }
 
 static int width_of(const char *text) {
@@ -50,10 +41,8 @@ static void print_table(const char *title, const table *rows) {
     }
 }
 
-/* "1,234,567" */
 static const char *grouped(tz_arena *arena, int64_t number) {
-    if (number < 1000) return tz_format(arena, "%" PRId64, number);
-    return tz_format(arena, "%s,%03d", grouped(arena, number / 1000), (int)(number % 1000));
+    return tz_strdup(arena, cli_show_count(number).text);
 }
 
 static const char *show_count(tz_arena *arena, tazza_dim count) {
@@ -61,18 +50,13 @@ static const char *show_count(tz_arena *arena, tazza_dim count) {
 }
 
 static const char *show_bytes(tz_arena *arena, tazza_dim bytes) {
-    static const char *const units[] = {"kB", "MB", "GB", "TB", "PB", "EB"};
-    if (bytes.expression || bytes.value < 1000)
-        return tz_format(arena, "%s bytes", show_count(arena, bytes));
-    double size = (double)bytes.value / 1000;
-    size_t unit = 0;
-    for (; size >= 999.95; unit++) size /= 1000;
-    return tz_format(arena, "%.1f %s", size, units[unit]);
+    return bytes.expression ? tz_format(arena, "%s bytes", bytes.expression)
+                            : tz_strdup(arena, cli_show_bytes(bytes.value).text);
 }
 
 static row value_row(tz_arena *arena, const tazza_analysis_value *value, int depth) {
     row cells = {{tz_format(arena, "%*s%s", 2 * depth, "", printable(arena, value->name)),
-                  cli_abstract_text(arena, value->abstract)}};
+                  cli_type_text(arena, value->abstract->fact)}};
     if (value->scale)
         cells.cells[2] =
             tz_format(arena, "scale %.9g, zero point %d", value->scale, value->zero_point);
@@ -108,7 +92,7 @@ static void add_node(tz_arena *arena, table *rows, const tazza_analysis_node *no
     for (size_t i = 0; i < node->output_count; i++) {
         if (!node->outputs[i]) continue;
         next.cells[1] = printable(arena, node->outputs[i]->name);
-        next.cells[2] = cli_abstract_text(arena, node->outputs[i]->abstract);
+        next.cells[2] = cli_type_text(arena, node->outputs[i]->abstract->fact);
         TZ_PUSH(arena, *rows, next);
         next = (row){0};
     }

@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "api/model.h"
+#include "api/pins.h"
 #include "backends/plugin/plugin.h"
 #include "runtime/session.h"
 
@@ -37,6 +37,32 @@ tazza_status cli_load_model(cli_call *call, tz_arena *arena, const char *path, t
     return TAZZA_OK;
 }
 
+tazza_status cli_pin_model(cli_call *call, tazza_model *model, const cli_shapes *shapes) {
+    if (!shapes->count) return TAZZA_OK;
+    tz_arena *arena = &model->arena;
+    const cli_pins pins =
+        cli_pins_of(arena, shapes, model->inputs, model->document.graph->inputs.count);
+    tz_graph *graph;
+    tazza_status status = tz_model_pin(arena, model, pins.items, pins.count, &graph, call->err);
+    if (!status) status = tz_model_infer(arena, graph, call->err);
+    TZ_TRY(tz_blame(call->err, status, "%s", model->label));
+    model->document.graph = graph;
+    model->document.origin = NULL;
+    model->inputs = tz_ports_describe(arena, graph, false);
+    model->outputs = tz_ports_describe(arena, graph, true);
+    return TAZZA_OK;
+}
+
+static void free_analysis(void *slot) { tazza_analysis_free(*(tazza_analysis **)slot); }
+
+tazza_status cli_analyze(cli_call *call, const tazza_model *model, const tazza_analysis **out) {
+    tazza_analysis **held = TZ_NEW(call->arena, tazza_analysis *, 1);
+    tz_arena_defer(call->arena, free_analysis, (void *)held);
+    const tazza_status status = tazza_model_analyze(model, NULL, 0, held, call->err);
+    *out = *held;
+    return tz_blame(call->err, status, "%s", model->label);
+}
+
 cli_configs cli_configs_of(tz_arena *arena, const tazza_model *model) {
     cli_configs configs = {0};
     const char *key, *value;
@@ -47,8 +73,8 @@ cli_configs cli_configs_of(tz_arena *arena, const tazza_model *model) {
     return configs;
 }
 
-static tazza_status make_runner(cli_call *call, tz_arena *arena, const tazza_model *model,
-                                cli_runner **out) {
+tazza_status cli_make_runner(cli_call *call, tz_arena *arena, const tazza_model *model,
+                             cli_runner **out) {
     cli_runner *runner = TZ_NEW(arena, cli_runner, 1);
     tz_arena_defer(arena, free_runner, runner);
     TZ_TRY(blame_flags(call,
@@ -70,7 +96,7 @@ tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, 
     tz_arena *loading = tz_arena_child(arena);
     tazza_model *model = NULL;
     TZ_TRY(cli_load_model(call, loading, path, &model));
-    const tazza_status status = make_runner(call, arena, model, out);
+    const tazza_status status = cli_make_runner(call, arena, model, out);
     tz_arena_release(loading);
     return status;
 }
@@ -78,7 +104,7 @@ tazza_status cli_open_runner(cli_call *call, tz_arena *arena, const char *path, 
 tazza_status cli_compile_runner(cli_call *call, tz_arena *arena, const tz_graph *graph,
                                 const char *label, cli_runner **out) {
     const tazza_model model = {.document.graph = (tz_graph *)graph, .label = label};
-    return make_runner(call, arena, &model, out);
+    return cli_make_runner(call, arena, &model, out);
 }
 
 tazza_status cli_run(const cli_runner *runner, tazza_error *err) {

@@ -2,13 +2,13 @@
 
 #include <math.h>
 #include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "api/model.h"
 #include "models.h"
 #include "passes/quantizer/quantizer.h"
 #include "samples.h"
+#include "text.h"
 
 static const char *const modes[] = {
     [TZ_QUANTIZE_DYNAMIC] = "dynamic", [TZ_QUANTIZE_STATIC] = "int8", NULL};
@@ -30,7 +30,7 @@ typedef struct job {
 } job;
 
 tazza_status cli_check_quantize_usage(cli_call *call) {
-    const char *target = call->operands.items[1], *suffix = strrchr(target, '.');
+    const char *target = call->operands.items[1];
     const bool calibrates = cli_value(call, "--calibrate") != NULL;
     cli_recipe recipe = cli_default_recipe;
     int mode = -1;
@@ -44,17 +44,14 @@ tazza_status cli_check_quantize_usage(cli_call *call) {
                                "--quantize int8 needs typical inputs, as --calibrate FILE...; "
                                "--quantize dynamic needs none");
     /* If the output is forgotten, a calibration file takes its place. */
-    if (calibrates && cli_exists(target) && (!suffix || strcasecmp(suffix, ".onnx") != 0))
+    if (calibrates && cli_exists(target) && !cli_has_suffix(target, ".onnx"))
         return cli_wrong_usage(call, "%s would be overwritten; put MODEL and OUT.onnx first",
                                target);
     return TAZZA_OK;
 }
 
 static cli_names calibration_operands(cli_call *call) {
-    cli_names operands = {0};
-    for (size_t i = 0; i < call->settings.count; i++)
-        if (!strcmp(call->settings.items[i].flag->name, "--calibrate"))
-            TZ_PUSH(call->arena, operands, call->settings.items[i].value);
+    cli_names operands = cli_values(call, "--calibrate");
     for (size_t i = 2; i < call->operands.count; i++)
         TZ_PUSH(call->arena, operands, call->operands.items[i]);
     return operands;
@@ -148,12 +145,6 @@ static double model_size(const char *path, const char *weights, tz_graph *graph)
     return own + (bytes > own ? bytes : file_size(weights));
 }
 
-static tz_label show_size(double bytes) {
-    tz_label label = {0};
-    tz_label_add(&label, bytes < 1e6 ? "%.1f kB" : "%.1f MB", bytes / (bytes < 1e6 ? 1e3 : 1e6));
-    return label;
-}
-
 static void print_layers(const tz_quantizer *q) {
     const char *lead = "quantised  ";
     for (size_t i = 0; i < q->tallies.count; i++) {
@@ -234,8 +225,8 @@ tazza_status cli_quantize(cli_call *call, tz_document document) {
     if (err->message[0]) cli_note("warning: %s", err->message);
     const double after = file_size(target);
     const double beside = file_size(tz_format(call->arena, "%s.data", target));
-    printf("size       %s -> %s\n", show_size(before).text,
-           show_size(after + (beside > INT32_MAX / 2 ? beside : 0)).text);
+    printf("size       %s -> %s\n", cli_show_bytes((int64_t)before).text,
+           cli_show_bytes((int64_t)(after + (beside > INT32_MAX / 2 ? beside : 0))).text);
     print_layers(j.quantizer);
     if (unmeasured)
         printf("error      not measured; give inputs with --calibrate FILE...\n");

@@ -63,14 +63,49 @@ tazza_status cli_parse_shapes(cli_call *call, cli_shapes *out) {
     return TAZZA_OK;
 }
 
-const tazza_input_shape *cli_public_shapes(tz_arena *arena, const cli_shapes *given) {
-    tazza_input_shape *shapes = TZ_NEW(arena, tazza_input_shape, given->count);
-    for (size_t i = 0; i < given->count; i++) {
-        const cli_shape *shape = &given->items[i];
-        tazza_dim *dims = TZ_NEW(arena, tazza_dim, shape->rank);
-        for (int axis = 0; axis < shape->rank; axis++)
-            dims[axis] = (tazza_dim){shape->dims[axis], shape->symbols[axis]};
-        shapes[i] = (tazza_input_shape){shape->name, shape->rank, dims};
+static const cli_shape *find_shape(const cli_shapes *given, const char *name) {
+    for (size_t i = 0; name && i < given->count; i++)
+        if (!strcmp(given->items[i].name, name)) return &given->items[i];
+    return NULL;
+}
+
+/* Sets the axes whose symbols are given a size, and marks those settings as used. */
+static bool size_symbols(const cli_shapes *given, bool *used, int rank, tazza_dim *dims) {
+    bool any = false;
+    for (int axis = 0; axis < rank; axis++) {
+        const cli_shape *size = find_shape(given, dims[axis].expression);
+        if (!size || size->rank != 1 || size->dims[0] < 0) continue;
+        dims[axis] = (tazza_dim){size->dims[0], NULL};
+        any = used[size - given->items] = true;
     }
-    return shapes;
+    return any;
+}
+
+static tazza_dim *dims_of(tz_arena *arena, int rank, const int64_t *sizes,
+                          const char *const *symbols) {
+    tazza_dim *dims = TZ_NEW(arena, tazza_dim, tz_max(rank, 0));
+    for (int axis = 0; axis < rank; axis++)
+        dims[axis] = (tazza_dim){sizes[axis], sizes[axis] >= 0 ? NULL
+                                              : symbols[axis]  ? symbols[axis]
+                                                               : "?"};
+    return dims;
+}
+
+cli_pins cli_pins_of(tz_arena *arena, const cli_shapes *given, const tazza_port *inputs,
+                     size_t input_count) {
+    cli_pins pins = {0};
+    bool *used = TZ_NEW(arena, bool, given->count);
+    for (const tazza_port *port = inputs; port < inputs + input_count; port++) {
+        const cli_shape *shape = find_shape(given, port->name);
+        const int rank = shape ? shape->rank : port->rank;
+        tazza_dim *dims = shape ? dims_of(arena, rank, shape->dims, shape->symbols)
+                                : dims_of(arena, rank, port->dims, port->dim_names);
+        if (shape) used[shape - given->items] = true;
+        if (size_symbols(given, used, rank, dims) || shape)
+            TZ_PUSH(arena, pins, (tazza_input_shape){port->name, rank, dims});
+    }
+    /* The library refuses these, and lists the names that it knows. */
+    for (size_t i = 0; i < given->count; i++)
+        if (!used[i]) TZ_PUSH(arena, pins, (tazza_input_shape){given->items[i].name, 0, NULL});
+    return pins;
 }

@@ -1,62 +1,74 @@
-/* A timeline of runs and steps, in the JSON of Chrome's trace events. */
-#include <string.h>
+/* A timeline of runs and steps, as the "complete events" of Chrome's Trace Event Format. */
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
 
 #include "base/clock.h"
-#include "base/file.h"
-#include "json.h"
+#include "files.h"
 #include "profile.h"
+#include "text.h"
 
-/* Spans are only copied during the runs, so that the timeline does not show its own making. */
+typedef struct event {
+    tazza_span span;    /* with texts of its own, and no output */
+    const char *output; /* its type and shape */
+} event;
+
+/* Spans are only copied during the runs, so that the timeline hardly shows its own making. */
 typedef struct recording {
     tz_arena *arena;
-    TZ_LIST(tazza_span) spans;
+    TZ_LIST(event) events;
 } recording;
 
 static void record(void *context, const tazza_span *span) {
     recording *r = context;
-    tazza_span kept = *span;
-    kept.name = tz_strdup(r->arena, span->name);
-    kept.op = tz_strdup(r->arena, span->op);
-    kept.kernel = tz_format(r->arena, "%s:%s", span->backend, span->kernel);
-    if (span->output) kept.output = tz_arena_copy(r->arena, span->output, 1, sizeof(tz_data));
-    TZ_PUSH(r->arena, r->spans, kept);
+    event kept = {*span, span->output ? tz_strdup(r->arena, tz_show_data(span->output).text) : ""};
+    kept.span.name = tz_strdup(r->arena, span->name);
+    kept.span.op = tz_strdup(r->arena, span->op);
+    kept.span.kernel = tz_format(r->arena, "%s:%s", span->backend, span->kernel);
+    kept.span.output = NULL;
+    TZ_PUSH(r->arena, r->events, kept);
 }
 
-static json_t *event_of(const tazza_span *span, double origin) {
-    bool is_run = span->kind == TAZZA_SPAN_RUN;
-    json_t *details = is_run ? json_object()
-                             : json_pack("{ss si ss ss sI}", "node", span->name, "position",
-                                         span->position, "kernel", span->kernel, "output",
-                                         span->output ? tz_show_data(span->output).text : "",
-                                         "multiply_adds", (json_int_t)span->multiply_adds);
-    return json_pack("{ss ss ss si si sf sf so}", "name", is_run ? "run" : span->op, "cat",
-                     is_run ? "run" : "step", "ph", "X", "pid", 1, "tid", 1, "ts",
-                     (span->start - origin) * 1e6, "dur", span->seconds * 1e6, "args", details);
+/* Of two events that start together, viewers take the first for the outer one. */
+static int outer_first(const void *first, const void *second) {
+    const tazza_span *a = first, *b = second;
+    if (a->start != b->start) return a->start < b->start ? -1 : 1;
+    return (int)a->kind - (int)b->kind;
 }
 
-static int write_piece(const char *bytes, size_t size, void *file) {
-    tz_file_write(file, bytes, size);
-    return 0;
+static void add_event(tz_text *to, const event *e, double origin) {
+    const tazza_span *span = &e->span;
+    const bool is_run = span->kind == TAZZA_SPAN_RUN;
+    /* Both ends are rounded, to nanoseconds, so that events on a thread still nest. */
+    const double start = round((span->start - origin) * 1e9),
+                 end = round((span->start + span->seconds - origin) * 1e9);
+    cli_add_json_string(to, "{\"name\": ", is_run ? "run" : span->op);
+    tz_text_add(to,
+                ", \"cat\": \"%s\", \"ph\": \"X\", \"pid\": 1, \"tid\": 1, \"ts\": %.3f, "
+                "\"dur\": %.3f, \"args\": {",
+                is_run ? "run" : "step", start / 1e3, (end - start) / 1e3);
+    if (!is_run) {
+        cli_add_json_string(to, "\"node\": ", span->name);
+        tz_text_add(to, ", \"position\": %d", span->position);
+        cli_add_json_string(to, ", \"kernel\": ", span->kernel);
+        cli_add_json_string(to, ", \"output\": ", e->output);
+        tz_text_add(to, ", \"multiply_adds\": %" PRId64, span->multiply_adds);
+    }
+    tz_text_add(to, "}}");
 }
-
-static void write_text(tz_file *file, const char *text) { tz_file_write(file, text, strlen(text)); }
 
 tazza_status cli_trace(tz_arena *arena, const cli_runner *runner, size_t runs, const char *path,
                        tazza_error *err) {
-    tz_file *file;
-    TZ_TRY(tz_file_create(arena, path, &file, err));
     recording r = {.arena = arena};
     const double origin = tz_seconds();
     TZ_TRY(cli_observe(runner, runs, record, &r, err));
-    write_text(file, "{\"traceEvents\": [");
-    for (size_t i = 0; i < r.spans.count; i++) {
-        write_text(file, i ? ",\n" : "\n");
-        json_t *event = event_of(&r.spans.items[i], origin);
-        int failed = json_dump_callback(event, write_piece, file, JSON_REAL_PRECISION(12));
-        json_decref(event);
-        if (failed)
-            return tz_fail(err, TAZZA_BAD_FILE, "%s: cannot write event %zu as JSON", path, i);
+    if (r.events.count) qsort(r.events.items, r.events.count, sizeof(event), outer_first);
+    tz_text text = {.arena = arena};
+    tz_text_add(&text, "{\"traceEvents\": [");
+    for (size_t i = 0; i < r.events.count; i++) {
+        tz_text_add(&text, "%s\n", i ? "," : "");
+        add_event(&text, &r.events.items[i], origin);
     }
-    write_text(file, "\n]}\n");
-    return tz_file_commit(file, err);
+    tz_text_add(&text, "\n]}\n");
+    return cli_write_file(arena, path, (tazza_string){text.data, text.size}, err);
 }

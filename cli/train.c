@@ -6,9 +6,9 @@
 #include <string.h>
 
 #include "api/intermediates.h"
-#include "api/pins.h"
 #include "base/machine.h"
 #include "base/table.h"
+#include "models.h"
 
 enum { DEFAULT_BATCH = 32 };
 
@@ -45,22 +45,6 @@ static tazza_status start_equal(cli_training *t) {
 }
 
 /* ---- The trainer ---- */
-
-static tazza_status pin_shapes(cli_call *call, tazza_model *model) {
-    tz_arena *arena = &model->arena;
-    cli_shapes shapes;
-    tz_graph *graph;
-    TZ_TRY(cli_parse_shapes(call, &shapes));
-    TZ_TRY(tz_model_pin(arena, model, cli_public_shapes(arena, &shapes), shapes.count, &graph,
-                        call->err));
-    if (!shapes.count) return TAZZA_OK;
-    TZ_TRY(tz_model_infer(arena, graph, call->err));
-    model->document.graph = graph;
-    model->document.origin = NULL;
-    model->inputs = tz_ports_describe(arena, graph, false);
-    model->outputs = tz_ports_describe(arena, graph, true);
-    return TAZZA_OK;
-}
 
 static tazza_status find_prediction(cli_training *t, const tazza_model *model) {
     cli_call *call = t->call;
@@ -166,7 +150,10 @@ static tazza_status prepare(cli_training *t) {
     tazza_model *model;
     tz_arena *loading = tz_arena_child(call->arena);
     TZ_TRY(cli_load_model(call, loading, call->operands.items[0], &model));
-    TZ_TRY(pin_shapes(call, model));
+    cli_shapes shapes;
+    TZ_TRY(cli_parse_shapes(call, &shapes));
+    TZ_TRY(cli_pin_model(call, model, &shapes));
+    TZ_TRY(tz_model_require_graph(model, call->err));
     TZ_TRY(find_prediction(t, model));
     TZ_TRY(cli_data_open(call, model, &t->data));
     TZ_TRY(hold_out(t));

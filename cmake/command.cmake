@@ -1,7 +1,10 @@
 # The `tazza` command. Its libraries are linked in where there is a static archive, so that the
 # copy in a wheel needs no system package.
-file(GLOB command_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(tazza_command ${command_sources})
+include(cmake/embed.cmake)
+file(GLOB_RECURSE command_sources CONFIGURE_DEPENDS cli/*.c)
+file(GLOB page_files CONFIGURE_DEPENDS cli/report/page/*)
+embed(page.c ${PROJECT_SOURCE_DIR}/cli/report/page.h cli_page_ ${page_files})
+add_executable(tazza_command ${command_sources} page.c)
 set_target_properties(tazza_command PROPERTIES OUTPUT_NAME tazza)
 target_include_directories(tazza_command PRIVATE src)
 target_link_libraries(tazza_command PRIVATE tazza_static)

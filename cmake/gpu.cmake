@@ -2,10 +2,8 @@
 # building one needs neither headers nor libraries.
 file(GLOB gpu_sources CONFIGURE_DEPENDS src/backends/gpu/*.c)
 file(GLOB gpu_kernels CONFIGURE_DEPENDS src/backends/gpu/kernels/*.cl)
-add_custom_command(
-  OUTPUT gpu_sources.c DEPENDS ${gpu_kernels} cmake/embed.cmake VERBATIM
-  COMMAND ${CMAKE_COMMAND} "-DSOURCES=${gpu_kernels}" -DOUTPUT=gpu_sources.c
-          -P ${PROJECT_SOURCE_DIR}/cmake/embed.cmake)
+include(cmake/embed.cmake)
+embed(gpu_sources.c backends/gpu/sources.h tz_gpu_source_ ${gpu_kernels})
 add_library(tazza_gpu STATIC ${gpu_sources} gpu_sources.c)
 target_include_directories(tazza_gpu PUBLIC include src)
 target_link_libraries(tazza_gpu PUBLIC tazza_static ${CMAKE_DL_LIBS})

@@ -54,7 +54,13 @@ for purpose in "$@"; do
             test -e "/usr/$ARCH-linux-gnu/include/stdio.h"
         need qemu-user "qemu-$ARCH" --version
         ;;
-    ci) need ccache ccache --version ;;
+    ci)
+        need ccache ccache --version
+        # Ubuntu has no such package, and there the report's tests are skipped.
+        if grep -qsx ID=debian /etc/os-release; then
+            need chromium-headless-shell command -v chromium-headless-shell
+        fi
+        ;;
     lint) need clang-tidy-14 clang-tidy-14 --version ;;
     *)
         echo "usage: $0 [build] [python] [test] [lint] [small] [cross] [fashion] [ci]" >&2

@@ -3,6 +3,7 @@
 import json
 import re
 import subprocess
+from decimal import Decimal
 
 import numpy as np
 import onnx
@@ -147,15 +148,34 @@ def test_profile_accounts_for_every_step():
         assert sum(float(row[2].rstrip("%")) for row in table) == pytest.approx(100, abs=2)
 
 
-def test_trace_nests_steps_in_runs(tmp_path):
+def test_trace_follows_the_format(tmp_path):
+    """Complete events have these fields, and those of one thread must nest."""
     tazza("bench", FASHION, "--runs", "2", "--trace", tmp_path / "trace.json")
-    events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-    runs = [(e["ts"], e["ts"] + e["dur"]) for e in events if e["cat"] == "run"]
-    steps = [e for e in events if e["cat"] == "step"]
-    assert len(runs) == 2 and {e["ph"] for e in events} == {"X"}
-    assert sum(e["name"] == "Conv" and e["args"]["multiply_adds"] > 0 for e in steps) >= 4
-    assert all(any(a <= e["ts"] and e["ts"] + e["dur"] <= b for a, b in runs) for e in steps)
+    events = json.loads((tmp_path / "trace.json").read_text(), parse_float=Decimal)["traceEvents"]
+    types = {"name": str, "cat": str, "ph": str, "pid": int, "tid": int, "args": dict}
+    enclosing = []
+    for event in events:
+        assert {key: type(event[key]) for key in event} == types | {"ts": Decimal, "dur": Decimal}
+        assert event["ph"] == "X" and event["ts"] >= 0 and event["dur"] >= 0
+        while enclosing and enclosing[-1] <= event["ts"]:
+            enclosing.pop()
+        assert len(enclosing) == ["run", "step"].index(event["cat"])
+        enclosing.append(event["ts"] + event["dur"])
+        assert enclosing[0] >= enclosing[-1]
+    assert sum(e["cat"] == "run" for e in events) == 2
+    assert sum(e["name"] == "Conv" and e["args"]["multiply_adds"] > 0 for e in events) >= 4
     assert "absent" in refusal("bench", FASHION, "--runs", "1", "--trace", tmp_path / "absent/t")
+
+
+@pytest.mark.parametrize("shapes", [["n=4"], ["a=nx6", "n=4"]])
+def test_a_symbol_has_its_size_in_every_command(tmp_path, shapes):
+    model = save_model(tmp_path / "m.onnx", "Add", dict.fromkeys("ab", ("float32", ["n", 6])))
+    flags = [f"--shape={shape}" for shape in shapes]
+    tazza("convert", model, tmp_path / "fixed.onnx", *flags)
+    for words in ["inspect", model, *flags], ["inspect", tmp_path / "fixed.onnx"]:
+        assert re.search(r"b +float32\[4,6\]", tazza(*words).stdout)
+    assert "b: float32[4,6]" in bench(model, *flags).stdout
+    assert 'there is no input "m"' in refusal("inspect", model, "--shape", "m=4")
 
 
 def test_ops_lists_and_describes():
