@@ -111,3 +111,10 @@ void tz_storage_evict(const tz_storage *storage, const void *data, size_t size) 
     size_t begin = offset / page * page, end = (offset + size) / page * page;
     if (begin < end) (void)madvise((char *)storage->data + begin, end - begin, MADV_DONTNEED);
 }
+
+void tz_fetch_pages(void *data, size_t size) {
+    enum { WORTH_A_CALL = 32 << 10, POPULATE_WRITE = 23 }; /* which Linux has since 5.14 */
+    if (size < WORTH_A_CALL) return;
+    const size_t before = (uintptr_t)data % (size_t)sysconf(_SC_PAGESIZE);
+    (void)madvise((char *)data - before, before + size, POPULATE_WRITE);
+}

@@ -23,6 +23,9 @@ tazza_status tz_storage_open(tz_arena *arena, const char *path, tz_storage **out
 /* Drops the pages of a mapped range from memory; they are read again if needed. */
 void tz_storage_evict(const tz_storage *storage, const void *data, size_t size);
 
+/* Before new memory is filled: one call is quicker than a fault for each page. */
+void tz_fetch_pages(void *data, size_t size);
+
 /* Frees the bytes early, if only `maker` holds them. The caller knows that nothing reads them. */
 void tz_storage_discard(const tz_arena *maker, tz_storage *storage);
 

@@ -27,6 +27,7 @@ static void copy_piece(const void *argument, int64_t piece, int thread) {
     const tz_data *const *both = argument, *from = both[0];
     const size_t offset = (size_t)piece * PIECE,
                  size = (size_t)tz_min(PIECE, (int64_t)(tz_bytes(from) - offset));
+    tz_fetch_pages((char *)both[1]->data + offset, size);
     memcpy((char *)both[1]->data + offset, (const char *)from->data + offset, size);
     tz_storage_evict(from->storage, (const char *)from->data + offset, size);
 }

@@ -44,6 +44,7 @@ static tz_data *create_uninitialised(tz_arena *arena, tazza_dtype dtype, int ran
 
 tz_data *tz_tensor_create(tz_arena *arena, tazza_dtype dtype, int rank, const int64_t *dims) {
     tz_data *tensor = create_uninitialised(arena, dtype, rank, dims);
+    if (tensor->storage) tz_fetch_pages(tensor->data, tz_bytes(tensor));
     memset(tensor->data, 0, tz_bytes(tensor));
     return tensor;
 }

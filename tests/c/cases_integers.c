@@ -26,7 +26,27 @@ static const char *requantization(dice *d, const char *column, int terms) {
                 biased, scaled, type, zero, type, low, type, high, to);
 }
 
+/* A product in QDQ form, and a residual added to it. The scales of the product are powers of two,
+ * so that `ref`, which works in floats, is exact too. */
+static const char *sum_case(dice *d) {
+    const char *own = PICK(d, "int8", "uint8"), *other = PICK(d, "int8", "uint8");
+    const int filters = 8 * roll(d, 1, 20), channels = positive_up_to(d, 40), side = roll(d, 1, 9);
+    const bool is_conv = roll(d, 0, 1);
+    const char *shape = is_conv ? TEXT("2,%d,%d,5", filters, side) : TEXT("%d,%d", side, filters);
+    return TEXT(
+        "x = uint8[%s]; k = int8[%s]:; r = %s[%s]; z = %s[]:; p = %s[]:; t = %s[]:; "
+        "a = DequantizeLinear(x,0.5); b = DequantizeLinear(k,0.015625); h = %s(a,b); "
+        "q = QuantizeLinear(h,8.0,z); c = DequantizeLinear(q,%s,z); e = DequantizeLinear(r,%s,p); "
+        "s = Add(%s); u = %s(s); y = QuantizeLinear(u,%s,t); > y",
+        is_conv ? TEXT("2,%d,%d,5", channels, side) : TEXT("%d,%d", side, channels),
+        is_conv ? TEXT("%d,%d,1,1", filters, channels) : TEXT("%d,%d", channels, filters), other,
+        shape, own, other, PICK(d, "int8", "uint8"), is_conv ? "Conv" : "MatMul",
+        PICK(d, "8.0", "0.37"), PICK(d, "4.0", "0.21"), PICK(d, "c,e", "e,c"),
+        PICK(d, "Relu", "Identity"), PICK(d, "8.0", "0.6", "2.3"));
+}
+
 const char *integer_case(dice *d) {
+    if (!roll(d, 0, 7)) return sum_case(d);
     const char *x = PICK(d, "int8", "uint8"), *w = PICK(d, "int8", "uint8");
     const int kind = roll(d, 0, 3), deep = roll(d, 0, 9) == 0;
     const int groups = kind == 1 ? 1 + positive_up_to(d, 140) : kind == 2 ? roll(d, 2, 3) : 1;

@@ -72,6 +72,23 @@ static void repeat(int64_t count, int64_t size, char *to, const char *element) {
         memcpy(to + done, to, (size_t)tz_min(done, count * size - done));
 }
 
+/* Makes pixels of four planes of bytes. The inner loop becomes vector code. */
+static void interleave_bytes(int64_t pixels, char *restrict to, const char *restrict from,
+                             int64_t step) {
+    enum { PLANES = 4, TOGETHER = 16 };
+    int64_t x = 0;
+    for (; x + TOGETHER <= pixels; x += TOGETHER) {
+        char lines[PLANES][TOGETHER], mixed[PLANES * TOGETHER];
+        for (int p = 0; p < PLANES; p++) memcpy(lines[p], from + p * step + x, TOGETHER);
+        for (int i = 0; i < TOGETHER; i++)
+            _Pragma("GCC unroll 4") for (int p = 0; p < PLANES; p++) mixed[i * PLANES + p] =
+                lines[p][i];
+        memcpy(to + x * PLANES, mixed, sizeof mixed);
+    }
+    for (int p = 0; p < PLANES; p++)
+        tz_copy_row(pixels - x, 1, to + x * PLANES + p, PLANES, from + p * step + x, 1);
+}
+
 static void copy_strips(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const tz_step *step = argument;
@@ -93,6 +110,8 @@ static void copy_strips(const void *argument, int64_t begin, int64_t end, int th
         if (turns_floats)
             tz_kernels_of(step)->transpose(columns, rows, (const float *)from, from_steps[1] / 4,
                                            (float *)to, to_steps[0] / 4);
+        else if (c->turns && c->size == 1 && columns == 4 && to_steps[0] == 4)
+            interleave_bytes(rows, to, from, from_steps[1]);
         else if (!from_steps[1] && to_steps[1] == (int64_t)c->size && columns >= STRIP)
             for (int64_t i = 0; i < rows; i++)
                 repeat(columns, to_steps[1], to + i * to_steps[0], from + i * from_steps[0]);

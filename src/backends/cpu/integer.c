@@ -74,7 +74,8 @@ static void plan_block(strips *p, const tz_integer_weights *w, tz_arena *arena) 
                                   .outcome = w->outcome,
                                   .low = w->low,
                                   .high = w->high,
-                                  .zero = w->zero};
+                                  .zero = w->zero,
+                                  .summing = w->summing};
 }
 
 /* A strip stays in the first-level cache if the weights can too, and else in the second. */
@@ -96,6 +97,8 @@ static void choose_strips(strips *p, const tz_integer_weights *w, const tz_host 
     p->column_blocks = tz_min(w->groups * p->panels,
                               tz_ceil_div(tz_min(tasks, 2L * tz_pool_size(host->pool)), p->count));
     p->threaded = tz_task_count(host, cycles) > 1;
+    if (!w->depthwise && words * 4 > host->l2_size / 8)
+        p->block.ahead = w->tap_count * w->depth * kernels->panel * 4;
 }
 
 static void plan(tz_step *step, tz_arena *arena) {
@@ -165,6 +168,8 @@ static void sum_rows(const job *j, tz_integer_block block, int32_t *sums) {
     block.terms.offset = (int32_t *)no_offsets;
     block.first_term = 0;
     block.row_sums = NULL;
+    block.addend = NULL;
+    block.ahead = 0;
     block.outcome = TZ_AS_INT32;
     block.out = (char *)sums;
     block.out_step = sizeof *sums;
@@ -200,6 +205,8 @@ static void run_task(const void *argument, int64_t task, int thread) {
         block.first_term = group * w->columns + column;
         block.out =
             out + pixel * block.out_step + block.first_term * (w->outcome < TZ_SCALED ? 4 : 1);
+        if (w->outcome == TZ_SUMMED)
+            block.addend = (const char *)j->step->call.in[TZ_ADDEND]->data + (block.out - out);
         j->kernels->multiply(&block);
         tz_epilogue_block(&p->epilogue, j->step, pixel, block.first_term, block.lines * block.width,
                           block.columns);

@@ -9,12 +9,15 @@
 /* The inputs of tz_cpu_integer_conv and tz_cpu_integer_matmul. All are present, and all but the
  * image and its zero are constants. The last three have one element, or one for each column. */
 enum { TZ_IMAGE, TZ_WEIGHTS, TZ_IMAGE_ZERO, TZ_WEIGHT_ZERO, TZ_BIAS, TZ_FACTOR, TZ_INTEGER_INPUTS };
+/* A node that adds has two more: the other tensor, and the bytes of a tz_summing. */
+enum { TZ_ADDEND = TZ_INTEGER_INPUTS, TZ_SUMMING };
 
 /* Whether there is a kernel for a ConvInteger or MatMulInteger. */
 bool tz_has_integer_kernel(const tz_node *node);
 /* That node as one of the two above, which gives its int32 sums; `image` has its channels last. */
 tz_value *tz_lower_integer(tz_lowering *l, const tz_node *node, tz_value *image);
-/* A rule: makes the steps from those sums to bytes or floats the work of the same node. */
+/* A rule: makes the steps from those sums to bytes or floats the work of the same node, and
+ * a quantised addition after them too. */
 bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering);
 
 /* A later rule: makes tz_cpu_rescale of each Rescale by one factor, with its neighbours. */
@@ -42,6 +45,7 @@ typedef struct tz_integer_weights {
     const int32_t *totals;    /* of each column's weights, if the image's zero is not constant */
     tz_outcome outcome;
     int32_t low, high, zero;
+    tz_summing summing;
 } tz_integer_weights;
 
 /* `anchor` has the attributes, and `inputs` the constants. */

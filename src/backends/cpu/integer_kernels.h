@@ -7,11 +7,12 @@
 
 enum { TZ_OVERREAD = 256 }; /* bytes past its image or its terms that a kernel may read */
 
-/* What becomes of the int32 sums. The last three give bytes. */
+/* What becomes of the int32 sums. The last four give bytes. */
 typedef enum tz_outcome {
     TZ_AS_INT32,
     TZ_AS_FLOAT32,
     TZ_SCALED,        /* times a float32 factor, and rounded to even */
+    TZ_SUMMED,        /* the same, and then see tz_summing */
     TZ_RESCALED,      /* as by tz_rescale_twice */
     TZ_RESCALED_UPPER /* the same in fewer steps, where negative results are clamped anyway */
 } tz_outcome;
@@ -22,6 +23,15 @@ typedef enum tz_outcome {
 typedef struct tz_terms {
     int32_t *offset, *weight_zero, *factor, *left, *half, *ties, *right;
 } tz_terms;
+
+/* Two tensors of bytes, dequantised, added and quantised again. The first is the product's. */
+typedef struct tz_summing {
+    float scales[2], result_scale;
+    float low, high; /* of the result, before it gets its zero */
+    int32_t flip,
+        other_zero; /* with those bits inverted the second is unsigned, and has this zero */
+    int32_t zero;
+} tz_summing;
 
 /* Lines of pixels times one panel of columns. Steps are in bytes. */
 typedef struct tz_integer_block {
@@ -40,6 +50,9 @@ typedef struct tz_integer_block {
     const int32_t *row_sums; /* NULL if no weight has a zero */
     tz_outcome outcome;
     int32_t low, high, zero; /* of bytes: they are clamped, and then get the zero */
+    tz_summing summing;
+    const char *addend; /* laid out as `out` is, in whole vectors */
+    int64_t ahead;      /* the bytes after the panel, which are prefetched meanwhile */
     char *out;
     int64_t out_step; /* from pixel to pixel */
 } tz_integer_block;

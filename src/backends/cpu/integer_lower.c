@@ -1,5 +1,6 @@
 /* Finding the 8-bit products that have a kernel, and the steps after them that it can take on. */
 #include <math.h>
+#include <string.h>
 
 #include "backends/cpu/integer.h"
 #include "ops/quant/rescale.h"
@@ -129,7 +130,70 @@ static void set_clamp(tz_arena *arena, tz_node *node, const chain *c) {
     set_int(arena, node, "zero", (int64_t)c->zero);
 }
 
+/* ---- Additions ---- */
+
+/* Of a tz_cpu_quantize or tz_cpu_dequantize; false unless they are constant and moderate. */
+static bool read_parameters(const tz_node *node, float *scale, int32_t *zero) {
+    double numbers[2];
+    if (!node || !tz_match_scalar(node->inputs[1], &numbers[0]) ||
+        !tz_match_scalar(node->inputs[2], &numbers[1]) ||
+        !(numbers[0] > 1e-18 && numbers[0] < 1e18))
+        return false;
+    *scale = (float)numbers[0], *zero = (int32_t)numbers[1];
+    return true;
+}
+
+/* The product that gives one side, if it can take on the addition. */
+static const tz_node *match_summands(const tz_node *add, int side, tz_summing *s,
+                                     tz_value **other) {
+    const tz_node *own = tz_solely_made_by(add->inputs[side], &tz_cpu_dequantize);
+    const tz_node *rest = tz_made_by(add->inputs[!side], &tz_cpu_dequantize);
+    int32_t zero = 0;
+    if (!read_parameters(own, &s->scales[0], &zero) ||
+        !read_parameters(rest, &s->scales[1], &s->other_zero))
+        return NULL;
+    const tz_node *product = product_of(own->inputs[0], own->inputs[0]->fact->dtype);
+    *other = rest->inputs[0];
+    s->flip = (*other)->fact->dtype == TAZZA_INT8 ? 128 : 0;
+    s->other_zero += s->flip;
+    enum { WIDEST_VECTOR = 16 };
+    if (!product || product->input_count > TZ_ADDEND || zero != tz_attr_int(product, "zero") ||
+        product->inputs[TZ_FACTOR]->constant->dtype != TAZZA_FLOAT32 ||
+        !tz_same_dims(own->inputs[0], *other))
+        return NULL;
+    const int64_t groups = product->op == &tz_cpu_integer_conv ? tz_attr_int(product, "group") : 1;
+    return columns_of(product) / groups % WIDEST_VECTOR ? NULL : product;
+}
+
+static bool absorb_addition(tz_builder *b, tz_node *node, void *lowering) {
+    tz_summing s = {0};
+    if (!read_parameters(node, &s.result_scale, &s.zero)) return false;
+    const tz_node *relu = tz_solely_made_by(node->inputs[0], &tz_op_relu);
+    const tz_node *add = tz_solely_made_by((relu ? relu : node)->inputs[0], &tz_op_add),
+                  *product = NULL;
+    tz_value *other = NULL;
+    for (int side = 0; add && side < 2 && !product; side++)
+        product = match_summands(add, side, &s, &other);
+    if (!product) return false;
+    const tazza_dtype dtype = node->outputs[0]->fact->dtype;
+    s.low = relu ? 0 : (float)(tz_dtype_lowest(dtype) - s.zero);
+    s.high = (float)(tz_dtype_highest(dtype) - s.zero);
+    const tz_data *terms = tz_tensor_create(b->arena, TAZZA_UINT8, 1, &(int64_t){sizeof s});
+    memcpy(terms->data, &s, sizeof s);
+    tz_value *inputs[TZ_SUMMING + 1] = {[TZ_ADDEND] = other, tz_emit_constant(b, terms)};
+    for (int i = 0; i < TZ_ADDEND; i++) inputs[i] = product->inputs[i];
+    const tz_attr to = {.name = "to", .type = TZ_ATTR_INT, .i = dtype};
+    b->origin = product->origin;
+    return tz_become(node, tz_emit_like(lowering, product->op, product,
+                                        (tz_inputs){inputs, TZ_SUMMING + 1}, 1, &to)
+                               ->outputs[0]);
+}
+
+/* ---- The rule ---- */
+
 bool tz_absorb_requantization(tz_builder *b, tz_node *node, void *lowering) {
+    if (TZ_WITH(dequantize_linear) && node->op == &tz_cpu_quantize)
+        return absorb_addition(b, node, lowering);
     if (node->op != &tz_op_cast || (node->backend && node->backend != &tz_backend_cpu))
         return false;
     const tz_fact *result = node->outputs[0]->fact;

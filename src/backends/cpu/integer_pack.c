@@ -44,31 +44,91 @@ typedef struct packing {
     int32_t *packed, *totals;
 } packing;
 
-static void pack_filter(const packing *p, int64_t filter, int64_t width, char *to) {
+/* The same word of some filters that follow each other. */
+typedef struct word_source {
+    const uint8_t *elements[4]; /* of the first filter; those past `count` repeat the first */
+    int count;
+} word_source;
+
+/* Steps through the elements of a run. */
+typedef struct run_walk {
+    const uint8_t *next;
+    int64_t channel, left;
+} run_walk;
+
+static inline word_source take_word(const packing *p, run_walk *walk) {
     const tz_integer_weights *w = p->w;
-    const tz_data *codes = p->inputs[TZ_WEIGHTS]->constant;
-    const uint8_t *from = (const uint8_t *)codes->data + filter * p->filter_step;
-    const int64_t taps = w->kernel[0] * w->kernel[1], step = p->element_step;
-    const int64_t joined = w->joins_taps ? w->kernel[1] : 1;
-    /* On this scale the weights are unsigned. */
-    const int flip = codes->dtype == TAZZA_INT8 ? 128 : 0;
-    const int zero = flip + (int)of_column(p->inputs[TZ_WEIGHT_ZERO], filter);
-    const bool as_bytes = p->kernels->word == 4 && !w->depthwise;
-    uint32_t total = 0;
-    for (int64_t tap = 0; tap < taps; tap++) {
-        char *run = to + tap / joined * w->depth * width * (int64_t)sizeof(int32_t);
-        for (int64_t c = 0, first = tap % joined * w->channels; c < w->channels; c++) {
-            const int code = from[(c * taps + tap) * step] ^ flip;
-            char *place = run + place_of(p->kernels, width, first + c);
-            if (as_bytes)
-                *place = (char)(code - 128);
-            else
-                memcpy(place, &(int16_t){(int16_t)(code - zero)}, sizeof(int16_t));
-            total += (uint32_t)(code - zero);
+    const int64_t step = w->kernel[0] * w->kernel[1] * p->element_step;
+    word_source s = {.count = (int)tz_min(p->kernels->word, walk->left)};
+    walk->left -= s.count;
+    _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) {
+        s.elements[i] = i < s.count ? walk->next + walk->channel * step : s.elements[0];
+        if (i < s.count && ++walk->channel == w->channels) walk->channel = 0, walk->next++;
+    }
+    return s;
+}
+
+/* With `flip` inverted the codes are unsigned; each has its filter's zero taken out of `totals`. */
+static inline __attribute__((always_inline)) void
+pack_words(word_source s, int64_t filters, int64_t step, bool as_bytes, uint32_t flip,
+           const uint32_t *zeros, uint32_t *restrict to, uint32_t *restrict totals) {
+    const uint32_t mask = UINT32_MAX >> (32 - s.count * (as_bytes ? 8 : 16));
+    for (int64_t j = 0; j < filters; j++) {
+        const int64_t at = j * step;
+        const uint32_t low = s.elements[0][at] | (uint32_t)s.elements[1][at] << (as_bytes ? 8 : 16);
+        if (as_bytes) {
+            const uint32_t codes =
+                ((low | (uint32_t)s.elements[2][at] << 16 | (uint32_t)s.elements[3][at] << 24) ^
+                 flip * 0x01010101U) &
+                mask;
+            const uint32_t pairs = (codes & 0xFF00FFU) + (codes >> 8 & 0xFF00FFU);
+            to[j] = (codes ^ 0x80808080U) & mask;
+            totals[j] += (pairs & 0xFFFF) + (pairs >> 16);
+        } else {
+            const uint32_t codes = (low ^ flip * 0x10001U) & mask;
+            to[j] = (((codes - zeros[j]) & 0xFFFF) | ((codes >> 16) - zeros[j]) << 16) & mask;
+            totals[j] += (codes & 0xFFFF) + (codes >> 16);
         }
     }
-    p->totals[filter] = (int32_t)total;
-    w->terms.weight_zero[filter] = as_bytes ? zero - 128 : 0;
+}
+
+/* As many filters as can be read side by side without crowding a set of the cache. */
+enum { NEAR_FILTERS = 64, FAR_FILTERS = 8 };
+
+static void pack_filters(const packing *p, int64_t first, int64_t count, int64_t width,
+                         uint32_t *to) {
+    const tz_integer_weights *w = p->w;
+    const uint32_t flip = p->inputs[TZ_WEIGHTS]->constant->dtype == TAZZA_INT8 ? 128 : 0;
+    const bool as_bytes = p->kernels->word == 4 && !w->depthwise;
+    const uint8_t *codes =
+        (const uint8_t *)p->inputs[TZ_WEIGHTS]->constant->data + first * p->filter_step;
+    const int64_t joined = w->joins_taps ? w->kernel[1] : 1;
+    const bool adjacent = w->kernel[0] * w->kernel[1] * p->element_step == 1; /* one load will do */
+    uint32_t zeros[NEAR_FILTERS], totals[NEAR_FILTERS] = {0};
+    for (int64_t j = 0; j < count; j++)
+        zeros[j] = flip + (uint32_t)of_column(p->inputs[TZ_WEIGHT_ZERO], first + j);
+    for (int64_t run = 0; run < w->tap_count; run++) {
+        run_walk walk = {codes + run * joined, .left = joined * w->channels};
+        for (int64_t word = 0; word < w->depth; word++, to += width) {
+            const word_source s = take_word(p, &walk);
+            if (as_bytes && count == NEAR_FILTERS) /* which becomes vector code */
+                pack_words(s, NEAR_FILTERS, 1, true, flip, zeros, to, totals);
+            else if (as_bytes && s.count == 4 && adjacent)
+                pack_words((word_source){{s.elements[0], s.elements[0] + 1, s.elements[0] + 2,
+                                          s.elements[0] + 3},
+                                         4},
+                           count, p->filter_step, true, flip, zeros, to, totals);
+            else if (as_bytes)
+                pack_words(s, count, p->filter_step, true, flip, zeros, to, totals);
+            else
+                pack_words(s, count, p->filter_step, false, flip, zeros, to, totals);
+        }
+    }
+    const uint32_t size = (uint32_t)(w->channels * w->kernel[0] * w->kernel[1]);
+    for (int64_t j = 0; j < count; j++) {
+        p->totals[first + j] = (int32_t)(totals[j] - zeros[j] * size);
+        w->terms.weight_zero[first + j] = as_bytes ? (int32_t)zeros[j] - 128 : 0;
+    }
 }
 
 static void pack_panels(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -76,14 +136,19 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int th
     const packing *p = argument;
     const tz_integer_weights *w = p->w;
     const int64_t panel = p->kernels->panel, panels = tz_ceil_div(w->columns, panel);
+    const int64_t together = p->filter_step == 1 ? NEAR_FILTERS : FAR_FILTERS;
     for (int64_t item = begin; item < end; item++) {
         const int64_t group = item / panels, first = item % panels * panel;
-        const int64_t columns = tz_min(panel, w->columns - first);
+        const int64_t columns = tz_min(panel, w->columns - first),
+                      width = tz_integer_width(p->kernels, columns);
         int32_t *to = p->packed + (group * tz_integer_width(p->kernels, w->columns) + first) *
                                       w->tap_count * w->depth;
-        for (int64_t j = 0; j < columns; j++)
-            pack_filter(p, group * w->columns + first + j, tz_integer_width(p->kernels, columns),
-                        (char *)(to + j));
+        const size_t size = (size_t)(width * w->tap_count * w->depth) * sizeof *to;
+        tz_fetch_pages(to, size);
+        if (columns < width) memset(to, 0, size);
+        for (int64_t j = 0; j < columns; j += together)
+            pack_filters(p, group * w->columns + first + j, tz_min(together, columns - j), width,
+                         (uint32_t *)to + j);
     }
 }
 
@@ -150,11 +215,11 @@ tz_integer_weights tz_pack_integers(tz_arena *arena, const tz_host *host, const 
                  inputs,
                  filter_size,
                  1,
-                 TZ_NEW(arena, int32_t, tz_max(words, 64)),
+                 tz_arena_take(arena, (size_t)tz_max(words, 64), sizeof(int32_t)),
                  TZ_NEW(arena, int32_t, filters)};
     if (anchor->op == &tz_cpu_integer_matmul) p.filter_step = 1, p.element_step = filters;
-    tz_split(host, w.groups * tz_ceil_div(w.columns, kernels->panel),
-             filter_size * kernels->panel * 4, pack_panels, &p);
+    tz_split(host, w.groups * tz_ceil_div(w.columns, kernels->panel), filter_size * kernels->panel,
+             pack_panels, &p);
     w.packed = p.packed;
     w.totals = p.totals;
     for (int64_t j = 0; j < filters; j++) {
@@ -169,5 +234,9 @@ tz_integer_weights tz_pack_integers(tz_arena *arena, const tz_host *host, const 
     const tazza_dtype result = anchor->outputs[0]->fact->dtype;
     w.outcome = result == TAZZA_FLOAT32 ? TZ_AS_FLOAT32 : TZ_AS_INT32;
     if (tazza_dtype_size(result) == 1) set_factors(&w, inputs[TZ_FACTOR]->constant);
+    if (anchor->input_count > TZ_SUMMING) {
+        memcpy(&w.summing, inputs[TZ_SUMMING]->constant->data, sizeof w.summing);
+        w.outcome = TZ_SUMMED;
+    }
     return w;
 }

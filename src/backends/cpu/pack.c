@@ -29,6 +29,7 @@ typedef struct packing {
     const tz_matrix *first;
     int64_t taps, step, panels;
     float *to;
+    bool is_new; /* its memory */
 } packing;
 
 static void pack_panels(const void *argument, int64_t begin, int64_t end, int thread) {
@@ -43,6 +44,7 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int th
         panel.data += matrix * p->step + column * panel.column_step;
         float *to = p->to + (matrix * tz_packed_width(kernels, p->first->columns) + column) * depth;
         const int64_t width = tz_packed_width(kernels, panel.columns);
+        if (p->is_new) tz_fetch_pages(to, (size_t)(depth * width) * sizeof(float));
         if (p->taps == 1) {
             tz_pack_panel(kernels, &panel, to);
             continue;
@@ -57,7 +59,13 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int th
 
 void tz_pack(const tz_host *host, const tz_kernels *kernels, const tz_matrix *first, int64_t taps,
              int64_t count, int64_t step, float *to) {
-    packing p = {kernels, first, taps, step, tz_ceil_div(first->columns, kernels->panel), to};
+    packing p = {kernels,
+                 first,
+                 taps,
+                 step,
+                 tz_ceil_div(first->columns, kernels->panel),
+                 to,
+                 host->packings != NULL};
     tz_split(host, count * p.panels, first->rows * taps * kernels->panel, pack_panels, &p);
 }
 

@@ -151,6 +151,15 @@ typedef struct interleaving {
     int64_t groups, strides[2], before[2];
 } interleaving;
 
+/* Whole vectors are copied while the next runs will write over the excess. */
+static void join_runs(const tz_kernels *kernels, int64_t count, int64_t length, float *to,
+                      const float *from, int64_t from_step) {
+    const int64_t quick = tz_max(count - tz_ceil_div(kernels->lanes, length), 0), size = sizeof *to;
+    kernels->pack_rows(quick, length, from, from_step, to, length);
+    tz_copy_row(count - quick, (size_t)(length * size), to + quick * length, length * size,
+                from + quick * from_step, from_step * size);
+}
+
 static void interleave_lines(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const tz_step *step = argument;
@@ -167,6 +176,19 @@ static void interleave_lines(const void *argument, int64_t begin, int64_t end, i
                            (line / height * (last == 3 ? x->dims[1] : 1) + row / v->strides[0]) *
                                x->dims[last - 1] * pixel;
         char *to = tz_element(y, line * width * y->dims[last]);
+        if (v->groups == 1) { /* the phases across lie side by side already */
+            const int64_t skipped = v->before[1] % stride;
+            const int64_t head = tz_min(stride - skipped, width), runs = (width - head) / stride;
+            from += v->before[1] / stride * pixel;
+            memcpy(to, from + skipped * maps, (size_t)(head * maps));
+            to += head * maps, from += pixel;
+            join_runs(tz_kernels_of(step), runs, stride * maps / size, (float *)to,
+                      (const float *)from, pixel / size);
+            if (head + runs * stride < width)
+                memcpy(to + runs * stride * maps, from + runs * pixel,
+                       (size_t)((width - head - runs * stride) * maps));
+            continue;
+        }
         for (int64_t first = 0; first < tz_min(stride, width); first++) {
             const int64_t column = first + v->before[1];
             for (int64_t g = 0; g < v->groups; g++)

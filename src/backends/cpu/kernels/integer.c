@@ -36,6 +36,8 @@ static void convert(int64_t count, const uint8_t *from, uint8_t flip, bool widen
 typedef struct tile {
     tz_vi sums[TZ_TILE_VECTORS][TZ_TILE_ROWS];
     const char *pixels[TZ_TILE_ROWS];
+    const char *ahead; /* prefetched, `ahead_step` bytes further for each row of weights */
+    int64_t ahead_step;
 } tile;
 
 #define EACH_SUM(statement)                                                                \
@@ -50,11 +52,15 @@ TZ_INLINE void sum(const tz_integer_block *b, tile *t, int64_t row, const bool d
     tz_vi sums[TZ_TILE_ROWS][TZ_TILE_VECTORS];
     const char *const *a = t->pixels + row;
     const int32_t *w = b->weights;
+    const char *ahead = t->ahead;
+    const int64_t ahead_step = t->ahead_step;
     EACH_SUM(sums[i][j] = tz_vload_int(b->terms.offset + b->first_term + lane))
     for (const int64_t *tap = b->taps, *last = tap + b->tap_count - 1;; tap++) {
         int64_t k = *tap;
         const int64_t end = k + (depthwise ? 1 : b->depth) * WORD;
         do {
+            if (!depthwise && vectors > 1) __builtin_prefetch(ahead, 0, 2);
+            ahead += ahead_step;
             EACH_SUM(sums[i][j] =
                          depthwise
                              ? tz_vdot_bytes(sums[i][j], a[i] + k + lane, tz_vload_int(w + lane))
@@ -63,6 +69,7 @@ TZ_INLINE void sum(const tz_integer_block *b, tile *t, int64_t row, const bool d
         } while ((k += WORD) != end);
         if (tap == last) break;
     }
+    t->ahead = ahead;
     EACH_SUM(t->sums[j][row + i] = sums[i][j])
 }
 
@@ -134,16 +141,45 @@ TZ_INLINE void store_bytes(const tz_integer_block *b, const tile *t, char *out, 
     }
 }
 
+static void store_summed(const tz_integer_block *b, const tile *t, int64_t pixel, int rows) {
+    const tz_summing s = b->summing;
+    const tz_vf low = tz_vsplat((float)b->low), high = tz_vsplat((float)b->high);
+    const tz_vlane_bytes zero = (uint8_t)s.zero - (tz_vlane_bytes){0};
+    const int64_t step = b->out_step, columns = b->columns;
+    const char *addend = b->addend + pixel * step;
+    char *out = b->out + pixel * step;
+    for (int64_t j = 0, at = 0; at < columns; j++, at += TZ_LANES) {
+        const tz_vf factor = (tz_vf)tz_vload_int(b->terms.factor + b->first_term + at);
+        for (int i = 0; i < rows; i++) {
+            tz_vf own =
+                tz_vclamp(__builtin_convertvector(t->sums[j][i], tz_vf) * factor, low, high);
+            own = (own + 0x1.8p23F - 0x1.8p23F) * s.scales[0];
+            const tz_vi codes = (tz_vload_bytes(addend + i * step + at) ^ s.flip) - s.other_zero;
+            const tz_vf steps =
+                (own + __builtin_convertvector(codes, tz_vf) * s.scales[1]) / s.result_scale;
+            tz_vstore_bytes(
+                out + i * step + at, TZ_LANES,
+                tz_vround_to_bytes(tz_vclamp(steps, tz_vsplat(s.low), tz_vsplat(s.high))) + zero);
+        }
+    }
+}
+
 static void multiply(const tz_integer_block *b) {
     static void (*const shapes[])(const tz_integer_block *, tile *, int64_t) = {EACH_SHAPE(ENTRY)};
     const int shape = b->depthwise * 2 * TZ_TILE_VECTORS + (b->columns - 1) / TZ_LANES;
     const int64_t pixels = b->lines * b->width, width = b->width, pixel_step = b->pixel_step;
     const int64_t line_gap = b->line_step - width * pixel_step;
+    const int64_t depth = b->tap_count * b->depth;
     tile t;
+    t.ahead = (const char *)(b->weights + (b->ahead ? depth * TZ_LANES * TZ_TILE_VECTORS : 0));
+    t.ahead_step =
+        b->ahead ? tz_min(tz_ceil_div(b->ahead / depth, tz_ceil_div(pixels, TZ_TILE_ROWS)), 64) : 0;
     for (int64_t pixel = 0, x = 0, at = 0; pixel < pixels; pixel += TZ_TILE_ROWS) {
         const int rows = (int)tz_min(pixels - pixel, TZ_TILE_ROWS);
         TZ_UNROLL for (int i = 0; i < TZ_TILE_ROWS; i++) {
             t.pixels[i] = b->image + (i < rows ? at : 0);
+            if (b->addend) __builtin_prefetch(b->addend + (pixel + i) * b->out_step);
+            __builtin_prefetch(b->out + (pixel + i) * b->out_step, 1);
             at += pixel_step;
             if (++x == width) x = 0, at += line_gap;
         }
@@ -155,6 +191,9 @@ static void multiply(const tz_integer_block *b) {
         char *out = b->out + pixel * b->out_step;
         switch (b->outcome) {
         case TZ_SCALED: store_bytes(b, &t, out, rows, TZ_SCALED); break;
+        case TZ_SUMMED:
+            if (TZ_WITH(dequantize_linear)) store_summed(b, &t, pixel, rows);
+            break;
         case TZ_RESCALED: store_bytes(b, &t, out, rows, TZ_RESCALED); break;
         case TZ_RESCALED_UPPER: store_bytes(b, &t, out, rows, TZ_RESCALED_UPPER); break;
         default: store_words(b, &t, out, rows);

@@ -32,17 +32,19 @@ TZ_INLINE int64_t interleave(const int planes, int64_t pixels, const float *from
     return x;
 }
 
-/* The reverse. */
-TZ_INLINE int64_t separate(const int planes, int64_t pixels, const float *from, float *to,
-                           int64_t step) {
+/* The reverse, for the first `wanted` planes. */
+TZ_INLINE int64_t separate(const int planes, int64_t wanted, int64_t pixels, const float *from,
+                           float *to, int64_t step) {
     int64_t x = 0;
+    pixels -= wanted < planes; /* the rest of the last one may not exist */
     for (; x + TZ_LANES <= pixels; x += TZ_LANES) {
         float lines[4][TZ_LANES], mixed[4 * TZ_LANES];
         TZ_UNROLL for (int64_t p = 0; p < planes; p++)
             tz_vstore(mixed + p * TZ_LANES, tz_vload(from + x * planes + p * TZ_LANES));
         for (int i = 0; i < TZ_LANES; i++)
             TZ_UNROLL for (int p = 0; p < planes; p++) lines[p][i] = mixed[i * planes + p];
-        TZ_UNROLL for (int p = 0; p < planes; p++) tz_vstore(to + p * step + x, tz_vload(lines[p]));
+        TZ_UNROLL for (int p = 0; p < planes; p++) if (p < wanted)
+            tz_vstore(to + p * step + x, tz_vload(lines[p]));
     }
     return x;
 }
@@ -55,9 +57,9 @@ void TZ_ISA(tz_transpose)(int64_t rows, int64_t columns, const float *from, int6
         from += done, to += done * rows, columns -= done;
     }
     TZ_UNROLL for (int planes = 2; planes <= 4; planes++) {
-        if (columns != planes || from_step != planes) continue;
-        const int64_t done = separate(planes, rows, from, to, to_step);
-        from += done * columns, to += done, rows -= done;
+        if (columns > planes || from_step != planes) continue;
+        const int64_t done = separate(planes, columns, rows, from, to, to_step);
+        from += done * planes, to += done, rows -= done;
     }
     if (rows <= TZ_LANES / 4 || columns <= TZ_LANES / 4) { /* squares would be mostly empty */
         const bool wide = rows < columns;
