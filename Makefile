@@ -18,6 +18,8 @@
 #   make cross                    the libraries and the command for Arm (or, on Arm, for x86-64)
 #   make test-small, make test-cross
 #   make test-clients             published packages, with Tazza in the place of ONNX Runtime
+#   make api                      rewrite the lists of the public API, in tests/api
+#   make coverage                 the lines of src/ that the tests reach
 #   make lint, make format, make sanitize, make sanitize-threads, make clean
 #   make install [PREFIX=/usr/local] [DESTDIR=]
 
@@ -39,7 +41,7 @@ MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
 .PHONY: bench-training fashion small test-small cross test-cross sanitize-threads bench-mindir
-.PHONY: gpu-fetch gpu-check test-clients
+.PHONY: gpu-fetch gpu-check test-clients api coverage
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -68,6 +70,15 @@ test: packages-build packages-test .venv/test.txt
 	@cmake --build build -j $(JOBS)
 	cd build && $(CTEST)
 	$(PYTEST) -n $(JOBS) --dist loadfile $(ARGS)
+
+api: all python .venv/test.txt
+	.venv/bin/python scripts/public_api.py build tests/api
+
+coverage: packages-build packages-test .venv/test.txt .venv/coverage.txt
+	@$(call configure,build-coverage,$(WITH_PYTHON) -DTAZZA_TESTS=ON -DCMAKE_BUILD_TYPE=Coverage \
+	    -DCMAKE_C_FLAGS_COVERAGE='-O1 --coverage')
+	@cmake --build build-coverage -j $(JOBS)
+	JOBS=$(JOBS) scripts/coverage.sh build-coverage $(ARGS)
 
 # ISAS, such as avx2 or neon,neondot, narrows the instruction sets; none leaves only `ref`.
 # OPTIONS go to CMake.
@@ -168,7 +179,7 @@ install: all
 
 clean:
 	rm -rf build build-asan build-tsan build-lint build-small build-wheel dist
-	rm -rf build-aarch64 build-x86_64 build-gpu
+	rm -rf build-aarch64 build-x86_64 build-gpu build-coverage
 
 PACKAGES = $(addprefix packages-,build test lint small cross fashion)
 .PHONY: photo model $(PACKAGES)

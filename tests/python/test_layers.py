@@ -1,5 +1,7 @@
 """The check of includes finds what it should."""
 
+import re
+import runpy
 import subprocess
 import sys
 
@@ -27,3 +29,9 @@ def test_layers(tmp_path, file, header, fault):
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == bool(fault)
     assert fault in result.stderr
+
+
+def test_the_manual_has_the_layers_in_their_order():
+    page = (ROOT / "docs/architecture.md").read_text().partition("## Layers")[2].partition("##")[0]
+    layers = runpy.run_path(str(ROOT / "scripts/check_layers.py"))["LAYERS"]
+    assert re.findall(r"(?m)^\| `(\S+?)(?:/tazza)?` ", page) == layers
