@@ -1,5 +1,5 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias, TypedDict, type_check_only
+from typing import Any, TypeAlias, TypedDict, TypeVar, type_check_only
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -8,6 +8,7 @@ from ._options import RunOptions
 from .expr import Expr
 
 __version__: str
+_Class = TypeVar("_Class")
 
 @type_check_only
 class Abstract: ...
@@ -212,7 +213,7 @@ class Expression:
     def __rrshift__(self, other: ArrayLike, /) -> Expr: ...
     def __irshift__(self, other: ArrayLike, /) -> Expr: ...
 
-def expr_adopt(subclass: type[Expression], /) -> None: ...
+def expr_adopt(subclass: _Class, /) -> _Class: ...
 def expr_tensor(x: ArrayLike, /) -> Expr: ...
 def expr_range(count: int, /) -> Expr: ...
 def expr_random(

@@ -42,91 +42,107 @@ typedef struct packing {
     tz_value *const *inputs;
     int64_t filter_step, element_step;
     int32_t *packed, *totals;
+    const tz_kernels *floats; /* whose transposition moves any words */
 } packing;
 
-/* The same word of some filters that follow each other. */
-typedef struct word_source {
-    const uint8_t *elements[4]; /* of the first filter; those past `count` repeat the first */
-    int count;
-} word_source;
+enum {
+    WIDEST_PANEL = 64,
+    TOGETHER = 4,    /* words in a loop that becomes vector code; a panel has whole ones */
+    FAR_FILTERS = 8, /* that can be read side by side without crowding a set of the cache */
+};
 
-/* Steps through the elements of a run. */
-typedef struct run_walk {
-    const uint8_t *next;
-    int64_t channel, left;
-} run_walk;
+static bool holds_bytes(const packing *p) { return p->kernels->word == 4 && !p->w->depthwise; }
 
-static inline word_source take_word(const packing *p, run_walk *walk) {
-    const tz_integer_weights *w = p->w;
-    const int64_t step = w->kernel[0] * w->kernel[1] * p->element_step;
-    word_source s = {.count = (int)tz_min(p->kernels->word, walk->left)};
-    walk->left -= s.count;
-    _Pragma("GCC unroll 4") for (int i = 0; i < 4; i++) {
-        s.elements[i] = i < s.count ? walk->next + walk->channel * step : s.elements[0];
-        if (i < s.count && ++walk->channel == w->channels) walk->channel = 0, walk->next++;
-    }
-    return s;
+static int64_t run_length(const tz_integer_weights *w) {
+    return w->channels * (w->joins_taps ? w->kernel[1] : 1);
 }
 
-/* With `flip` inverted the codes are unsigned; each has its filter's zero taken out of `totals`. */
-static inline __attribute__((always_inline)) void
-pack_words(word_source s, int64_t filters, int64_t step, bool as_bytes, uint32_t flip,
-           const uint32_t *zeros, uint32_t *restrict to, uint32_t *restrict totals) {
-    const uint32_t mask = UINT32_MAX >> (32 - s.count * (as_bytes ? 8 : 16));
-    for (int64_t j = 0; j < filters; j++) {
-        const int64_t at = j * step;
-        const uint32_t low = s.elements[0][at] | (uint32_t)s.elements[1][at] << (as_bytes ? 8 : 16);
-        if (as_bytes) {
-            const uint32_t codes =
-                ((low | (uint32_t)s.elements[2][at] << 16 | (uint32_t)s.elements[3][at] << 24) ^
-                 flip * 0x01010101U) &
-                mask;
-            const uint32_t pairs = (codes & 0xFF00FFU) + (codes >> 8 & 0xFF00FFU);
-            to[j] = (codes ^ 0x80808080U) & mask;
-            totals[j] += (pairs & 0xFFFF) + (pairs >> 16);
-        } else {
-            const uint32_t codes = (low ^ flip * 0x10001U) & mask;
-            to[j] = (((codes - zeros[j]) & 0xFFFF) | ((codes >> 16) - zeros[j]) << 16) & mask;
-            totals[j] += (codes & 0xFFFF) + (codes >> 16);
+/* One word for each of `count` filters, from the elements of the first. */
+static inline void gather_words(const uint8_t *const *from, int64_t count, int64_t step,
+                                bool as_bytes, uint32_t *restrict to) {
+    for (int64_t j = 0, at = 0; j < count; j++, at += step)
+        to[j] = as_bytes ? from[0][at] | from[1][at] << 8 | from[2][at] << 16 |
+                               (uint32_t)from[3][at] << 24
+                         : from[0][at] | (uint32_t)from[1][at] << 16;
+}
+
+/* Past the end of a run, a word repeats the run's first element. */
+static void gather_filters(const packing *p, const uint8_t *codes, int64_t count, int64_t width,
+                           uint32_t *to) {
+    const tz_integer_weights *w = p->w;
+    const int64_t step = w->kernel[0] * w->kernel[1] * p->element_step, channels = w->channels;
+    const int64_t length = run_length(w), word = p->kernels->word;
+    const bool as_bytes = holds_bytes(p);
+    for (int64_t run = 0; run < w->tap_count; run++, codes += length / channels) {
+        for (int64_t i = 0, tap = 0, channel = 0; i < length; to += width) {
+            const uint8_t *from[] = {codes, codes, codes, codes};
+            for (int64_t n = 0; n < word && i < length; n++, i++) {
+                from[n] = codes + channel * step + tap;
+                if (++channel == channels) channel = 0, tap++;
+            }
+            if (as_bytes && count == WIDEST_PANEL)
+                gather_words(from, WIDEST_PANEL, 1, true, to);
+            else if (as_bytes)
+                gather_words(from, count, p->filter_step, true, to);
+            else
+                gather_words(from, count, p->filter_step, false, to);
         }
     }
 }
 
-/* As many filters as can be read side by side without crowding a set of the cache. */
-enum { NEAR_FILTERS = 64, FAR_FILTERS = 8 };
-
-static void pack_filters(const packing *p, int64_t first, int64_t count, int64_t width,
+static void gather_panel(const packing *p, int64_t first, int64_t columns, int64_t width,
                          uint32_t *to) {
     const tz_integer_weights *w = p->w;
-    const uint32_t flip = p->inputs[TZ_WEIGHTS]->constant->dtype == TAZZA_INT8 ? 128 : 0;
-    const bool as_bytes = p->kernels->word == 4 && !w->depthwise;
     const uint8_t *codes =
         (const uint8_t *)p->inputs[TZ_WEIGHTS]->constant->data + first * p->filter_step;
-    const int64_t joined = w->joins_taps ? w->kernel[1] : 1;
-    const bool adjacent = w->kernel[0] * w->kernel[1] * p->element_step == 1; /* one load will do */
-    uint32_t zeros[NEAR_FILTERS], totals[NEAR_FILTERS] = {0};
-    for (int64_t j = 0; j < count; j++)
-        zeros[j] = flip + (uint32_t)of_column(p->inputs[TZ_WEIGHT_ZERO], first + j);
-    for (int64_t run = 0; run < w->tap_count; run++) {
-        run_walk walk = {codes + run * joined, .left = joined * w->channels};
-        for (int64_t word = 0; word < w->depth; word++, to += width) {
-            const word_source s = take_word(p, &walk);
-            if (as_bytes && count == NEAR_FILTERS) /* which becomes vector code */
-                pack_words(s, NEAR_FILTERS, 1, true, flip, zeros, to, totals);
-            else if (as_bytes && s.count == 4 && adjacent)
-                pack_words((word_source){{s.elements[0], s.elements[0] + 1, s.elements[0] + 2,
-                                          s.elements[0] + 3},
-                                         4},
-                           count, p->filter_step, true, flip, zeros, to, totals);
-            else if (as_bytes)
-                pack_words(s, count, p->filter_step, true, flip, zeros, to, totals);
-            else
-                pack_words(s, count, p->filter_step, false, flip, zeros, to, totals);
+    if (holds_bytes(p) && p->filter_step == w->channels && p->element_step == 1 &&
+        w->channels % 4 == 0) {
+        p->floats->transpose(columns, w->depth, (const float *)codes, w->depth, (float *)to, width);
+        return;
+    }
+    const int64_t together = p->filter_step == 1 ? WIDEST_PANEL : FAR_FILTERS;
+    for (int64_t j = 0; j < columns; j += together)
+        gather_filters(p, codes + j * p->filter_step, tz_min(together, columns - j), width, to + j);
+}
+
+/* With `flip` inverted the codes are unsigned. Adds those to the totals, and leaves signed bytes,
+ * or else 16-bit differences from the zeros. */
+static inline void centre_row(uint32_t *restrict words, int64_t width, bool as_bytes, uint32_t flip,
+                              uint32_t mask, const uint32_t *restrict zeros,
+                              uint32_t *restrict totals) {
+    for (; width > 0; width -= TOGETHER, words += TOGETHER, zeros += TOGETHER, totals += TOGETHER) {
+        for (int j = 0; j < TOGETHER; j++) {
+            const uint32_t codes = (words[j] ^ flip) & mask;
+            const uint32_t pairs = (codes & 0xFF00FFU) + (codes >> 8 & 0xFF00FFU);
+            totals[j] += (pairs & 0xFFFF) + (pairs >> 16);
+            words[j] = mask & (as_bytes ? codes ^ 0x80808080U
+                                        : ((codes - zeros[j]) & 0xFFFF) | ((codes >> 16) - zeros[j])
+                                                                              << 16);
         }
     }
-    const uint32_t size = (uint32_t)(w->channels * w->kernel[0] * w->kernel[1]);
-    for (int64_t j = 0; j < count; j++) {
-        p->totals[first + j] = (int32_t)(totals[j] - zeros[j] * size);
+}
+
+static void centre_panel(const packing *p, int64_t first, int64_t columns, int64_t width,
+                         uint32_t *words) {
+    const tz_integer_weights *w = p->w;
+    const uint32_t flip = p->inputs[TZ_WEIGHTS]->constant->dtype == TAZZA_INT8 ? 128 : 0;
+    const bool as_bytes = holds_bytes(p);
+    const int64_t length = run_length(w), last = length - (w->depth - 1) * p->kernels->word;
+    uint32_t zeros[WIDEST_PANEL] = {0}, totals[WIDEST_PANEL] = {0};
+    for (int64_t j = 0; j < columns; j++)
+        zeros[j] = flip + (uint32_t)of_column(p->inputs[TZ_WEIGHT_ZERO], first + j);
+    for (int64_t run = 0; run < w->tap_count; run++) {
+        for (int64_t word = 1; word <= w->depth; word++, words += width) {
+            const uint32_t mask =
+                UINT32_MAX >> (word < w->depth ? 0 : 32 - last * (as_bytes ? 8 : 16));
+            if (as_bytes)
+                centre_row(words, width, true, flip * 0x01010101U, mask, zeros, totals);
+            else
+                centre_row(words, width, false, flip * 0x10001U, mask, zeros, totals);
+        }
+    }
+    for (int64_t j = 0; j < columns; j++) {
+        p->totals[first + j] = (int32_t)(totals[j] - zeros[j] * (uint32_t)(w->tap_count * length));
         w->terms.weight_zero[first + j] = as_bytes ? (int32_t)zeros[j] - 128 : 0;
     }
 }
@@ -136,19 +152,18 @@ static void pack_panels(const void *argument, int64_t begin, int64_t end, int th
     const packing *p = argument;
     const tz_integer_weights *w = p->w;
     const int64_t panel = p->kernels->panel, panels = tz_ceil_div(w->columns, panel);
-    const int64_t together = p->filter_step == 1 ? NEAR_FILTERS : FAR_FILTERS;
     for (int64_t item = begin; item < end; item++) {
-        const int64_t group = item / panels, first = item % panels * panel;
-        const int64_t columns = tz_min(panel, w->columns - first),
+        const int64_t group = item / panels, column = item % panels * panel;
+        const int64_t columns = tz_min(panel, w->columns - column),
                       width = tz_integer_width(p->kernels, columns);
-        int32_t *to = p->packed + (group * tz_integer_width(p->kernels, w->columns) + first) *
-                                      w->tap_count * w->depth;
+        uint32_t *to =
+            (uint32_t *)p->packed +
+            (group * tz_integer_width(p->kernels, w->columns) + column) * w->tap_count * w->depth;
         const size_t size = (size_t)(width * w->tap_count * w->depth) * sizeof *to;
         tz_fetch_pages(to, size);
         if (columns < width) memset(to, 0, size);
-        for (int64_t j = 0; j < columns; j += together)
-            pack_filters(p, group * w->columns + first + j, tz_min(together, columns - j), width,
-                         (uint32_t *)to + j);
+        gather_panel(p, group * w->columns + column, columns, width, to);
+        centre_panel(p, group * w->columns + column, columns, width, to);
     }
 }
 
@@ -157,7 +172,7 @@ static const int32_t *pack_ones(tz_arena *arena, const tz_integer_kernels *kerne
     const int64_t run = w->depth * kernels->lanes;
     int32_t *ones = TZ_NEW(arena, int32_t, w->tap_count * run);
     for (int64_t tap = 0; tap < w->tap_count; tap++)
-        for (int64_t i = 0; i < w->channels * (w->joins_taps ? w->kernel[1] : 1); i++)
+        for (int64_t i = 0; i < run_length(w); i++)
             ((char *)(ones + tap * run))[place_of(kernels, kernels->lanes, i)] = 1;
     return ones;
 }
@@ -216,7 +231,8 @@ tz_integer_weights tz_pack_integers(tz_arena *arena, const tz_host *host, const 
                  filter_size,
                  1,
                  tz_arena_take(arena, (size_t)tz_max(words, 64), sizeof(int32_t)),
-                 TZ_NEW(arena, int32_t, filters)};
+                 TZ_NEW(arena, int32_t, filters),
+                 tz_kernels_for(host->isa)};
     if (anchor->op == &tz_cpu_integer_matmul) p.filter_step = 1, p.element_step = filters;
     tz_split(host, w.groups * tz_ceil_div(w.columns, kernels->panel), filter_size * kernels->panel,
              pack_panels, &p);
