@@ -4,7 +4,6 @@
 
 #include "base/clock.h"
 #include "base/machine.h"
-#include "files.h"
 #include "inputs.h"
 #include "profile.h"
 #include "report/report.h"

@@ -9,10 +9,13 @@
 
 typedef struct cli_call cli_call;
 
-/* Written `--name VALUE`, `--name=VALUE` or `-l VALUE`. */
+/* Written `--name VALUE`, `--name=VALUE` or `-l VALUE`. The parser, the help, the manual page and
+ * the shells' completions all come from these. */
 typedef struct cli_flag {
-    const char *name;  /* with its dashes */
-    const char *value; /* as the help calls it, in brackets if optional; NULL for a switch */
+    const char *name; /* with its dashes */
+    /* As the help calls it, in brackets if optional; NULL for a switch. FILE and DIR stand for
+     * paths, and "one|two" lists choices. */
+    const char *value;
     const char *help;
     char letter; /* or 0 */
 } cli_flag;
@@ -41,11 +44,16 @@ typedef struct cli_command {
     X(convert)          \
     X(train)            \
     X(needs)            \
-    X(ops)
+    X(ops)              \
+    X(completion)       \
+    X(man)
 // clang-format on
 
 #define CLI_DECLARE_COMMAND(name) extern const cli_command cli_##name##_command;
 CLI_COMMANDS(CLI_DECLARE_COMMAND)
+extern const cli_command *const cli_commands[]; /* ends with NULL */
+
+typedef TZ_LIST(const char *) cli_names;
 
 typedef struct cli_setting {
     const cli_flag *flag;
@@ -56,7 +64,7 @@ struct cli_call {
     const cli_command *command;
     tz_arena *arena; /* lasts until the command returns */
     tazza_error *err;
-    TZ_LIST(const char *) operands;
+    cli_names operands;
     TZ_LIST(cli_setting) settings;
     tazza_options options;
     bool wrong_usage;
@@ -66,6 +74,12 @@ struct cli_call {
 
 extern const cli_flag cli_model_flags[], cli_help_flags[];
 
+/* The command's own flags, and then the common ones that they do not replace. NULL past the last.
+ */
+const cli_flag *cli_flag_at(const cli_command *command, size_t index);
+/* Of a flag that is no switch. */
+bool cli_value_is_optional(const cli_flag *flag);
+
 /* Sorts the words after the command's name into operands and settings, and fills the options. */
 tazza_status cli_parse(cli_call *call, int count, char **words);
 /* Like tz_fail, for a command line that makes no sense whatever the files hold. */
@@ -73,10 +87,22 @@ tazza_status cli_wrong_usage(cli_call *call, const char *format, ...) TZ_PRINTF(
 
 /* The last value of the flag `name`, as in "--top"; "" for a switch; NULL if it was not given. */
 const char *cli_value(const cli_call *call, const char *name);
-/* These leave `*out` as it is if the flag was not given. `choices` ends with NULL. */
+/* Every value of a flag that may be repeated. */
+cli_names cli_values(const cli_call *call, const char *name);
+/* These leave `*out` as it is if the flag was not given. */
 tazza_status cli_integer(cli_call *call, const char *name, int least, int most, int *out);
 tazza_status cli_real(cli_call *call, const char *name, double least, double most, double *out);
-tazza_status cli_choice(cli_call *call, const char *name, const char *const *choices, int *out);
+/* One of the choices that the flag's table lists, in any letter case: its position, or its name. */
+tazza_status cli_choice(cli_call *call, const char *name, int *out);
+tazza_status cli_choice_name(cli_call *call, const char *name, const char **out);
+/* Refuses a path that cannot be written, or that is also a file to read. It changes nothing. */
+tazza_status cli_check_output(cli_call *call, const char *flag);
+
+/* Whether a value is spelt like "one|two". */
+bool cli_spells_choices(const char *spelling);
+/* The position of `text` among those. The error says that `taker` takes them. */
+tazza_status cli_find_choice(cli_call *call, const char *taker, const char *choices,
+                             const char *text, int *out);
 
 /* One `--shape NAME=1x3xHxW`. */
 typedef struct cli_shape {

@@ -92,8 +92,10 @@ const cli_command cli_convert_command = {
         "tazza convert resnet.onnx resnet-int8.onnx --quantize int8 --calibrate photos/\n",
     .flags =
         (const cli_flag[]){
-            {"--shape", "NAME=DIMS", "the shape that an input is to declare", 0},
-            {"--quantize", "MODE", "dynamic or int8", 0},
+            {"--shape", "NAME=DIMS",
+             "what an input is to declare, or one symbol's size; may be repeated", 0},
+            {"--quantize", "dynamic|int8", "store weights in 8 bits; with int8, activations too",
+             0},
             {"--calibrate", "FILE...", "typical inputs, for the ranges and the error", 0},
             CLI_RECIPE_FLAGS,
             {0}},

@@ -12,14 +12,6 @@
 
 #include "base/file.h"
 
-cli_names cli_values(const cli_call *call, const char *name) {
-    cli_names values = {0};
-    for (size_t i = 0; i < call->settings.count; i++)
-        if (!strcmp(call->settings.items[i].flag->name, name))
-            TZ_PUSH(call->arena, values, call->settings.items[i].value);
-    return values;
-}
-
 char *cli_join(tz_arena *arena, const char *folder, const char *name) {
     size_t size = strlen(folder);
     return tz_format(arena, "%s%s%s", folder, size && folder[size - 1] != '/' ? "/" : "", name);
@@ -96,19 +88,6 @@ tazza_status cli_check_writable(tz_arena *arena, const char *path, tazza_error *
     const tazza_status status = tz_file_create(trial, path, &(tz_file *){NULL}, err);
     tz_arena_release(trial);
     return status;
-}
-
-tazza_status cli_check_output(cli_call *call, const char *flag) {
-    const char *path = cli_value(call, flag);
-    if (!path) return TAZZA_OK;
-    for (size_t i = 0; i <= call->operands.count; i++) {
-        const char *read =
-            i < call->operands.count ? call->operands.items[i] : call->options.weights;
-        const char *named = read ? strchr(read, '=') : NULL;
-        if (read && (cli_same_file(path, read) || (named && cli_same_file(path, named + 1))))
-            return cli_wrong_usage(call, "%s would replace %s, which is to be read", flag, path);
-    }
-    return cli_check_writable(call->arena, path, call->err);
 }
 
 tazza_status cli_write_file(tz_arena *arena, const char *path, tazza_string content,

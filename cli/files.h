@@ -4,11 +4,6 @@
 
 #include "cli.h"
 
-typedef TZ_LIST(const char *) cli_names;
-
-/* Every value of a flag that may be repeated. */
-cli_names cli_values(const cli_call *call, const char *name);
-
 char *cli_join(tz_arena *arena, const char *folder, const char *name);
 /* In any letter case. `suffix` starts with its dot. */
 bool cli_has_suffix(const char *path, const char *suffix);
@@ -24,8 +19,6 @@ tazza_status cli_list(tz_arena *arena, const char *folder, const char *pattern, 
 tazza_status cli_make_folder(tz_arena *arena, const char *path, tazza_error *err);
 /* Whether a file could be written there, or replaced. It changes nothing. */
 tazza_status cli_check_writable(tz_arena *arena, const char *path, tazza_error *err);
-/* The same for the value of a flag, if it is given, which must not be a file that is to be read. */
-tazza_status cli_check_output(cli_call *call, const char *flag);
 /* Whole or not at all. */
 tazza_status cli_write_file(tz_arena *arena, const char *path, tazza_string content,
                             tazza_error *err);

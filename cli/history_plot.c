@@ -1,7 +1,7 @@
 /* The loss curve as SVG, with the accuracy in a panel below it. */
 #include <math.h>
 
-#include "base/file.h"
+#include "files.h"
 #include "history.h"
 
 enum { WIDTH = 720, LEFT = 64, RIGHT = 696, TOP = 44, GAP = 64, BOTTOM_MARGIN = 50 };
@@ -131,8 +131,5 @@ tazza_status cli_history_plot(tz_arena *arena, const cli_history *history, doubl
     }
     tz_text_add(&svg, "<text x='%d' y='%d' text-anchor='middle'>epochs</text>\n</svg>\n",
                 (LEFT + RIGHT) / 2, height - 12);
-    tz_file *file;
-    TZ_TRY(tz_file_create(arena, path, &file, err));
-    tz_file_write(file, svg.data, svg.size);
-    return tz_file_commit(file, err);
+    return cli_write_file(arena, path, (tazza_string){svg.data, svg.size}, err);
 }

@@ -1,7 +1,6 @@
 /* tazza inspect: what a model needs, gives and costs, without running it. */
 #include "inspect.h"
 
-#include "files.h"
 #include "report/report.h"
 
 static tazza_status inspect(cli_call *call) {

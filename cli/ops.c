@@ -10,8 +10,8 @@
 #include "formats/onnx/upgrade.h"
 #include "graph/gradient.h"
 #include "graph/schema.h"
-#include "manual.h"
 #include "ops/ops.h"
+#include "ops_manual.h"
 
 typedef TZ_LIST(const tz_op *) op_list;
 

@@ -10,8 +10,7 @@
 #include "samples.h"
 #include "text.h"
 
-static const char *const modes[] = {
-    [TZ_QUANTIZE_DYNAMIC] = "dynamic", [TZ_QUANTIZE_STATIC] = "int8", NULL};
+_Static_assert(TZ_QUANTIZE_DYNAMIC == 0 && TZ_QUANTIZE_STATIC == 1, "as --quantize lists them");
 
 /* How far one output strays from the float model's, over all samples. */
 typedef struct deviation {
@@ -34,7 +33,7 @@ tazza_status cli_check_quantize_usage(cli_call *call) {
     const bool calibrates = cli_value(call, "--calibrate") != NULL;
     cli_recipe recipe = cli_default_recipe;
     int mode = -1;
-    TZ_TRY(cli_choice(call, "--quantize", modes, &mode));
+    TZ_TRY(cli_choice(call, "--quantize", &mode));
     TZ_TRY(cli_recipe_from_flags(call, &recipe));
     if (!calibrates && call->operands.count > 2)
         return cli_wrong_usage(call, "unexpected argument \"%s\"", call->operands.items[2]);
@@ -202,7 +201,7 @@ tazza_status cli_quantize(cli_call *call, tz_document document) {
     const cli_names operands = calibration_operands(call);
     job j = {.call = call};
     int mode = 0;
-    TZ_TRY(cli_choice(call, "--quantize", modes, &mode));
+    TZ_TRY(cli_choice(call, "--quantize", &mode));
     tazza_status status =
         tz_quantizer_create(call->arena, document.graph, (tz_quantization)mode, &j.quantizer, err);
     TZ_TRY(tz_blame(err, status, "%s", path));

@@ -29,16 +29,17 @@ typedef struct cli_recipe {
 
 extern const cli_recipe cli_default_recipe;
 
-/* For the table of each command that takes pictures. */
+/* For the table of each command that takes pictures. Choices are in the order of their enums. */
 // clang-format off
 #define CLI_RECIPE_FLAGS \
     {"--preprocessor", "FILE", "a preprocessor_config.json that is not beside the model", 0}, \
     {"--resize", "N|HxW", "scale a picture's shorter side to N, or stretch it to HxW", 0}, \
-    {"--crop", "N|HxW", "then keep its centre", 0}, \
-    {"--resample", "FILTER", "nearest, box, bilinear (default), hamming, bicubic or lanczos", 0}, \
-    {"--scale", "X", "multiply its bytes by X (default: 1/255),", 0}, \
-    {"--mean", "X[,X,X]", "then subtract this,", 0}, \
-    {"--std", "X[,X,X]", "then divide by this", 0}, \
+    {"--crop", "N|HxW", "keep so much of the resized picture's centre", 0}, \
+    {"--resample", "nearest|lanczos|bilinear|bicubic|box|hamming", \
+     "the filter for resizing (default: bilinear)", 0}, \
+    {"--scale", "X", "multiply a picture's bytes by X (default: 1/255)", 0}, \
+    {"--mean", "X[,X,X]", "subtract this after --scale", 0}, \
+    {"--std", "X[,X,X]", "divide by this after --mean", 0}, \
     {"--bgr", NULL, "put blue first, also in --mean and --std", 0}, \
     {"--layout", "nchw|nhwc", "where channels go, if the input's shape does not tell", 0}
 // clang-format on

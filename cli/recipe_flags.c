@@ -45,9 +45,6 @@ static tazza_status parse_levels(cli_call *call, const char *name, bool divides,
 }
 
 tazza_status cli_recipe_from_flags(cli_call *call, cli_recipe *recipe) {
-    static const char *const filters[] = {"nearest", "lanczos", "bilinear", "bicubic",
-                                          "box",     "hamming", NULL};
-    static const char *const layouts[] = {"nchw", "nhwc", NULL};
     int count, filter = (int)recipe->filter, layout = (int)recipe->layout;
     TZ_TRY(parse_size(call, "--resize", &recipe->resize, &count));
     if (count > 0) {
@@ -55,8 +52,8 @@ tazza_status cli_recipe_from_flags(cli_call *call, cli_recipe *recipe) {
         recipe->longest_edge = 0;
     }
     TZ_TRY(parse_size(call, "--crop", &recipe->crop, &count));
-    TZ_TRY(cli_choice(call, "--resample", filters, &filter));
-    TZ_TRY(cli_choice(call, "--layout", layouts, &layout));
+    TZ_TRY(cli_choice(call, "--resample", &filter));
+    TZ_TRY(cli_choice(call, "--layout", &layout));
     recipe->filter = (cli_filter)filter;
     recipe->layout = (cli_layout)layout;
     if (cli_value(call, "--bgr")) recipe->bgr = true;

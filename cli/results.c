@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "formats/tensors/tensors.h"
+#include "text.h"
 
 enum { SHOWN_ELEMENTS = 10, SHOWN_ITEMS = 3, SHOWN_ROWS = 32 };
 
@@ -151,7 +152,8 @@ static void print_classes(tz_arena *arena, const tz_data *scores, int64_t classe
             else
                 fprintf(to, "%7.0f  ", row[i].value);
             if (names)
-                fprintf(to, "%s (%" PRId64 ")\n", names[row[i].index], row[i].index);
+                fprintf(to, "%s (%" PRId64 ")\n", cli_printable(arena, names[row[i].index]),
+                        row[i].index);
             else
                 fprintf(to, "class %" PRId64 "\n", row[i].index);
         }
@@ -200,7 +202,7 @@ tazza_status cli_print_results(tz_arena *arena, const cli_runner *runner, const 
         bool guessed = guessing && classes > 1 && (output->rank <= 2 || output->count == classes);
         bool ranked = classes > 0 && (named || guessed) && !has_nan(output);
         if (!ranked || !named || runner->output_count > 1)
-            print_summary(view->stream, view->indent, port->name, output);
+            print_summary(view->stream, view->indent, cli_printable(arena, port->name), output);
         if (ranked)
             print_classes(arena, output, classes, port, view, named ? labels->names.items : NULL);
         guessing = guessing && !guessed;

@@ -1,15 +1,13 @@
 #include "samples.h"
 
 #include <string.h>
-#include <strings.h>
 
 enum { MOST_ROWS = 8 }; /* of a batch in one run */
 
 static bool is_sample(const char *name) {
     static const char *const suffixes[] = {".npy", ".npz", ".pb", ".jpg", ".jpeg", ".png"};
-    const char *dot = strrchr(name, '.');
-    for (size_t i = 0; dot && name[0] != '.' && i < TZ_COUNT(suffixes); i++)
-        if (!strcasecmp(dot, suffixes[i])) return true;
+    for (size_t i = 0; i < TZ_COUNT(suffixes); i++)
+        if (cli_has_suffix(name, suffixes[i])) return true;
     return false;
 }
 

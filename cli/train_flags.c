@@ -11,40 +11,44 @@ enum { DEFAULT_EPOCHS = 10, LARGEST_BATCH = 1 << 24 };
 
 const cli_flag cli_train_flags[] = {
     {"--data", "[NAME=]FILE", "samples for an input, or a folder of pictures for each class", 0},
-    {"--labels", "FILE", "their targets: classes, or values of the output", 0},
+    {"--labels", "FILE", "the samples' targets: classes, or values of the output", 0},
     {"--output", "OUT.onnx", "where the trained model goes", 'o'},
     {"--classes", "FILE", "names of the classes, one a line or JSON", 0},
-    {"--shape", "NAME=DIMS", "the shape of an input that the model leaves open", 0},
-    {"--val-data", "[NAME=]FILE", "samples to validate on after each epoch,", 0},
-    {"--val-labels", "FILE", "and their targets", 0},
-    {"--val-split", "X", "or validate on this share of --data, such as 0.1", 0},
+    {"--shape", "NAME=DIMS", "an input's sizes, where the model leaves them open; may be repeated",
+     0},
+    {"--val-data", "[NAME=]FILE", "samples to validate on after each epoch", 0},
+    {"--val-labels", "FILE", "the targets of --val-data", 0},
+    {"--val-split", "X", "validate on this share of --data, such as 0.1", 0},
     {"--plot", "FILE.svg", "draw the loss curve", 0},
     {"--checkpoint", "FILE", "where checkpoints go (default: OUT.checkpoint.safetensors)", 0},
-    {"--checkpoint-every", "N", "steps between them (default: each epoch and each minute)", 0},
+    {"--checkpoint-every", "N", "steps between checkpoints (default: each epoch and each minute)",
+     0},
     {"--resume", NULL, "go on from the checkpoint, if there is one", 0},
     {"--batch", "N", "samples in a step, on each rank (default: 32)", 0},
     /* Those from here on go into a plan's summary. */
     {"--epochs", "N", "passes over the data (default: 10)", 0},
-    {"--seed", "N", "of shuffling, --val-split and Dropout (default: 0)", 0},
+    {"--seed", "N", "the seed of shuffling, --val-split and Dropout (default: 0)", 0},
     {"--no-shuffle", NULL, "keep the samples in their order", 0},
     {"--loss", "NAME", "cross_entropy, mse, or a tensor of the graph (default: by the targets)", 0},
     {"--prediction", "NAME", "the tensor to compare with the targets (default: the first output)",
      0},
-    {"--class-axis", "N", "its axis of classes (default: by the targets)", 0},
-    {"--optimizer", "NAME", "adam (default), adamw, sgd or adagrad", 0},
+    {"--class-axis", "N", "the prediction's axis of classes (default: by the targets)", 0},
+    {"--optimizer", "adam|adamw|sgd|adagrad", "how gradients change the weights (default: adam)",
+     0},
     {"--lr", "X", "the learning rate (default: 0.001, or 0.01 for adagrad)", 0},
-    {"--weight-decay", "X", "(default: 0, or 0.01 for adamw)", 0},
-    {"--momentum", "X", "of sgd (default: 0)", 0},
+    {"--weight-decay", "X", "the pull of weights towards 0 (default: 0, or 0.01 for adamw)", 0},
+    {"--momentum", "X", "the momentum of sgd (default: 0)", 0},
     {"--nesterov", NULL, "use Nesterov's momentum", 0},
-    {"--beta1", "X", "of adam and adamw (default: 0.9)", 0},
-    {"--beta2", "X", "of adam and adamw (default: 0.999)", 0},
-    {"--epsilon", "X", "(default: 1e-8, or 1e-10 for adagrad)", 0},
+    {"--beta1", "X", "the decay of Adam's mean gradient (default: 0.9)", 0},
+    {"--beta2", "X", "the decay of Adam's mean square (default: 0.999)", 0},
+    {"--epsilon", "X", "added to the divisor (default: 1e-8, or 1e-10 for adagrad)", 0},
     {"--warmup", "N", "steps during which the rate rises to --lr", 0},
-    {"--schedule", "NAME", "how it goes on: constant (default), linear, cosine or step", 0},
-    {"--schedule-steps", "N", "when it reaches 0 (default: at the end); for step, the period", 0},
-    {"--schedule-factor", "X", "by which step multiplies it (default: 0.1)", 0},
+    {"--schedule", "constant|linear|cosine|step", "how the rate goes on (default: constant)", 0},
+    {"--schedule-steps", "N", "when the rate reaches 0 (default: at the end); for step, its period",
+     0},
+    {"--schedule-factor", "X", "by which step multiplies the rate (default: 0.1)", 0},
     {"--clip-norm", "X", "scale the gradients down to at most this norm", 0},
-    {"--clip-value", "X", "limit each of their elements to this magnitude", 0},
+    {"--clip-value", "X", "limit each element of the gradients to this magnitude", 0},
     {"--train", "NAME,...", "train only these weights; * and ? are wildcards", 0},
     {"--freeze", "NAME,...", "leave these weights as they are", 0},
     {"--training-mode", NULL, "let BatchNormalization use each batch's statistics; turn Dropout on",
@@ -77,7 +81,6 @@ static tazza_status check_use(cli_call *call, const char *flag, const char *choo
 }
 
 static tazza_status read_optimizer(cli_call *call, tazza_train_options *how) {
-    static const char *const names[] = {"adam", "adamw", "sgd", "adagrad", NULL};
     const struct {
         const char *flag, *users;
         double most, *out;
@@ -89,9 +92,8 @@ static tazza_status read_optimizer(cli_call *call, tazza_train_options *how) {
         {"--beta2", "adam or adamw", 1, &how->beta2},
         {"--epsilon", "adam or adamw or adagrad", FLT_MAX, &how->epsilon},
     };
-    int chosen = 0;
-    TZ_TRY(cli_choice(call, "--optimizer", names, &chosen));
-    how->optimizer = names[chosen];
+    how->optimizer = "adam";
+    TZ_TRY(cli_choice_name(call, "--optimizer", &how->optimizer));
     for (size_t i = 0; i < TZ_COUNT(numbers); i++) {
         const char *flag = numbers[i].flag;
         if (numbers[i].users)
@@ -107,10 +109,9 @@ static tazza_status read_optimizer(cli_call *call, tazza_train_options *how) {
 }
 
 static tazza_status read_schedule(cli_call *call, tazza_train_options *how) {
-    static const char *const names[] = {"constant", "linear", "cosine", "step", NULL};
-    int chosen = 0, warmup = 0, steps = 0;
-    TZ_TRY(cli_choice(call, "--schedule", names, &chosen));
-    how->schedule = names[chosen];
+    int warmup = 0, steps = 0;
+    how->schedule = "constant";
+    TZ_TRY(cli_choice_name(call, "--schedule", &how->schedule));
     TZ_TRY(check_use(call, "--schedule-steps", "--schedule", how->schedule,
                      "linear or cosine or step"));
     TZ_TRY(check_use(call, "--schedule-factor", "--schedule", how->schedule, "step"));
@@ -153,21 +154,16 @@ static const char *summarise(const cli_call *call) {
     return text.data;
 }
 
-static bool ends_with(const char *path, const char *ending) {
-    const char *dot = strrchr(path, '.');
-    return dot && !strcasecmp(dot, ending);
-}
-
 static tazza_status read_paths(cli_call *call, cli_plan *plan) {
     const char *output = plan->output = cli_value(call, "--output");
     if (!cli_value(call, "--data")) return cli_wrong_usage(call, "train needs --data FILE");
     if (!output) return cli_wrong_usage(call, "train needs -o OUT.onnx");
-    const size_t stem = strlen(output) - (ends_with(output, ".onnx") ? strlen(".onnx") : 0);
+    const size_t stem = strlen(output) - (cli_has_suffix(output, ".onnx") ? strlen(".onnx") : 0);
     plan->checkpoint = cli_value(call, "--checkpoint");
     if (!plan->checkpoint)
         plan->checkpoint = tz_format(call->arena, "%.*s.checkpoint.safetensors", (int)stem, output);
     plan->plot = cli_value(call, "--plot");
-    if (plan->plot && !ends_with(plan->plot, ".svg"))
+    if (plan->plot && !cli_has_suffix(plan->plot, ".svg"))
         return cli_wrong_usage(call, "--plot draws SVG, so end its name in .svg");
     if (cli_value(call, "--val-labels") && !cli_value(call, "--val-data"))
         return cli_wrong_usage(call, "--val-labels needs --val-data");

@@ -14,3 +14,18 @@ foreach(name jansson jpeg png z)
   target_link_libraries(tazza_command PRIVATE ${${name}_LIBRARY})
 endforeach()
 target_link_libraries(tazza_command PRIVATE m)
+
+# The command writes its own manual page and completions, so a cross build has none.
+set(command_share ${PROJECT_BINARY_DIR}/share)
+function(generate_by_command file)
+  get_filename_component(folder ${command_share}/${file} DIRECTORY)
+  file(MAKE_DIRECTORY ${folder})
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_custom_command(TARGET tazza_command POST_BUILD VERBATIM
+                       COMMAND tazza_command ${ARGN} > ${command_share}/${file})
+  endif()
+endfunction()
+generate_by_command(man/man1/tazza.1 man)
+generate_by_command(bash-completion/completions/tazza completion bash)
+generate_by_command(zsh/site-functions/_tazza completion zsh)
+generate_by_command(fish/vendor_completions.d/tazza.fish completion fish)

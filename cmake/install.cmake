@@ -12,6 +12,7 @@ set_target_properties(tazza_shared PROPERTIES EXPORT_NAME tazza)
 install(TARGETS tazza_shared tazza_static EXPORT tazza-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS tazza_command)
+install(DIRECTORY ${command_share}/ TYPE DATA)
 install(DIRECTORY include/tazza TYPE INCLUDE)
 install(FILES LICENSE NOTICE TYPE DOC)
 

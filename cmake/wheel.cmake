@@ -20,3 +20,4 @@ set_target_properties(tazza_python PROPERTIES INSTALL_RPATH "$ORIGIN/native")
 
 install(TARGETS tazza_python DESTINATION tazza)
 install(TARGETS tazza_engine tazza_command DESTINATION tazza/native)
+install(DIRECTORY ${command_share} DESTINATION ${SKBUILD_DATA_DIR})

@@ -6,11 +6,11 @@
 #include "../files.h"
 #include "../profile.h"
 #include "../text.h"
-#include "api/defaults.h"
-#include "api/variants.h"
 #include "graph/census.h"
 #include "graphs.h"
 #include "page.h"
+#include "runtime/call/defaults.h"
+#include "runtime/call/variants.h"
 
 /* ---- Listening to the session's making ---- */
 

@@ -56,6 +56,19 @@ def test_command(prefix):
     assert "Boot" in report.splitlines()[0]
 
 
+@pytest.mark.parametrize(
+    ("path", "words"),
+    [
+        ("man/man1/tazza.1", "man"),
+        ("bash-completion/completions/tazza", "completion bash"),
+        ("zsh/site-functions/_tazza", "completion zsh"),
+        ("fish/vendor_completions.d/tazza.fish", "completion fish"),
+    ],
+)
+def test_manual_page_and_completions(prefix, path, words):
+    assert (prefix / "share" / path).read_text() == call(prefix / "bin/tazza", *words.split())
+
+
 def test_the_command_finds_its_plugins(prefix, model):
     report = call(prefix / "bin/tazza", "inspect", model, "--backends", "opencl:99,cpu")
     assert "opencl:99: it is not available" in report

@@ -1,6 +1,6 @@
 /* The operators' manual: its layout, and the part about Caffe2's operators. */
-#ifndef CLI_MANUAL_H
-#define CLI_MANUAL_H
+#ifndef CLI_OPS_MANUAL_H
+#define CLI_OPS_MANUAL_H
 
 #include "formats/caffe2/schema.h"
 

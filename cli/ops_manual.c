@@ -1,4 +1,4 @@
-#include "manual.h"
+#include "ops_manual.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "manual.h"
+#include "ops_manual.h"
 
 enum { NAME_WIDTH = 36 };
 
