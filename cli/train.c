@@ -5,9 +5,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "api/intermediates.h"
 #include "base/machine.h"
 #include "base/table.h"
+#include "graph/intermediates.h"
 #include "models.h"
 
 enum { DEFAULT_BATCH = 32 };

@@ -24,7 +24,8 @@ static tz_dim apply_equalities(void *equalities, tz_dim d) {
     return tz_equalities_apply(equalities, d);
 }
 
-const tz_fact *tz_refine(tz_interpreter *it, const tz_fact *fact) {
+/* The same fact, in the best form that the equalities allow. */
+static const tz_fact *refine(tz_interpreter *it, const tz_fact *fact) {
     if (!tz_equalities_mark(it->equalities)) return fact;
     const tz_fact *better = tz_fact_change_dims(it->arena, fact, apply_equalities, it->equalities);
     /* No run can succeed then, and the node that makes this size is the one to say why. */
@@ -156,7 +157,7 @@ static tazza_status infer_node(tz_interpreter *it, tz_node *node, tazza_error *e
     for (int i = 0; i < node->input_count; i++) {
         tz_value *input = node->inputs[i];
         if (!input) continue;
-        in[i] = input->fact = input->fact ? tz_refine(it, input->fact) : &tz_fact_any;
+        in[i] = input->fact = input->fact ? refine(it, input->fact) : &tz_fact_any;
         if (in[i]->kind != TZ_FACT_NEVER) continue;
         mark_unreachable(it, node);
         return TAZZA_OK;
@@ -174,7 +175,7 @@ static tazza_status infer_node(tz_interpreter *it, tz_node *node, tazza_error *e
     TZ_TRY(run_inference(&cx, dtypes));
     for (int i = 0; i < node->output_count; i++) {
         if (!node->outputs[i]) continue;
-        out[i] = tz_name_unknowns(it, tz_fact_settle(it->arena, tz_refine(it, out[i])));
+        out[i] = tz_name_unknowns(it, tz_fact_settle(it->arena, refine(it, out[i])));
     }
     tz_infer_values(&cx);
     for (int i = 0; i < node->output_count; i++)
@@ -195,7 +196,7 @@ tazza_status tz_infer_nodes(tz_interpreter *it, tz_graph *graph, tazza_error *er
 }
 
 static void refine_value(tz_interpreter *it, tz_value *value) {
-    if (value && value->fact) value->fact = tz_refine(it, value->fact);
+    if (value && value->fact) value->fact = refine(it, value->fact);
 }
 
 static void refine_graph(tz_interpreter *it, tz_graph *graph) {

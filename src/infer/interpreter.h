@@ -23,8 +23,6 @@ struct tz_interpreter {
 /* Room for the operands of one node, padded as tz_infer and tz_call need. */
 static inline size_t tz_slots(int count) { return (size_t)tz_max(count, TZ_MIN_SLOTS); }
 
-/* The same fact, in the best form that the equalities allow. */
-const tz_fact *tz_refine(tz_interpreter *it, const tz_fact *fact);
 /* The same fact, with a new data symbol for each unknown dimension of a tensor. */
 const tz_fact *tz_name_unknowns(tz_interpreter *it, const tz_fact *fact);
 
