@@ -67,6 +67,8 @@ void fuzz_mutate_bytes(fuzz_mutation *m);
 void fuzz_mutate_text(fuzz_mutation *m);
 /* Changes one field, and keeps the lengths around it right. */
 void fuzz_mutate_protobuf(fuzz_mutation *m);
+/* The same, or else a new model altogether. */
+void fuzz_mutate_onnx(fuzz_mutation *m);
 
 /* A number that is near `old`, small, or at the edge of some type. */
 int64_t fuzz_odd_int(uint64_t *random, int64_t old);

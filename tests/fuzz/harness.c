@@ -48,9 +48,7 @@ const char *fuzz_write(tz_arena *arena, const char *name, tazza_string content) 
 
 static void *allocate(void *used, size_t size, size_t alignment) {
     void *memory = NULL;
-    if (size > LARGEST_BLOCK || *(size_t *)used + size > MOST_BYTES ||
-        posix_memalign(&memory, alignment, size))
-        return NULL;
+    if (size > LARGEST_BLOCK || posix_memalign(&memory, alignment, size)) return NULL;
     *(size_t *)used += size;
     return memory;
 }
@@ -125,7 +123,11 @@ tazza_status fuzz_run(const fuzz_target *target, tazza_string file) {
     tz_arena arena = tz_arena_make(&allocator);
     tazza_error err = {0};
     attempt a = {target,
-                 {&arena, {sizeof(tazza_options), &allocator, .threads = 1}, file, 0, &err}};
+                 {&arena,
+                  {sizeof(tazza_options), &allocator, .threads = 1, .memory_limit = MOST_BYTES},
+                  file,
+                  0,
+                  &err}};
     for (size_t i = 0; i < file.size; i++)
         a.call.random = a.call.random * 131 + (unsigned char)file.data[i];
     allow_seconds(MOST_CPU_SECONDS);

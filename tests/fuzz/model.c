@@ -2,9 +2,10 @@
 #include <string.h>
 
 #include "fuzz.h"
+#include "tazza/stream.h"
 #include "tensor/data.h"
 
-enum { MOST_PORTS = 64, MOST_ELEMENTS = 1 << 14 };
+enum { MOST_PORTS = 64, MOST_ELEMENTS = 1 << 14, MOST_ROUNDS = 200 };
 
 /* Tame inputs suit most tables and sizes, and so get deep into a model. */
 typedef struct inventor {
@@ -64,6 +65,10 @@ static tz_data invent(inventor *v, const tazza_port *port) {
     return whole;
 }
 
+/* A loop may well be endless. */
+static int rounds;
+static bool is_tired(void) { return ++rounds > MOST_ROUNDS; }
+
 static tazza_status run(inventor v, const tazza_session *session, tazza_error *err) {
     tazza_value *inputs[MOST_PORTS] = {0}, *outputs[MOST_PORTS] = {0};
     size_t input_count = 0, output_count = 0;
@@ -76,7 +81,12 @@ static tazza_status run(inventor v, const tazza_session *session, tazza_error *e
         *inputs[input_count] = invent(&v, port);
     }
     while (output_count < MOST_PORTS && tazza_session_output(session, output_count)) output_count++;
-    TZ_TRY(tazza_session_run(session, inputs, input_count, outputs, output_count, err));
+    rounds = 0;
+    tazza_set_interrupt_hook(is_tired);
+    const tazza_status status =
+        tazza_session_run(session, inputs, input_count, outputs, output_count, err);
+    tazza_set_interrupt_hook(NULL);
+    TZ_TRY(status);
     for (size_t i = 0; i < output_count; i++) {
         fuzz_touch(outputs[i]);
         tazza_value_free(outputs[i]);

@@ -93,7 +93,7 @@ static tazza_status read_npy(fuzz_call *call) {
 }
 
 static const fuzz_target targets[] = {
-    {"onnx", read_onnx, fuzz_mutate_protobuf},
+    {"onnx", read_onnx, fuzz_mutate_onnx},
     {"caffe2", read_model, fuzz_mutate_protobuf},
     {"caffe2_text", read_model, fuzz_mutate_text},
     {"minidb", read_minidb, fuzz_mutate_bytes},
