@@ -172,7 +172,7 @@ sanitize-threads: packages-build packages-test
 	@$(call configure,build-tsan,-DTAZZA_TESTS=ON -DTAZZA_SANITIZE=thread)
 	@cmake --build build-tsan -j $(JOBS) --target $(THREADED_TESTS)
 	cd build-tsan && TSAN_OPTIONS=die_after_fork=0 $(CTEST) -R '$(subst $() ,|,$(THREADED_TESTS))'
-THREADED_TESTS = test_runtime test_threads
+THREADED_TESTS = test_runtime test_sharing test_threads
 
 install: all
 	DESTDIR="$(DESTDIR)" cmake --install build --prefix "$(PREFIX)"

@@ -4,6 +4,7 @@
 #include "base/table.h"
 #include "inputs.h"
 #include "runtime/call/variants.h"
+#include "runtime/session.h"
 
 typedef struct inventor {
     tz_arena *arena;
@@ -116,7 +117,9 @@ static tazza_status invent(inventor *v, size_t index, tazza_error *err) {
     for (int axis = 0; axis < rank; axis++) dims[axis] = settle(v, port, shape, axis);
     if (!tz_count_elements(rank, dims, &count))
         return tz_fail(err, TAZZA_BAD_SHAPE, "the shape of input \"%s\" is too large", port->name);
-    v->runner->inputs[index] = tz_tensor_create(v->arena, port->dtype, rank, dims);
+    tz_arena *limited = tz_arena_child(v->arena); /* the model chose the size */
+    limited->allocator = v->runner->session->arena.allocator;
+    v->runner->inputs[index] = tz_tensor_create(limited, port->dtype, rank, dims);
     fill(v, v->runner->inputs[index], port->name);
     return TAZZA_OK;
 }

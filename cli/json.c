@@ -1,8 +1,11 @@
 #include "json.h"
 
 #include <libgen.h>
+#include <limits.h>
+#include <stdlib.h>
 
 #include "files.h"
+#include "formats/weight_files.h"
 
 static void release(void *root) { json_decref(*(json_t **)root); }
 
@@ -33,6 +36,13 @@ static const char *find_config(tz_arena *arena, const char *model_path, const ch
     return inside && cli_exists(above) ? above : NULL;
 }
 
+static bool leads_outside(tz_arena *arena, const char *model_path, const char *path,
+                          const char *name) {
+    const tz_source source = {.path = model_path, .folder = dirname(tz_strdup(arena, path))};
+    char *real = TZ_NEW(arena, char, PATH_MAX);
+    return realpath(path, real) && !tz_is_models_own(arena, &source, name, real);
+}
+
 tazza_status cli_read_own_config(tz_arena *arena, const char *model_path, const char *stored,
                                  const char *name, json_t **out, const char **source,
                                  tazza_error *err) {
@@ -40,6 +50,11 @@ tazza_status cli_read_own_config(tz_arena *arena, const char *model_path, const 
     *source = stored ? tz_format(arena, "the %s inside %s", name, model_path)
                      : find_config(arena, model_path, name);
     if (stored) return tz_blame(err, cli_parse_json(arena, stored, out, err), "%s", *source);
+    if (*source && leads_outside(arena, model_path, *source, name))
+        return tz_fail(
+            err, TAZZA_BAD_FILE,
+            "%s is a link that leads outside the model's folder; if you trust it, copy the file in",
+            *source);
     return *source ? cli_read_config(arena, *source, out, err) : TAZZA_OK;
 }
 

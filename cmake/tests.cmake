@@ -25,3 +25,4 @@ set_tests_properties(test_gpu_kernels test_device_tensors PROPERTIES
 set_property(TEST test_gpu test_gpu_kernels APPEND PROPERTY ENVIRONMENT
              POCL_WORK_GROUP_SPECIALIZATION=0)
 target_link_libraries(test_gpu PRIVATE tazza_opencl_driver)
+target_link_options(test_allocations PRIVATE LINKER:--wrap=malloc,--wrap=calloc,--wrap=free)

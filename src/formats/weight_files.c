@@ -28,14 +28,22 @@ static bool is_inside(tz_arena *scratch, const tz_source *source, const char *re
     return !strncmp(real, folder, size) && real[size] == '/';
 }
 
-/* In a Hugging Face cache, a model and its weights are both links into one folder, "blobs". */
-static bool shares_blobs(tz_arena *scratch, const tz_source *source, const char *real) {
+/* The model may be a link too. Then the file may be the one of its name beside the real model, or,
+ * as in a Hugging Face cache, any other in one folder called "blobs". */
+static bool is_linked_alike(tz_arena *scratch, const tz_source *source, const char *location,
+                            const char *real) {
     static const char blobs[] = "/blobs/";
     char *model = tz_arena_take(scratch, PATH_MAX, 1);
     if (!source->path || !realpath(source->path, model)) return false;
     size_t size = (size_t)(strrchr(model, '/') + 1 - model), tail = sizeof blobs - 1;
-    return size >= tail && !memcmp(model + size - tail, blobs, tail) &&
-           !strncmp(real, model, size) && !strchr(real + size, '/');
+    if (strncmp(real, model, size) != 0) return false;
+    return !strcmp(real + size, location) ||
+           (size >= tail && !memcmp(model + size - tail, blobs, tail) && !strchr(real + size, '/'));
+}
+
+bool tz_is_models_own(tz_arena *scratch, const tz_source *source, const char *location,
+                      const char *real) {
+    return is_inside(scratch, source, real) || is_linked_alike(scratch, source, location, real);
 }
 
 static tazza_status resolve(tz_arena *scratch, const tz_source *source, const char *location,
@@ -56,7 +64,7 @@ static tazza_status resolve(tz_arena *scratch, const tz_source *source, const ch
         return tz_fail(err, TAZZA_BAD_FILE, "cannot open the weights file \"%s\": %s", path,
                        strerror(errno));
     }
-    if (!is_inside(scratch, source, real) && !shares_blobs(scratch, source, real))
+    if (!tz_is_models_own(scratch, source, location, real))
         return tz_fail(err, TAZZA_BAD_MODEL,
                        "the weights file \"%s\" is a link that leads outside the model's folder; "
                        "if you trust it, copy the file in",

@@ -5,6 +5,9 @@
 #include "base/table.h"
 #include "formats/formats.h"
 
+/* Whether the model may read `location`, in its folder, whose links lead to the path `real`. */
+bool tz_is_models_own(tz_arena *scratch, const tz_source *source, const char *location,
+                      const char *real);
 /* Maps the file, for as long as `arena` lasts. `opened` starts empty, and remembers the files so
  * far. `source` may be NULL, which allows none. */
 tazza_status tz_open_weight_file(tz_arena *arena, const tz_source *source, tz_table *opened,

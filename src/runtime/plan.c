@@ -123,6 +123,18 @@ static tazza_status evaluate(const tz_planner_state *p, const tz_job *job) {
     return TAZZA_OK;
 }
 
+/* An Expand may need no memory, and so a tiny file could have a kernel read it for hours. A huge
+ * one has to be one that could be stored, unless it is a result, which is stored in any case. */
+static void require_room_for_view(const tz_planner_state *p, const tz_value *value) {
+    enum { FREE_BYTES = 1 << 30 };
+    const tz_segment *segment = p->request->segment;
+    const size_t size = tz_bytes(tz_slot_of(p, value)->data);
+    if (size <= FREE_BYTES) return;
+    for (size_t i = 0; i < segment->exports.count; i++)
+        if (segment->exports.items[i].value == value) return;
+    tz_release(&p->scratch->allocator, tz_allocate(&p->scratch->allocator, size), size);
+}
+
 static tazza_status shape_outputs(const tz_planner_state *p, const tz_job *job) {
     const tz_node *node = job->node;
     for (int i = 0; i < node->input_count; i++) {
@@ -144,6 +156,7 @@ static tazza_status shape_outputs(const tz_planner_state *p, const tz_job *job) 
             *data = tz_tensor_view(facts[i]->dtype, facts[i]->rank, dims, NULL);
         add_slot(p, node->outputs[i], data, facts ? facts[i] : NULL)->maker = job;
     }
+    if (TZ_WITH(expand) && node->op == &tz_op_expand) require_room_for_view(p, node->outputs[0]);
     return TAZZA_OK;
 }
 

@@ -57,6 +57,8 @@ TRAIN = "train model.onnx --data x.npy --labels y.npy --epochs 1 -o out.onnx"
         ("convert model.onnx out.onnx", "out.onnx"),
         ("run model.onnx x.npy -o .", "0.npy"),
         ("bench model.onnx --runs 1 --trace out.json", "out.json"),
+        ("bench model.onnx --runs 1 --html out.html", "out.html"),
+        ("inspect model.onnx --html out.html", "out.html"),
         (f"{TRAIN} --plot out.svg", "out.checkpoint.safetensors out.onnx out.svg"),
     ],
 )

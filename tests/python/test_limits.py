@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 import tflite_models as tflite
 from caffe2_nets import Net
-from command import refusal
+from command import refusal, save_model
 from command import tazza as command
 from graph_text import parse
 from onnx import helper, numpy_helper
-from support import make_model, tazza_session
+from support import COMMAND, ROOT, make_model, tazza_session
 
 import tazza
 from tazza.caffe2 import workspace
@@ -71,6 +71,11 @@ GREEDY = {
         "s = ReduceSum<keepdims=0>(x) c = Equal(s, s) y = If(c) <"
         "then_branch = t () => (a) { a = ConstantOfShape(square) },"
         "else_branch = e () => (b) { b = Identity(x) }>"
+    ),
+    "onnx view": lambda: onnx_file("big = Expand(x, square) y = ReduceSum(big)"),
+    "onnx stack": lambda: onnx_file(
+        'y = Loop(n, "") <body = b (int64 i, bool c) => (m, z) { m = Identity(c) z = Neg(x) }>',
+        n=GIB,
     ),
     "onnx sparse": onnx_sparse,
     "tflite fill": lambda: tflite_file("FILL", [SIDE, SIDE], 1.0),
@@ -152,6 +157,31 @@ def test_a_loop_that_grows_meets_the_limit():
         tazza_session(model, memory_limit=4 << 20).run(None, {"x": X, "go": np.array(True)})
 
 
+@pytest.mark.parametrize(
+    ("model", "shape"), [("layers.onnx", (1, 2, 3, 8)), ("layers.tflite", (1, 3, 8, 2))]
+)
+def test_any_limit_gives_the_result_or_a_refusal(model, shape):
+    def outcome(limit):
+        try:
+            session = tazza.InferenceSession(ROOT / "tests/models" / model, memory_limit=limit)
+            return str(session.run(None, {"x": np.ones(shape, np.float32)})[0].round(5))
+        except tazza.OutOfMemory:
+            return "refused"
+
+    assert {outcome(int(1.05**i)) for i in range(120, 330)} == {"refused", outcome(None)}
+
+
+def test_any_limit_in_the_command():
+    example = ROOT / "examples/fashion"
+    words = [COMMAND, "run", example / "model.onnx", example / "0-boot.png", "--memory-limit"]
+    statuses = set()
+    for power in range(10, 25):
+        done = subprocess.run([*words, str(2**power)], capture_output=True, text=True)
+        assert "out of memory" in done.stderr if done.returncode else "Boot" in done.stdout
+        statuses.add(done.returncode)
+    assert statuses == {0, 1}
+
+
 def test_the_limit_of_a_trainer():
     model = parse("g (float[N, 1] x) => (y) { y = MatMul(x, w) }", w=np.ones((1, 1024), np.float32))
     trainer = tazza.Trainer(model.SerializeToString(), threads=1, memory_limit=4 << 20)
@@ -188,6 +218,11 @@ def test_sizes_as_they_are_typed(tmp_path):
         assert "memory limit of 1.5 GiB" in refusal(*words, size)
     for size in ["0", "-1G", "1,5G", "G", "1Gi2", "nan", "1e30"]:
         assert "takes a size such as" in refusal(*words, size, status=2)
+
+
+def test_the_inputs_that_bench_makes_up_count(tmp_path):
+    model = save_model(tmp_path / "m.onnx", "ReduceMax", {"x": ("float32", [4096, 4096])})
+    assert "memory limit of 1 MiB" in refusal("bench", model, "--memory-limit", "1M")
 
 
 def test_python_survives_a_refusal_under_ulimit(tmp_path):

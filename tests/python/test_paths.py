@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 from caffe2_nets import Net
-from command import refusal
+from command import refusal, save_model
 from support import ROOT
 
 import tazza
@@ -63,6 +63,25 @@ def test_a_hubs_cache_opens_only_its_blobs(folder, target, loads):
         assert tazza.InferenceSession("m.mindir").get_outputs()
     else:
         assert "a link that leads outside" in refusal("inspect", "m.mindir")
+
+
+def test_a_folder_of_links_to_a_model_and_its_weights(folder):
+    for name in ["layers.onnx", "layers.data"]:
+        (folder / name).symlink_to(shutil.copy(ROOT / "tests/models" / name, folder.parent))
+    assert tazza.InferenceSession("layers.onnx").get_outputs()
+    (folder / "layers.data").unlink()
+    (folder / "layers.data").symlink_to(
+        (folder.parent / "layers.data").rename("../other").resolve()
+    )
+    assert "a link that leads outside" in refusal("inspect", "layers.onnx")
+
+
+@pytest.mark.parametrize(("name", "status"), [("config.json", 0), ("preprocessor_config.json", 1)])
+def test_a_config_behind_a_link(folder, name, status):
+    save_model(folder / "m.onnx", "Flatten", {"x": ("float32", [1, 1, 28, 28])})
+    (folder / name).symlink_to(shutil.copy(ROOT / "examples/fashion" / name, folder.parent))
+    picture = ROOT / "examples/fashion/0-boot.png"
+    assert f"{name} is a link that leads out" in refusal("run", "m.onnx", picture, status=status)
 
 
 SAVE = "() = Save(y, db='../saved', db_type='minidb')"

@@ -66,9 +66,26 @@ typedef struct pile {
     tz_text elements;
 } pile;
 
+/* The number of trips if the body cannot end the loop, or else 0. Exporters write a vast limit for
+ * none. */
+static int64_t certain_trips(const tz_graph *body, int64_t limit) {
+    const tz_data *going = body->outputs.items[0].value->constant;
+    return going && going->count == 1 && tz_get_i64(going, 0) && limit < (int64_t)1 << 62 ? limit
+                                                                                          : 0;
+}
+
+/* Room for all `trips` is taken at once, so that a stack that cannot fit is refused at once. */
+static pile start_pile(const tz_call *call, const tz_data *result, int64_t trips) {
+    pile p = {*result, {.arena = call->scratch}};
+    if (!trips || result->kind != TAZZA_TENSOR) return p;
+    p.elements.data = tz_arena_take(call->scratch, (size_t)trips + 1, tz_bytes(result));
+    p.elements.capacity = ((size_t)trips + 1) * tz_bytes(result);
+    return p;
+}
+
 static tazza_status pile_up(const tz_call *call, int output, pile *p, const tz_data *result,
-                            int64_t trip) {
-    if (!trip) *p = (pile){*result, {.arena = call->scratch}};
+                            int64_t trip, int64_t trips) {
+    if (!trip) *p = start_pile(call, result, call->out[output] ? trips : 0);
     TZ_TRY(tz_check_trip(call, output, &p->first, result, trip));
     if (!call->out[output]) return TAZZA_OK;
     tz_data kept = result->dtype == TAZZA_STRING ? tz_data_copy(call->results, result) : *result;
@@ -104,11 +121,12 @@ static tazza_status loop_reference(const tz_call *call) {
     tz_carry carry = {.call = call, .values = arguments + FIRST_CARRIED, .count = carried};
     for (int i = 0; i < carried; i++) carry.values[i] = *call->in[FIRST_CARRIED + i];
 
+    const int64_t trips = certain_trips(body, limit);
     for (; going && trip < limit; trip++) {
         TZ_TRY(call->subgraph(call, body, arguments, results));
         TZ_TRY(tz_call_single(call, &results[0], "the body's condition", &going));
         for (int i = carried; i < call->out_count; i++)
-            TZ_TRY(pile_up(call, i, &piles[i], &results[1 + i], trip));
+            TZ_TRY(pile_up(call, i, &piles[i], &results[1 + i], trip, trips));
         tz_carry_advance(&carry, results + 1);
     }
     tz_carry_finish(&carry);
