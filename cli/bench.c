@@ -1,9 +1,9 @@
 /* tazza bench */
 #include <limits.h>
-#include <string.h>
 
 #include "base/clock.h"
 #include "base/machine.h"
+#include "files.h"
 #include "inputs.h"
 #include "profile.h"
 #include "report/report.h"
@@ -81,7 +81,7 @@ static tazza_status bench(cli_call *call) {
     int runs = 0;
     TZ_TRY(cli_parse_shapes(call, &shapes));
     TZ_TRY(cli_integer(call, "--runs", 1, INT_MAX, &runs));
-    if (trace && html && !strcmp(trace, html))
+    if (trace && html && cli_same_place(call->arena, trace, html))
         return cli_wrong_usage(call, "two files would be written to %s", html);
     TZ_TRY(cli_check_output(call, "--trace"));
     TZ_TRY(cli_check_output(call, "--html"));

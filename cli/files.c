@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fnmatch.h>
 #include <iconv.h>
+#include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -32,6 +33,12 @@ bool cli_is_folder(const char *path) {
 bool cli_same_file(const char *first, const char *second) {
     struct stat a, b;
     return !stat(first, &a) && !stat(second, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+}
+
+bool cli_same_place(tz_arena *arena, const char *a, const char *b) {
+    return cli_same_file(a, b) ||
+           (!strcmp(basename(tz_strdup(arena, a)), basename(tz_strdup(arena, b))) &&
+            cli_same_file(dirname(tz_strdup(arena, a)), dirname(tz_strdup(arena, b))));
 }
 
 static void close_folder(void *folder) {

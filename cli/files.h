@@ -10,6 +10,8 @@ bool cli_has_suffix(const char *path, const char *suffix);
 bool cli_exists(const char *path);
 bool cli_is_folder(const char *path);
 bool cli_same_file(const char *first, const char *second);
+/* The same for paths that need not exist yet. */
+bool cli_same_place(tz_arena *arena, const char *a, const char *b);
 /* Sorts with numbers in order: 10 follows 9. */
 void cli_sort_names(const cli_names *names);
 /* The names in a folder that match a shell pattern, in that order. */

@@ -92,6 +92,8 @@ tazza_status cli_real(cli_call *call, const char *name, double least, double mos
 tazza_status cli_check_output(cli_call *call, const char *flag) {
     const char *path = cli_value(call, flag);
     if (!path) return TAZZA_OK;
+    if (!strcmp(path, "-"))
+        return cli_wrong_usage(call, "%s writes a file, and not to standard output", flag);
     for (size_t i = 0; i <= call->operands.count; i++) {
         const char *read =
             i < call->operands.count ? call->operands.items[i] : call->options.weights;
@@ -238,10 +240,10 @@ tazza_status cli_parse(cli_call *call, int count, char **words) {
         .size = sizeof call->options,
         .threads = threads,
         .backends = cli_value(call, "--backends"),
-        .precision = cli_value(call, "--precision"),
         .signature = cli_value(call, "--signature"),
         .weights = cli_value(call, "--weights"),
         .map_weights = cli_value(call, "--map-weights") != NULL,
     };
+    TZ_TRY(cli_choice_name(call, "--precision", &call->options.precision));
     return read_size(call, "--memory-limit", &call->options.memory_limit);
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "files.h"
 #include "help.h"
 #include "signals.h"
 
@@ -27,6 +28,8 @@ static tazza_status find_command(cli_call *call, const char *name) {
     }
     cli_guess_offer(&guess, "--help");
     cli_guess_offer(&guess, "--version");
+    if (!guess.best && cli_exists(name))
+        return cli_wrong_usage(call, "expected a command, as in tazza inspect %s", name);
     if (name[0] == '-' && !guess.best)
         return cli_wrong_usage(call, "expected a command before %s", name);
     return cli_wrong_usage(call, "unknown command \"%s\"%s", name, cli_show_guess(&guess).text);

@@ -1,6 +1,5 @@
 /* The flags of `tazza train`. */
 #include <float.h>
-#include <libgen.h>
 #include <limits.h>
 #include <string.h>
 #include <strings.h>
@@ -199,13 +198,6 @@ tazza_status cli_plan_from_flags(cli_call *call, cli_plan *out) {
 
 /* ---- Paths ---- */
 
-/* They need not exist yet. */
-static bool same_place(tz_arena *arena, const char *a, const char *b) {
-    return cli_same_file(a, b) ||
-           (!strcmp(basename(tz_strdup(arena, a)), basename(tz_strdup(arena, b))) &&
-            cli_same_file(dirname(tz_strdup(arena, a)), dirname(tz_strdup(arena, b))));
-}
-
 static const char *after_equals(const char *text) {
     const char *sign = strchr(text, '=');
     return sign ? sign + 1 : NULL;
@@ -234,7 +226,7 @@ tazza_status cli_plan_check_paths(cli_call *call, const cli_plan *plan) {
         if (i > 0 && cli_same_file(paths[i], call->operands.items[0])) reader = "the model";
         if (reader) return cli_wrong_usage(call, "writing %s would replace %s", paths[i], reader);
         for (size_t k = 0; k < i; k++)
-            if (same_place(call->arena, paths[k], paths[i]))
+            if (cli_same_place(call->arena, paths[k], paths[i]))
                 return cli_wrong_usage(call, "two files would be written to %s", paths[i]);
     }
     return TAZZA_OK;

@@ -56,6 +56,7 @@ for purpose in "$@"; do
         ;;
     ci)
         need ccache ccache --version
+        need groff-base groff --version
         # Ubuntu has no such package, and there the report's tests are skipped.
         if grep -qsx ID=debian /etc/os-release; then
             need chromium-headless-shell command -v chromium-headless-shell
