@@ -48,8 +48,8 @@ drawer byte_pool_case, statistics_case, matmul_case, conv_case, depthwise_case, 
     resize_case, gather_case, copy_case, elementwise_case, view_case, stft_case, extremes_case,
     softmax_case, normalize_case, reduce_case, typed_case;
 drawer long_chain_case, excitation_case, gated_case, residual_case, paired_chain_case;
-drawer deep_matmul_case, deep_conv_case, grouped_case, crossed_matmul_case, crossed_conv_case,
-    crossed_winograd_case;
+drawer small_winograd_case, deep_matmul_case, deep_conv_case, grouped_case, crossed_matmul_case,
+    crossed_conv_case, crossed_winograd_case;
 drawer changing_conv_case, input_gradient_case, unpool_case, weight_gradient_case, batch_norm_case,
     batch_norm_gradient_case, layer_norm_gradient_case, attention_gradient_case, dropout_mask_case,
     summing_scatter_case;

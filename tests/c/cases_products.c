@@ -135,6 +135,14 @@ const char *winograd_case(dice *d) {
                        roll(d, 16, 70), ":");
 }
 
+/* Its results have 7 or 8 pixels a side, so that the filters are transformed on each use. */
+const char *small_winograd_case(dice *d) {
+    const int height = roll(d, 7, 8), width = roll(d, 7, 8), pad = roll(d, 0, 1);
+    const window w = {TEXT("%d,%d", height + 2 - 2 * pad, width), TEXT("%d,%d", height, width),
+                      "3,3", "1,1", TEXT("pads=[%d,1,%d,1]", pad, pad)};
+    return convolution(d, w, 1, roll(d, 64, 140), roll(d, 64, 80), ":");
+}
+
 const char *crossed_matmul_case(dice *d) {
     const int m = roll(d, 4, roll(d, 0, 5) ? 12 : 150), n = roll(d, 96, 170),
               k = roll(d, 96, m < 9 ? 1400 : 130);

@@ -115,6 +115,7 @@ int main(int argc, char **argv) {
         FAMILY(depthwise, 100),
         {"grouped", test_family, NULL, NULL, &(family){"depthwise", grouped_case, 40}},
         FAMILY(winograd, 40),
+        {"small winograd", test_family, NULL, NULL, &(family){"winograd", small_winograd_case, 12}},
         FAMILY(integer, 300),
         {"fixed point", test_family, NULL, NULL, &(family){"elementwise", fixed_point_case, 60}},
         {"quantize", test_family, NULL, NULL, &(family){"elementwise", quantize_case, 60}},

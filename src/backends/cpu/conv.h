@@ -11,6 +11,7 @@ typedef struct tz_conv {
     tz_epilogue epilogue;
     int64_t groups;
     bool by_dots, is_column;
+    bool keeps_filters; /* as they are, for Winograd's kernel to transform */
     bool in_chain;
     tz_pairing pairing;
     const tz_crossing *crossing;

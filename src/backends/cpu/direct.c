@@ -11,9 +11,10 @@ typedef struct direct {
     /* A padded copy of the image spares the tiles all checks of bounds. Negative if not needed. */
     int64_t padded;
     int64_t dims[TZ_MAX_RANK], before[TZ_MAX_RANK]; /* of that copy */
-    int64_t band,
-        band_size;    /* if not 0: each thread pads only what this many lines of results read */
-    int64_t lines[2]; /* of an image of results: how many, and how long */
+    bool in_pairs;                                  /* it is rounded as it is made */
+    /* If not 0, each thread pads only what this many lines of results read. */
+    int64_t band, band_size;
+    int64_t lines[2];      /* of an image of results: how many, and how long */
     int64_t stride, reach; /* of the window, down the image */
     int64_t weights;       /* where those that are not constant are packed */
 } direct;
@@ -71,7 +72,7 @@ static void plan_padding(direct *d, tz_step *step, const tz_window *window) {
                   count = tz_tensor_view(TAZZA_FLOAT32, x->rank, d->dims, NULL).count;
     d->padded = -1;
     memcpy(d->lines, window->output, sizeof d->lines);
-    if (count == x->count) return;
+    if (count == x->count && !d->in_pairs) return;
     const bool has_many_lines =
         d->dims[0] * window->output[0] >= 8L * tz_pool_size(step->host->pool);
     if (x->rank != 4 || !conv->stage.run_lines ||
@@ -100,6 +101,10 @@ static void plan(tz_step *step, tz_arena *arena) {
         d->before[axis + 1] = window.pad_begin[axis];
         d->dims[axis + 1] = tz_max(reach, window.pad_begin[axis] + window.input[axis]);
     }
+    /* Otherwise a pixel is rounded again for each window over it, which AMX needs for its rows. */
+    d->in_pairs = conv->pairing.depth && !conv->pairing.suits_amx && w->dims[1] % 2 == 0 &&
+                  w->count > w->dims[0] * w->dims[1];
+    if (d->in_pairs) d->dims[x->rank - 1] /= 2;
     plan_padding(d, step, &window);
     if (!conv->weights) d->weights = tz_reserve_floats(step, packed_size(step->host, conv, w), 1);
 
@@ -115,7 +120,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->grid_rank = tz_merge_axes(x->rank - 1, g->grid, 1, &g->grid_strides);
     g->rows = tz_dims_product(g->grid, 0, g->grid_rank);
     g->columns = w->dims[0] / conv->groups;
-    g->depth = w->dims[1];
+    g->depth = g->batch_strides[0][0] = w->dims[1] >> d->in_pairs;
     plan_taps(g, arena, &window, strides + 1);
     g->kernels = kernels_of(step->host, conv, w);
     g->by_dots = conv->by_dots;
@@ -126,13 +131,12 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->side_by_side = true;
     g->batch_rank = 1;
     g->batch[0] = conv->groups;
-    g->batch_strides[0][0] = w->dims[1];
     g->batch_strides[1][0] = packed_size(step->host, conv, w) / conv->groups;
     g->pairing = conv->pairing;
     g->by_rows = conv->in_chain || d->band;
     if (tz_anchor(step->call.node)->input_count > 2)
         g->gated_rows = g->rows / step->call.in[2]->dims[0];
-    tz_gemm_copy_rows(g, arena);
+    if (!d->in_pairs) tz_gemm_copy_rows(g, arena);
     tz_gemm_plan(g, step);
     step->sizes = d;
 }
@@ -160,7 +164,12 @@ static void pad_lines(const tz_step *step, int64_t begin, int64_t end, float *ro
         }
         memset(to, 0, before);
         const float *from = (const float *)x->data + source * x->dims[rank] * x->dims[rank + 1];
-        memcpy(to + before, from, inside);
+        const int64_t pairs = (int64_t)(inside / sizeof(float));
+        if (d->in_pairs)
+            d->gemm.kernels->pair_rows(&(tz_row_copy){from, 1, 0, &(int64_t){0}, 1, 2 * pairs, NULL,
+                                                      (float *)(to + before), pairs, pairs});
+        else
+            memcpy(to + before, from, inside);
         memset(to + before + inside, 0, line - before - inside);
     }
 }

@@ -72,6 +72,15 @@ typedef struct tz_sweep {
     int64_t input[2], output[2], kernel[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
 } tz_sweep;
 
+/* Winograd's 36 products for some tiles and one vector of filters, which are [channel, tap, lane].
+ * A tile's inputs and its sums have a row for each point. */
+typedef struct tz_point_products {
+    const float *filters, *inputs;
+    float *sums;
+    int64_t channels, tiles;
+    int64_t input_steps[2], sum_steps[2]; /* from tile to tile, and from point to point */
+} tz_point_products;
+
 /* A weighted sum of a rectangle of channels-last pixels; axis 0 is the height. A pixel's weight is
  * that of its row times that of its column. */
 typedef struct tz_blend {
@@ -293,6 +302,8 @@ typedef struct tz_kernels {
     void (*winograd_filter)(const float *filter, int64_t width, float *points, int64_t step);
     void (*winograd_input)(const tz_sweep *sweep, const float *image, int64_t top, int64_t left,
                            float *points, int64_t step);
+    /* It transforms the filters as it reads them. */
+    void (*winograd_products)(const tz_point_products *products);
     /* Writes up to 4 x 4 pixels, whose rows are `width` pixels apart and each `pitch` floats long.
      */
     void (*winograd_output)(const float *points, int64_t step, int64_t channels,

@@ -1,5 +1,8 @@
 /* 3x3 convolution by Winograd's F(4x4, 3x3): 36 multiplications for 16 pixels instead of 144, at
- * the price of four times the weights. A block of tiles goes through all three stages in cache. */
+ * the price of four times the weights; or, for wide layers on small images, of transforming the
+ * filters on each use. A block of tiles goes through all three stages in cache. */
+#include <math.h>
+
 #include "backends/cpu/amx.h"
 #include "backends/cpu/conv.h"
 
@@ -10,6 +13,8 @@ enum {
     LEAST_CHANNELS = 16,
     WIDEST_PANEL = 64,
     MOST_TILES = 30, /* in a block */
+    FEW_TILES = 32,  /* in a layer; with fewer, it mostly waits for its weights */
+    GROUP = 4,       /* the most tiles for which kept filters are transformed at once */
 };
 
 typedef struct winograd {
@@ -17,7 +22,7 @@ typedef struct winograd {
     tz_epilogue_plan epilogue;
     int64_t grid[3]; /* of tiles: images, down and across */
     int64_t tiles, filters, panels;
-    int64_t tile_rows, tile_blocks, panel_blocks;
+    int64_t tile_rows, group, tile_blocks, panel_blocks; /* a block is whole groups of tiles */
     int64_t point_step, input_step,
         sum_step; /* in the scratch: between points, and between tiles */
     int64_t scratch, sums, thread_scratch;
@@ -34,10 +39,13 @@ static void plan(tz_step *step, tz_arena *arena) {
     w->tiles = tz_dims_product(w->grid, 0, 3);
     w->filters = filters->dims[0];
     w->panels = tz_ceil_div(w->filters, kernels->panel);
-    const tz_crossing *crossing = ((const tz_conv *)step->state)->crossing;
+    const tz_conv *conv = step->state;
+    const tz_crossing *crossing = conv->crossing;
+    w->group = conv->keeps_filters ? GROUP : 1;
     w->tile_rows = crossing ? TZ_CROSSED_ROWS : TZ_TILE_ROWS;
     w->point_step =
         crossing ? tz_crossed_pitch(crossing) : tz_packed_width(kernels, w->sweep.channels);
+    if (conv->keeps_filters) w->point_step += SKEW;
     w->input_step = POINTS * w->point_step + SKEW;
     w->sum_step = POINTS * (int64_t)kernels->panel + SKEW;
 
@@ -47,11 +55,12 @@ static void plan(tz_step *step, tz_arena *arena) {
         tz_max(cache * 3 / 4 / (w->input_step + w->sum_step), 4L * TZ_TILE_ROWS);
     w->tile_blocks = tz_ceil_div(w->tiles, tz_min(most_tiles, MOST_TILES));
     /* Sharing tiles reads the weights again, and sharing panels transforms the inputs again. */
+    const int64_t groups = tz_ceil_div(w->tiles, w->group);
     const bool few_tiles = w->tiles < threads * 3 * TZ_TILE_ROWS;
     w->panel_blocks = few_tiles ? tz_min(w->panels, tz_ceil_div(threads, w->tile_blocks)) : 1;
     w->tile_blocks =
-        tz_min(w->tiles, tz_round_up(w->tile_blocks, tz_ceil_div(threads, w->panel_blocks)));
-    const int64_t block = tz_ceil_div(w->tiles, w->tile_blocks);
+        tz_min(groups, tz_round_up(w->tile_blocks, tz_ceil_div(threads, w->panel_blocks)));
+    const int64_t block = tz_ceil_div(groups, w->tile_blocks) * w->group;
     w->sums = block * w->input_step;
     w->thread_scratch = w->sums + block * w->sum_step;
     w->scratch = tz_reserve_floats(step, w->thread_scratch, threads);
@@ -115,6 +124,23 @@ static void multiply(const tz_step *step, int64_t count, int64_t column, int64_t
     }
 }
 
+/* Kept filters are [vector, channel, tap, lane]. */
+static void multiply_kept(const tz_step *step, int64_t count, int64_t column, int64_t columns,
+                          const float *inputs, float *sums) {
+    const winograd *w = step->sizes;
+    const tz_kernels *kernels = tz_kernels_of(step);
+    const float *filters = ((const tz_conv *)step->state)->weights;
+    const int64_t channels = w->sweep.channels;
+    for (int64_t j = 0; j < columns; j += kernels->lanes)
+        kernels->winograd_products(&(tz_point_products){filters + (column + j) * channels * 9,
+                                                        inputs,
+                                                        sums + j,
+                                                        channels,
+                                                        count,
+                                                        {w->input_step, w->point_step},
+                                                        {w->sum_step, kernels->panel}});
+}
+
 static void transform_sums(const tz_step *step, int64_t first, int64_t count, int64_t column,
                            int64_t columns, const float *sums) {
     const winograd *w = step->sizes;
@@ -143,10 +169,12 @@ static void run_tiles(const tz_step *step, int64_t first, int64_t end, tz_interv
     float *inputs = (float *)step->scratch + w->scratch + thread * w->thread_scratch,
           *sums = inputs + w->sums;
     transform_inputs(step, first, count, inputs);
-    if (((const tz_conv *)step->state)->crossing) cross_inputs(step, count, inputs);
+    const tz_conv *conv = step->state;
+    if (conv->crossing) cross_inputs(step, count, inputs);
     for (int64_t p = panels.begin; p < panels.end; p++) {
         const int64_t column = p * panel, columns = tz_min(panel, w->filters - column);
-        multiply(step, count, column, columns, inputs, sums);
+        (conv->keeps_filters ? multiply_kept : multiply)(step, count, column, columns, inputs,
+                                                         sums);
         transform_sums(step, first, count, column, columns, sums);
     }
 }
@@ -154,9 +182,11 @@ static void run_tiles(const tz_step *step, int64_t first, int64_t end, tz_interv
 static void run_block(const void *argument, int64_t task, int thread) {
     const tz_step *step = argument;
     const winograd *w = step->sizes;
-    const int64_t block = task / w->panel_blocks, part = task % w->panel_blocks;
+    const int64_t block = task / w->panel_blocks, part = task % w->panel_blocks,
+                  groups = tz_ceil_div(w->tiles, w->group);
     run_tiles(
-        step, w->tiles * block / w->tile_blocks, w->tiles * (block + 1) / w->tile_blocks,
+        step, groups * block / w->tile_blocks * w->group,
+        tz_min(groups * (block + 1) / w->tile_blocks * w->group, w->tiles),
         (tz_interval){w->panels * part / w->panel_blocks, w->panels * (part + 1) / w->panel_blocks},
         thread);
 }
@@ -205,18 +235,46 @@ static void pack_panel(const void *argument, int64_t panel, int thread) {
     }
 }
 
+static void keep_vector(const void *argument, int64_t vector, int thread) {
+    (void)thread;
+    const packing *p = argument;
+    const int64_t lanes = p->kernels->lanes, size = p->filters->dims[1] * 9,
+                  column = vector * lanes;
+    const tz_matrix filters = {(const float *)p->filters->data + column * size, size,
+                               tz_min(lanes, p->filters->dims[0] - column), 1, size};
+    tz_pack_panel(p->kernels, &filters, p->to + column * size);
+}
+
+/* Of one image, or 0 if its size is open. */
+static double count_of(const tz_fact *image, int64_t side) {
+    const tz_dim height = image->dims[1], width = image->dims[2];
+    return tz_dim_is_const(height) && tz_dim_is_const(width)
+               ? (double)tz_ceil_div(height.value, side) * (double)tz_ceil_div(width.value, side)
+               : 0;
+}
+
 /* On a few tiles, reading the larger weights takes longer than the multiplications that are saved.
  * If the image's size is open, wide layers are taken to be the deep ones, whose images are small.
  */
 static bool pays(const tz_conv *conv, const tz_node *anchor, const tz_fact *output,
                  const tz_data *filters) {
     (void)conv, (void)anchor;
-    const tz_dim height = output->dims[1], width = output->dims[2];
-    if (!tz_dim_is_const(height) || !tz_dim_is_const(width))
-        return filters->dims[0] * filters->dims[1] <= 256L * 256;
-    const double tiles =
-        (double)tz_ceil_div(height.value, SIDE) * (double)tz_ceil_div(width.value, SIDE);
-    return tiles >= 9 && 2 * tiles * POINTS < 9.0 * (double)height.value * (double)width.value;
+    const double tiles = count_of(output, SIDE);
+    if (tiles == 0) return filters->dims[0] * filters->dims[1] <= 256L * 256;
+    return tiles >= 9 && 2 * tiles * POINTS < 9 * count_of(output, 1);
+}
+
+/* Transforming the filters makes each of the products cost about twice as much. */
+static bool keeping_pays(const tz_host *host, const tz_fact *output, const tz_data *filters) {
+    return !host->bfloat16 && tz_min(filters->dims[0], filters->dims[1]) >= 4L * LEAST_CHANNELS &&
+           2.5 * ceil(count_of(output, SIDE) / GROUP) * GROUP * POINTS <= 9 * count_of(output, 1);
+}
+
+/* Then neither crossing nor beating direct products in bfloat16 is to be had. */
+static bool waits_for_weights(const tz_host *host, const tz_fact *output, const tz_data *filters) {
+    const double images = tz_dim_is_const(output->dims[0]) ? (double)output->dims[0].value : 1,
+                 tiles = images * count_of(output, SIDE);
+    return tiles > 0 && tiles < FEW_TILES && (int64_t)tz_bytes(filters) > host->l2_size / 2;
 }
 
 const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const tz_node *node,
@@ -230,18 +288,22 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
     if (tz_min(filters->dims[0], filters->dims[1]) < LEAST_CHANNELS ||
         !tz_is_all_ones(anchor, "strides") || !tz_is_all_ones(anchor, "dilations"))
         return NULL;
-    if (!pays(conv, anchor, anchor->outputs[0]->fact, filters) || tz_is_whole(filters)) return NULL;
-    if (host->bfloat16 && tz_amx_acquire())
-        return NULL; /* which has far more than 4 times the rate */
+    const tz_fact *output = anchor->outputs[0]->fact;
+    const bool keeps = !pays(conv, anchor, output, filters),
+               waits = waits_for_weights(host, output, filters);
+    if ((keeps && !keeping_pays(host, output, filters)) || tz_is_whole(filters)) return NULL;
+    if (host->bfloat16 && (waits || tz_amx_acquire())) return NULL;
     const tz_kernels *kernels = tz_kernels_for(host->isa);
-    float *packed = tz_weights_create(arena, POINTS * filters->dims[1] *
-                                                 tz_packed_width(kernels, filters->dims[0]));
-    tz_parallel(host->pool, tz_ceil_div(filters->dims[0], kernels->panel), pack_panel,
-                &(packing){kernels, filters, packed});
-    conv->crossing = tz_cross(arena, host, packed, POINTS * filters->dims[1], filters->dims[0],
-                              INT64_MAX, POINTS);
+    const int64_t width = tz_packed_width(kernels, filters->dims[0]);
+    float *packed = tz_weights_create(arena, (keeps ? 9 : POINTS) * filters->dims[1] * width);
+    tz_parallel(host->pool, tz_ceil_div(width, keeps ? kernels->lanes : kernels->panel),
+                keeps ? keep_vector : pack_panel, &(packing){kernels, filters, packed});
+    if (!keeps && !waits)
+        conv->crossing = tz_cross(arena, host, packed, POINTS * filters->dims[1], filters->dims[0],
+                                  INT64_MAX, POINTS);
     conv->weights = packed;
-    conv->pays = pays;
+    conv->keeps_filters = keeps;
+    conv->pays = keeps ? NULL : pays;
     conv->stage = (tz_stage){run_lines, epilogue_of, SIDE};
     return &kernel;
 }
