@@ -60,6 +60,16 @@ void fuzz_touch(const tazza_value *value);
 /* Reads a model, and runs it on made-up inputs, both optimised on `cpu` and as it is on `ref`. */
 tazza_status fuzz_model(fuzz_call *call);
 
+/* While it is on, a run that goes on for long is cancelled. */
+void fuzz_limit_loops(bool limited);
+
+/* ---- workspace.c ---- */
+
+/* Runs a Caffe2 net in an empty workspace, unless it may use files or other processes. */
+tazza_status fuzz_net(fuzz_call *call);
+/* Reads a database both as batches and as saved blobs. */
+tazza_status fuzz_minidb(fuzz_call *call);
+
 /* ---- Mutators ---- */
 
 void fuzz_mutate_bytes(fuzz_mutation *m);
@@ -67,6 +77,8 @@ void fuzz_mutate_bytes(fuzz_mutation *m);
 void fuzz_mutate_text(fuzz_mutation *m);
 /* Changes one field, and keeps the lengths around it right. */
 void fuzz_mutate_protobuf(fuzz_mutation *m);
+void fuzz_mutate_minidb(fuzz_mutation *m);
+void fuzz_mutate_tflite(fuzz_mutation *m);
 /* The same, or else a new model altogether. */
 void fuzz_mutate_onnx(fuzz_mutation *m);
 

@@ -69,6 +69,11 @@ static tz_data invent(inventor *v, const tazza_port *port) {
 static int rounds;
 static bool is_tired(void) { return ++rounds > MOST_ROUNDS; }
 
+void fuzz_limit_loops(bool limited) {
+    rounds = 0;
+    tazza_set_interrupt_hook(limited ? is_tired : NULL);
+}
+
 static tazza_status run(inventor v, const tazza_session *session, tazza_error *err) {
     tazza_value *inputs[MOST_PORTS] = {0}, *outputs[MOST_PORTS] = {0};
     size_t input_count = 0, output_count = 0;
@@ -81,11 +86,10 @@ static tazza_status run(inventor v, const tazza_session *session, tazza_error *e
         *inputs[input_count] = invent(&v, port);
     }
     while (output_count < MOST_PORTS && tazza_session_output(session, output_count)) output_count++;
-    rounds = 0;
-    tazza_set_interrupt_hook(is_tired);
+    fuzz_limit_loops(true);
     const tazza_status status =
         tazza_session_run(session, inputs, input_count, outputs, output_count, err);
-    tazza_set_interrupt_hook(NULL);
+    fuzz_limit_loops(false);
     TZ_TRY(status);
     for (size_t i = 0; i < output_count; i++) {
         fuzz_touch(outputs[i]);

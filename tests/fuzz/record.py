@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import tflite_seeds
 from onnx import numpy_helper
 
 import tazza
@@ -82,6 +83,9 @@ def recording(request):
                 pending.append(source)
             elif target == "caffe2":
                 keep_caffe2(parts)
+            elif target == "tflite":
+                for content, kind in tflite_seeds.variants(source):
+                    keep(target, content, kind)
             else:
                 keep(target, WEIGHTS_MARK.join(parts), request.node.name)
         return model

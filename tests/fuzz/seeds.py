@@ -4,14 +4,13 @@ import gzip
 import io
 import json
 import struct
-import tempfile
 from pathlib import Path
 
+import caffe2_seeds
+import mindir_seeds
 import numpy as np
 from onnx import helper, numpy_helper
 from record import keep
-
-from tazza.caffe2 import core, workspace
 
 MINDIR = Path(__file__).parents[1] / "mindir"
 NUMBERS = np.arange(6).reshape(3, 2)
@@ -68,26 +67,16 @@ def onnx():
     return [value.SerializeToString() for value in values]
 
 
-def mindir():
-    for path in sorted(MINDIR.glob("*/**/*.mindir*")):
-        yield gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-
-
 def ckpt():
     return [path.read_bytes() for path in sorted(MINDIR.glob("*/weights/*.ckpt"))]
 
 
-def minidb():
-    with tempfile.TemporaryDirectory() as folder:
-        workspace.ResetWorkspace(folder)
-        for dtype in "? u1 i2 i4 i8 f2 f4 f8 S1".split():
-            workspace.FeedBlob("x", NUMBERS.astype(dtype))
-            save = core.CreateOperator("Save", "x", [], db="a.db", db_type="minidb", chunk_size=4)
-            workspace.RunOperatorOnce(save)
-            yield (Path(folder) / "a.db").read_bytes()
-
-
 if __name__ == "__main__":
-    for make in (npy, idx, safetensors, onnx, mindir, ckpt, minidb):
+    for make in (npy, idx, safetensors, onnx, ckpt, caffe2_seeds.minidb):
         for content in make():
             keep(make.__name__, content)
+    for content, kind in mindir_seeds.models():
+        keep("mindir", content, kind)
+    for net in caffe2_seeds.nets():
+        keep("caffe2", net.SerializeToString())
+        keep("caffe2_text", str(net).encode())

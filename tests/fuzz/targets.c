@@ -6,7 +6,6 @@
 #include "formats/tensors/safetensors.h"
 #include "formats/tensors/tensors.h"
 #include "fuzz.h"
-#include "tazza/workspace.h"
 
 /* ---- Models ---- */
 
@@ -22,6 +21,11 @@ static tazza_status read_model(fuzz_call *call) {
         call->options.weights_size = (size_t)(whole.data + whole.size - weights);
     }
     return fuzz_model(call);
+}
+
+static tazza_status read_caffe2(fuzz_call *call) {
+    (void)fuzz_net(call);
+    return read_model(call);
 }
 
 /* ONNX also has files of one value. */
@@ -54,23 +58,6 @@ static tazza_status read_safetensors(fuzz_call *call) {
     return read_as_weights(call);
 }
 
-static tazza_status read_minidb(fuzz_call *call) {
-    static const char load[] = "type: 'Load' arg { name: 'db' s: 'a.db' } "
-                               "arg { name: 'db_type' s: 'minidb' } arg { name: 'load_all' i: 1 }";
-    fuzz_write(call->arena, "a.db", call->file);
-    tazza_workspace *workspace;
-    TZ_TRY(
-        tazza_workspace_create(fuzz_path(call->arena, ""), &call->options, &workspace, call->err));
-    const tazza_status status =
-        tazza_workspace_run_operator(workspace, load, sizeof load - 1, call->err);
-    tazza_blob *blobs[32];
-    const size_t count = tazza_workspace_blobs(workspace, false, blobs, TZ_COUNT(blobs));
-    for (size_t i = 0; i < count && i < TZ_COUNT(blobs); i++)
-        if (tazza_blob_tensor(blobs[i])) fuzz_touch(tazza_blob_tensor(blobs[i]));
-    tazza_workspace_free(workspace);
-    return status;
-}
-
 /* ---- Arrays ---- */
 
 /* As `tazza train` does, which also takes them gzipped or in a .npz. */
@@ -94,10 +81,10 @@ static tazza_status read_npy(fuzz_call *call) {
 
 static const fuzz_target targets[] = {
     {"onnx", read_onnx, fuzz_mutate_onnx},
-    {"caffe2", read_model, fuzz_mutate_protobuf},
-    {"caffe2_text", read_model, fuzz_mutate_text},
-    {"minidb", read_minidb, fuzz_mutate_bytes},
-    {"tflite", read_model, fuzz_mutate_bytes},
+    {"caffe2", read_caffe2, fuzz_mutate_protobuf},
+    {"caffe2_text", read_caffe2, fuzz_mutate_text},
+    {"minidb", fuzz_minidb, fuzz_mutate_minidb},
+    {"tflite", read_model, fuzz_mutate_tflite},
     {"mindir", read_model, fuzz_mutate_protobuf},
     {"ckpt", read_as_weights, fuzz_mutate_protobuf},
     {"npy", read_npy, fuzz_mutate_text},
