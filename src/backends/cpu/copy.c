@@ -16,6 +16,8 @@ typedef struct copy_plan {
     int64_t strip[2];
     size_t size; /* of what is moved as one */
     bool turns;  /* the plane is contiguous one way in the source and the other way in the target */
+    /* Where several short axes make the plane's columns: the place of each in the source. */
+    int64_t *offsets;
 } copy_plan;
 
 /* In the order of the target's memory. */
@@ -36,6 +38,27 @@ static int merged_axes(const tz_call *call, int64_t *dims, int64_t (*strides)[TZ
     return tz_merge_axes(to->rank, dims, 2, strides);
 }
 
+/* Joins the last axes, if they would make a tiny plane and are dense in the target. Returns the
+ * axis that they become. */
+static int join_short_axes(tz_arena *arena, copy_plan *c, int last, int64_t *dims,
+                           int64_t (*strides)[TZ_MAX_RANK]) {
+    const int64_t size = (int64_t)c->size;
+    if (last < 2 || dims[last] * size >= TZ_ALIGNMENT || (size != 4 && size != 8) ||
+        strides[TO][last] != size || (strides[FROM][last - 1] == size && dims[last - 1] >= 32))
+        return last;
+    int first = last;
+    int64_t count = dims[last];
+    while (first > 1 && count * dims[first - 1] <= STRIP && strides[TO][first - 1] == count * size)
+        count *= dims[--first];
+    if (first == last) return last;
+    int64_t index[TZ_MAX_RANK] = {0};
+    c->offsets = TZ_NEW(arena, int64_t, count);
+    for (int64_t i = 0; i < count; i++, tz_next_index(last + 1 - first, dims + first, index))
+        c->offsets[i] = tz_offset(last + 1 - first, index, strides[FROM] + first);
+    dims[first] = count, strides[TO][first] = size, strides[FROM][first] = 0;
+    return first;
+}
+
 static void plan(tz_step *step, tz_arena *arena) {
     int64_t size = (int64_t)tazza_dtype_size(step->call.out[0]->dtype), dims[TZ_MAX_RANK],
             strides[2][TZ_MAX_RANK];
@@ -43,11 +66,12 @@ static void plan(tz_step *step, tz_arena *arena) {
     if (last > 0 && strides[TO][last] == size && strides[FROM][last] == size &&
         dims[last] * size <= 16)
         size *= dims[last--];
+    copy_plan *c = TZ_NEW(arena, copy_plan, 1);
+    c->size = (size_t)size;
+    last = join_short_axes(arena, c, last, dims, strides);
     int across = last - 1;
     for (int axis = 0; axis < last && strides[FROM][last] != size; axis++)
         if (strides[FROM][axis] == size) across = axis;
-    copy_plan *c = TZ_NEW(arena, copy_plan, 1);
-    c->size = (size_t)size;
     c->turns = across >= 0 && strides[FROM][across] == size && strides[TO][last] == size &&
                strides[FROM][last] != size;
     c->strip[1] = tz_min(dims[last], c->turns ? STRIP : LONG_STRIP);
@@ -89,6 +113,14 @@ static void interleave_bytes(int64_t pixels, char *restrict to, const char *rest
         tz_copy_row(pixels - x, 1, to + x * PLANES + p, PLANES, from + p * step + x, 1);
 }
 
+static inline void gather_rows(const copy_plan *c, int64_t rows, char *restrict to,
+                               const char *from, const int64_t size) {
+    const int plane = c->rank - 2;
+    for (; rows > 0; rows--, to += c->strides[TO][plane], from += c->strides[FROM][plane])
+        for (int64_t i = 0; i < c->dims[plane + 1]; i++)
+            memcpy(to + i * size, from + c->offsets[i], (size_t)size);
+}
+
 static void copy_strips(const void *argument, int64_t begin, int64_t end, int thread) {
     (void)thread;
     const tz_step *step = argument;
@@ -107,7 +139,11 @@ static void copy_strips(const void *argument, int64_t begin, int64_t end, int th
         const char *from = (const char *)step->call.in[0]->data +
                            tz_offset(plane, index, c->strides[FROM]) + row * from_steps[0] +
                            column * from_steps[1];
-        if (turns_floats)
+        if (c->offsets && c->size == 4)
+            gather_rows(c, rows, to, from, 4);
+        else if (c->offsets)
+            gather_rows(c, rows, to, from, 8);
+        else if (turns_floats)
             tz_kernels_of(step)->transpose(columns, rows, (const float *)from, from_steps[1] / 4,
                                            (float *)to, to_steps[0] / 4);
         else if (c->turns && c->size == 1 && columns == 4 && to_steps[0] == 4)

@@ -46,7 +46,7 @@ static bool has_one_output(const tz_node *node) {
 }
 
 static bool is_pool(const tz_node *node) {
-    return is_image(node) && rank_of(node, 0) <= 4 && has_one_output(node);
+    return is_image(node) && rank_of(node, 0) <= 5 && has_one_output(node);
 }
 
 static bool is_max_pool(const tz_node *node) {

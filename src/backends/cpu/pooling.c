@@ -59,13 +59,62 @@ static tazza_status run(const tz_step *step) {
     return TAZZA_OK;
 }
 
+/* ---- Volumes: each slice is pooled as an image, and then the results along the depth ---- */
+
+typedef struct volume {
+    tz_sweep sweeps[2];
+    tz_data slices;
+} volume;
+
+static void plan_volume(tz_step *step, tz_arena *arena) {
+    const tz_data *x = step->call.in[0];
+    const tz_window w = tz_window_resolve(step->call.node, 3, x->dims + 1, NULL);
+    const int64_t channels = x->dims[4];
+    volume *v = TZ_NEW(arena, volume, 1);
+    v->slices = tz_tensor_view(
+        TAZZA_FLOAT32, 5, (int64_t[]){x->dims[0], x->dims[1], w.output[1], w.output[2], channels},
+        NULL);
+#define ACROSS(field) {w.field[1], w.field[2]}
+    v->sweeps[0] = (tz_sweep){channels,       ACROSS(input),    ACROSS(output),    ACROSS(kernel),
+                              ACROSS(stride), ACROSS(dilation), ACROSS(pad_begin), ACROSS(pad_end)};
+    v->sweeps[1] = (tz_sweep){w.output[1] * w.output[2] * channels,
+                              {w.input[0], 1},
+                              {w.output[0], 1},
+                              {w.kernel[0], 1},
+                              {w.stride[0], 1},
+                              {w.dilation[0], 1},
+                              {w.pad_begin[0], 0},
+                              {w.pad_end[0], 0}};
+    tz_reserve_floats(step, v->slices.count, 1);
+    step->sizes = v;
+}
+
+static tazza_status run_volume(const tz_step *step) {
+    const volume *v = step->sizes;
+    tz_data images = *step->call.in[0], slices = v->slices;
+    images.dims[0] *= images.dims[1];
+    slices.data = step->scratch;
+    tz_step part = *step;
+    part.sizes = &v->sweeps[0];
+    part.call.in = (const tz_data *[]){&images, &slices};
+    part.call.out = (tz_data *[]){&slices};
+    TZ_TRY(run(&part));
+    part.sizes = &v->sweeps[1];
+    part.call.in++;
+    part.call.out = step->call.out;
+    return run(&part);
+}
+
 tz_workload tz_prepare_pool(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)host;
-    static const tz_kernel kernel = {"pool", plan, run};
+    static const tz_kernel kernel = {"pool", plan, run},
+                           of_volumes = {"pool", plan_volume, run_volume};
+    int64_t rank = 0;
+    tz_attr_ints(node, "kernel_shape", &rank);
     pool *p = TZ_NEW(arena, pool, 1);
     p->stage.run_lines = run_rows;
     p->pooling = node->op == &tz_cpu_max_pool             ? TZ_POOL_MAX
                  : tz_attr_int(node, "count_include_pad") ? TZ_POOL_MEAN_WITH_PADDING
                                                           : TZ_POOL_MEAN;
-    return (tz_workload){.kernel = &kernel, .state = p};
+    return (tz_workload){.kernel = rank == 3 ? &of_volumes : &kernel, .state = p};
 }

@@ -8,7 +8,8 @@ typedef struct group {
     const float *line, *weights; /* for the first row of taps that is on the image */
     int64_t first;               /* the offset in a line of the first column, which may be off it */
     int64_t lines, line_step, channels;
-    unsigned inside; /* a bit for each column */
+    int64_t dilation; /* its outputs are as far apart as its taps */
+    unsigned inside;  /* a bit for each column */
     int64_t pixel, pixels, pitch;
     float *out;
 } group;
@@ -32,7 +33,7 @@ TZ_INLINE void depthwise_group(const group g, const tz_finish *finish, const int
             TZ_UNROLL for (int k = 0; k < width; k++, weights += g.channels) w[k] =
                 tz_vload(weights);
             int64_t at = y * g.line_step + g.first + c;
-            TZ_UNROLL for (int j = 0; j < span; j++, at += g.channels) {
+            TZ_UNROLL for (int j = 0; j < span; j++, at += g.dilation * g.channels) {
                 if (!whole && !(g.inside >> j & 1)) continue;
                 __asm__("" : "+r"(at)); /* or GCC keeps every column's offset, on the stack */
                 const tz_vf v = tz_vheld(tz_vload(g.line + at));
@@ -43,13 +44,14 @@ TZ_INLINE void depthwise_group(const group g, const tz_finish *finish, const int
             }
         }
         float *out = g.out + c;
-        TZ_UNROLL for (int p = 0; p < PIXELS; p++, out += g.pitch) {
+        TZ_UNROLL for (int p = 0; p < PIXELS; p++, out += g.dilation * g.pitch) {
             if (!whole && p >= g.pixels) break;
             tz_vstore(out, is_usual ? tz_vclamp(sums[p], low, high) : sums[p]);
         }
         for (int64_t p = 0; !is_usual && p < g.pixels; p++) {
-            out = g.out + p * g.pitch + c;
-            tz_vstore(out, tz_vfinish(finish, tz_vload(out), g.pixel + p, c, TZ_LANES));
+            out = g.out + p * g.dilation * g.pitch + c;
+            tz_vstore(out,
+                      tz_vfinish(finish, tz_vload(out), g.pixel + p * g.dilation, c, TZ_LANES));
         }
     }
 }
@@ -63,18 +65,26 @@ TZ_INLINE void depthwise_pixels(const tz_sweep *s, const float *image, const flo
     g.line = g.lines ? input_row(s, image, row, rows.begin) : image;
     g.weights = weights + (g.lines ? rows.begin * width * s->channels : 0);
     g.line_step = g.lines > 1 ? s->dilation[0] * s->input[1] * s->channels : 0;
-    for (; g.pixel < s->output[1]; g.pixel += PIXELS) {
-        const int64_t first = origin(s, 1, g.pixel);
-        g.first = first * s->channels;
-        g.pixels = tz_min(s->output[1] - g.pixel, PIXELS);
-        g.out = out + g.pixel * pitch;
-        if (first >= 0 && first + span <= s->input[1] && g.pixels == PIXELS) {
-            depthwise_group(g, finish, width, stride, true);
-            continue;
+    g.dilation = stride == 1 ? s->dilation[1] : 1;
+    for (int64_t phase = 0; phase < tz_min(g.dilation, s->output[1]); phase++) {
+        for (g.pixel = phase; g.pixel < s->output[1]; g.pixel += PIXELS * g.dilation) {
+            int64_t first = origin(s, 1, g.pixel), end = s->input[1] - first,
+                    left = s->output[1] - g.pixel;
+            g.first = first * s->channels;
+            g.out = out + g.pixel * pitch;
+            if (g.dilation > 1) { /* count in the columns of this phase */
+                const tz_interval inside = tz_interval_inside(first, g.dilation, span, s->input[1]);
+                first = -inside.begin, end = inside.end, left = tz_ceil_div(left, g.dilation);
+            }
+            g.pixels = tz_min(left, PIXELS);
+            if (first >= 0 && end >= span && g.pixels == PIXELS) {
+                depthwise_group(g, finish, width, stride, true);
+                continue;
+            }
+            g.inside = first <= -span || end <= 0 ? 0 : ~0U << (first < 0 ? -first : 0);
+            if (g.inside && end < span) g.inside &= (1U << end) - 1;
+            depthwise_group(g, finish, width, stride, false);
         }
-        g.inside = first <= -span || first >= s->input[1] ? 0 : ~0U << (first < 0 ? -first : 0);
-        if (g.inside && first + span > s->input[1]) g.inside &= (1U << (s->input[1] - first)) - 1;
-        depthwise_group(g, finish, width, stride, false);
     }
 }
 
@@ -184,8 +194,9 @@ static void depthwise_any(const tz_sweep *s, const float *image, const float *we
 
 void TZ_ISA(tz_depthwise)(const tz_sweep *s, const float *image, const float *weights, int64_t row,
                           float *out, int64_t pitch, const tz_finish *finish) {
-    const bool usual = s->channels >= TZ_LANES && s->dilation[1] == 1;
-    if (usual && try_slides(s, image, weights, row, out, pitch, finish)) return;
+    const bool usual = s->channels >= TZ_LANES && (s->dilation[1] == 1 || s->stride[1] == 1);
+    if (usual && s->dilation[1] == 1 && try_slides(s, image, weights, row, out, pitch, finish))
+        return;
 #define TRY_SHAPE(width, step)                                                     \
     if (usual && s->kernel[1] == (width) && s->stride[1] == (step)) {              \
         depthwise_pixels(s, image, weights, row, out, pitch, finish, width, step); \
