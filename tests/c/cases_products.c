@@ -118,7 +118,8 @@ const char *deep_conv_case(dice *d) {
 
 const char *depthwise_case(dice *d) {
     int kernel = roll(d, 0, 3) ? 2 * roll(d, 1, 3) + 1 : 0;
-    window w = draw_window(d, roll(d, 1, 2), 1, 24, kernel, kernel ? roll(d, 1, 2) : 0, !kernel);
+    window w = draw_window(d, roll(d, 1, 2), 1, 24, kernel, kernel ? roll(d, 1, 2) : 0,
+                           !kernel || !roll(d, 0, 2));
     return convolution(d, w, 1 + positive_up_to(d, 70), 1, 1, ":");
 }
 
@@ -258,7 +259,8 @@ const char *interleave_case(dice *d) {
 }
 
 const char *pool_case(dice *d) {
-    window w = draw_window(d, roll(d, 1, 2), 4, 24, 0, 0, roll(d, 0, 1));
+    const int rank = roll(d, 1, 3);
+    window w = draw_window(d, rank, 4, rank < 3 ? 24 : 8, 0, 0, roll(d, 0, 1));
     return TEXT("x = float32[%d,%d,%s]; y = %s %s ceil_mode=%d; > y", roll(d, 0, 3),
                 size_up_to(d, 40), w.input,
                 PICK(d, "MaxPool(x)", "AveragePool(x)", "AveragePool(x) count_include_pad=1"),

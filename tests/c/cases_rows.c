@@ -14,12 +14,12 @@ const char *stft_case(dice *d) {
 /* Rounding makes ties and both zeros, and the logarithm NaN and infinities. */
 const char *extremes_case(dice *d) {
     const char *type = PICK(d, "float32", "float32", "int8", "uint8");
-    return TEXT("x = %s[%d,%d]; %s y = %s(h) axis=%s; > y", type, positive_up_to(d, 90),
+    return TEXT("x = %s[%d,%d]; %s y = %s(h) axis=%s keepdims=%d; > y", type, positive_up_to(d, 90),
                 positive_up_to(d, 700),
                 type[0] == 'f' ? PICK(d, "h = Neg(x);", "r = Round(x); h = Min(r,0);",
                                       "r = Round(x); h = Log(r);")
                                : "h = Identity(x);",
-                PICK(d, "ArgMax", "ArgMin"), PICK(d, "1", "-1"));
+                PICK(d, "ArgMax", "ArgMin"), PICK(d, "1", "-1", "0", "-2"), roll(d, 0, 1));
 }
 
 const char *softmax_case(dice *d) {
@@ -45,6 +45,13 @@ const char *reduce_case(dice *d) {
     if (roll(d, 0, 4) == 0)
         return TEXT("x = float32[%s]; y = %s(x); > y", shape,
                     PICK(d, "GlobalAveragePool", "GlobalMaxPool"));
+    if (roll(d, 0, 5) == 0)
+        return TEXT("x = float32[%s]; s = Mul(x,%s); t = %s; y = %s; > y", shape,
+                    PICK(d, "1.0", "0.0", "1e-30", "1e25"),
+                    PICK(d, "Identity(s)", "Transpose(s) perm=[0,3,1,2]"),
+                    PICK(d, TEXT("LpNormalization(t) p=%d axis=%d", roll(d, 1, 2), roll(d, -4, 3)),
+                         TEXT("Reduce%s(t,%s) keepdims=%d", PICK(d, "L1", "L2", "SumSquare"),
+                              PICK(d, "{1}", "{-1}", "{2,3}", "_"), roll(d, 0, 1))));
     const char *type = PICK(d, "float32", "float32", "float32", "float64", "int64", "int8");
     const char *kind = type[0] == 'i' ? PICK(d, "Sum", "Max", "Min", "Prod")
                                       : PICK(d, "Sum", "Mean", "Max", "Min", "Prod");

@@ -76,10 +76,9 @@ static bool is_fixed_scatter(const tz_node *node) {
 
 static bool is_uint8(const tz_node *node) { return node->inputs[0]->fact->dtype == TAZZA_UINT8; }
 
-static bool is_search_of_rows(const tz_node *node) {
-    const int64_t axis = tz_attr_int(node, "axis");
+static bool is_search(const tz_node *node) {
     return (is_float(node) || is_uint8(node) || node->inputs[0]->fact->dtype == TAZZA_INT8) &&
-           (axis == -1 || (axis >= 0 && axis == rank_of(node, 0) - 1)) &&
+           (tz_attr_int(node, "axis") == -1 || rank_of(node, 0) > 0) &&
            !tz_attr_int(node, "select_last_index");
 }
 
@@ -172,11 +171,15 @@ static const entry entries[] = {
     {&tz_op_forest, TZ_WHEN(TZ_WITH(forest), tz_is_summed_forest),
      TZ_WHEN(TZ_WITH(forest), tz_prepare_forest)},
     {&tz_op_bilinear, is_uint8, TZ_WHEN(TZ_WITH(bilinear), tz_prepare_bilinear)},
-    {&tz_op_arg_max, is_search_of_rows, TZ_WHEN(TZ_KEEPS_EXTREMES, tz_prepare_extremes)},
-    {&tz_op_arg_min, is_search_of_rows, TZ_WHEN(TZ_KEEPS_EXTREMES, tz_prepare_extremes)},
+    {&tz_op_arg_max, is_search, TZ_WHEN(TZ_KEEPS_EXTREMES, tz_prepare_extremes)},
+    {&tz_op_arg_min, is_search, TZ_WHEN(TZ_KEEPS_EXTREMES, tz_prepare_extremes)},
     {&tz_op_instance_normalization, TZ_WHEN(TZ_KEEPS_STATISTICS, tz_has_statistics), NULL},
     {&tz_op_group_normalization, TZ_WHEN(TZ_KEEPS_STATISTICS, tz_has_statistics), NULL},
     {&tz_op_lrn, TZ_WHEN(TZ_KEEPS_STATISTICS, tz_has_statistics), NULL},
+    {&tz_op_lp_normalization, TZ_WHEN(TZ_KEEPS_LENGTHS, tz_has_lengths), NULL},
+    {&tz_op_reduce_l1, TZ_WHEN(TZ_KEEPS_LENGTHS, tz_has_lengths), NULL},
+    {&tz_op_reduce_l2, TZ_WHEN(TZ_KEEPS_LENGTHS, tz_has_lengths), NULL},
+    {&tz_op_reduce_sum_square, TZ_WHEN(TZ_KEEPS_LENGTHS, tz_has_lengths), NULL},
     {&tz_op_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_log_softmax, is_softmax, TZ_WHEN(TZ_KEEPS_SOFTMAX, tz_prepare_softmax)},
     {&tz_op_layer_normalization, is_normalization, TZ_WHEN(TZ_KEEPS_NORMS, tz_prepare_normalize)},

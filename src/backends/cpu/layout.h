@@ -42,4 +42,9 @@ bool tz_sink_transposes(tz_lowering *l, tz_node *node);
 bool tz_has_statistics(const tz_node *node);
 tz_value *tz_lower_statistics(tz_lowering *l, const tz_node *node);
 
+/* LpNormalization, ReduceL1, ReduceL2 and ReduceSumSquare. A small build leaves them to `ref`. */
+enum { TZ_KEEPS_LENGTHS = TZ_WITH(training) };
+bool tz_has_lengths(const tz_node *node);
+tz_value *tz_lower_lengths(tz_lowering *l, const tz_node *node);
+
 #endif

@@ -83,6 +83,18 @@ static tz_value *lower_softmax(tz_lowering *l, const tz_node *node) {
     return tz_permute(l, y, tz_order_inverse(order));
 }
 
+/* ArgMax and ArgMin search along the last axis. */
+static tz_value *lower_search(tz_lowering *l, const tz_node *node) {
+    const int rank = node->inputs[0]->fact->rank;
+    const int64_t axis = tz_attr_int(node, "axis");
+    if (axis == -1 || axis == rank - 1) return NULL;
+    const tz_order order = tz_order_moving(rank, (int)((axis + rank) % rank), rank - 1);
+    const tz_attr last = {.name = "axis", .type = TZ_ATTR_INT, .i = -1};
+    tz_value *x = tz_permute(l, node->inputs[0], order);
+    tz_value *y = tz_emit_like(l, node->op, node, TZ_IN(x), 1, &last)->outputs[0];
+    return tz_attr_int(node, "keepdims") ? tz_permute(l, y, tz_order_inverse(order)) : y;
+}
+
 /* The kernel reads the rows of Q, and writes those of the result, as contiguous. */
 static tz_value *lower_attention(tz_lowering *l, const tz_node *node) {
     const int rank = node->inputs[0]->fact->rank;
@@ -127,6 +139,11 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     if (TZ_KEEPS_STATISTICS && (op == &tz_op_instance_normalization ||
                                 op == &tz_op_group_normalization || op == &tz_op_lrn))
         return tz_lower_statistics(l, node);
+    if (TZ_KEEPS_EXTREMES && (op == &tz_op_arg_max || op == &tz_op_arg_min))
+        return lower_search(l, node);
+    if (TZ_KEEPS_LENGTHS && (op == &tz_op_lp_normalization || op == &tz_op_reduce_l1 ||
+                             op == &tz_op_reduce_l2 || op == &tz_op_reduce_sum_square))
+        return tz_lower_lengths(l, node);
     if (op == &tz_op_attend) return lower_attention(l, node);
     return op == &tz_op_transpose ? lower_transpose(l, node) : NULL;
 }

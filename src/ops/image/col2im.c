@@ -35,21 +35,29 @@ static void add_tap(const tz_call *call, const tz_window *w, const int64_t *tap,
                     int64_t to) {
     const tz_data *x = call->in[COLUMNS], *y = call->out[0];
     const bool is_float = tz_is_float(y->dtype);
+    const int last = w->rank - 1;
+    const int64_t first = tap[last] * w->dilation[last] - w->pad_begin[last],
+                  step = w->stride[last];
+    const tz_interval inside = tz_interval_inside(first, step, w->output[last], w->input[last]);
     int64_t block[TZ_MAX_RANK] = {0};
-    for (const int64_t end = from + x->dims[2]; from < end; from++) {
-        int64_t pixel = 0;
-        for (int i = 0; i < w->rank && pixel >= 0; i++) {
+    for (const int64_t end = from + x->dims[2]; from < end; from += w->output[last]) {
+        int64_t row = 0;
+        for (int i = 0; i < last && row >= 0; i++) {
             const int64_t at = block[i] * w->stride[i] + tap[i] * w->dilation[i] - w->pad_begin[i];
-            pixel = at >= 0 && at < w->input[i] ? pixel * w->input[i] + at : -1;
+            row = at >= 0 && at < w->input[i] ? row * w->input[i] + at : -1;
         }
-        tz_next_index(w->rank, w->output, block);
-        if (pixel < 0) continue;
-        pixel += to;
-        if (is_float)
-            tz_set_f64(y, pixel, tz_get_f64(y, pixel) + tz_get_f64(x, from));
-        else
-            tz_set_i64(y, pixel,
-                       (int64_t)((uint64_t)tz_get_i64(y, pixel) + (uint64_t)tz_get_i64(x, from)));
+        tz_next_index(last, w->output, block);
+        for (int64_t i = inside.begin; row >= 0 && i < inside.end; i++) {
+            const int64_t pixel = to + row * w->input[last] + (first + i * step);
+            if (y->dtype == TAZZA_FLOAT32)
+                ((float *)y->data)[pixel] += ((const float *)x->data)[from + i];
+            else if (is_float)
+                tz_set_f64(y, pixel, tz_get_f64(y, pixel) + tz_get_f64(x, from + i));
+            else
+                tz_set_i64(
+                    y, pixel,
+                    (int64_t)((uint64_t)tz_get_i64(y, pixel) + (uint64_t)tz_get_i64(x, from + i)));
+        }
     }
 }
 

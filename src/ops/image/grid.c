@@ -82,6 +82,27 @@ static tazza_status grid_sample_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 0, x->dtype, x->rank, dims);
 }
 
+/* From one channel of the image, some points that follow each other in the result. */
+static void sample_plane(const tz_call *call, const footprint *prints, int64_t count, bool copies,
+                         int64_t plane, int64_t at) {
+    const tz_data *x = call->in[0], *y = call->out[0];
+    const float *floats = x->dtype == TAZZA_FLOAT32 && !copies ? tz_element(x, plane) : NULL;
+    for (const footprint *f = prints; f < prints + count; f++, at++) {
+        double sum = 0;
+        if (floats) {
+            for (int64_t t = 0; t < f->count; t++) sum += f->weights[t] * floats[f->offsets[t]];
+            ((float *)y->data)[at] = (float)sum;
+        } else if (f->count && copies) {
+            tz_move(tz_element(y, at), tz_element(x, plane + f->offsets[0]),
+                    tazza_dtype_size(x->dtype));
+        } else if (f->count) {
+            for (int64_t t = 0; t < f->count; t++)
+                sum += f->weights[t] * tz_get_f64(x, plane + f->offsets[t]);
+            tz_set_f64(y, at, sum);
+        }
+    }
+}
+
 static tazza_status grid_sample_reference(const tz_call *call) {
     const tz_data *x = call->in[0], *y = call->out[0];
     const sampler s = {.width = tz_grid_width(call->node),
@@ -93,29 +114,24 @@ static tazza_status grid_sample_reference(const tz_call *call) {
     const int64_t channels = x->dims[1], pixels = tz_dims_product(x->dims, 2, x->rank);
     const int64_t points = tz_dims_product(y->dims, 2, y->rank), taps = tap_count(call->node, axes);
     const double *grid = tz_widen_f64(call->scratch, call->in[1]);
-    const double *image = s.width > 1 ? tz_widen_f64(call->scratch, x) : NULL;
-    const size_t size = tazza_dtype_size(x->dtype);
-    footprint f = {.offsets = TZ_NEW(call->scratch, int64_t, taps),
-                   .weights = TZ_NEW(call->scratch, double, taps)};
+    const int64_t together = tz_min(tz_max(1024 / taps, 1), points);
+    footprint *prints = TZ_NEW(call->scratch, footprint, together);
+    for (int64_t i = 0; i < together; i++)
+        prints[i] = (footprint){.offsets = TZ_NEW(call->scratch, int64_t, taps),
+                                .weights = TZ_NEW(call->scratch, double, taps)};
     memset(y->data, 0, tz_bytes(y));
 
-    for (int64_t i = 0; i < y->dims[0] * points; i++, grid += axes) {
-        f.count = 1;
-        f.offsets[0] = 0;
-        f.weights[0] = 1;
-        for (int a = 0; a < axes; a++) add_axis(&s, &f, grid[axes - 1 - a], x->dims[2 + a]);
+    for (int64_t i = 0, count = 0; i < y->dims[0] * points; i += count) {
         const int64_t first_plane = i / points * channels, point = i % points;
-        for (int64_t plane = first_plane; f.count && plane < first_plane + channels; plane++) {
-            if (!image) {
-                tz_move(tz_element(y, plane * points + point),
-                        tz_element(x, plane * pixels + f.offsets[0]), size);
-                continue;
-            }
-            double sum = 0;
-            for (int64_t t = 0; t < f.count; t++)
-                sum += f.weights[t] * image[plane * pixels + f.offsets[t]];
-            tz_set_f64(y, plane * points + point, sum);
+        count = tz_min(together, points - point);
+        for (footprint *f = prints; f < prints + count; f++, grid += axes) {
+            f->count = 1;
+            f->offsets[0] = 0;
+            f->weights[0] = 1;
+            for (int a = 0; a < axes; a++) add_axis(&s, f, grid[axes - 1 - a], x->dims[2 + a]);
         }
+        for (int64_t plane = first_plane; plane < first_plane + channels; plane++)
+            sample_plane(call, prints, count, s.width == 1, plane * pixels, plane * points + point);
     }
     return TAZZA_OK;
 }

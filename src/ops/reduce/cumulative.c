@@ -1,35 +1,55 @@
 /* Running totals along an axis. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/derivatives.h"
 #include "ops/reduce/lines.h"
 
-typedef struct accumulation {
-    double start;
-    double (*real)(double total, double x);
-    uint64_t (*integer)(uint64_t total, uint64_t x);
-} accumulation;
+typedef enum accumulation { SUM, PRODUCT, LOG_SUM_EXP } accumulation;
 
-static void accumulate(const tz_call *call, int axis, const accumulation *how) {
-    const tz_data *x = call->in[0], *y = call->out[0];
-    bool reverse = tz_attr_int(call->node, "reverse"), real = tz_is_float(x->dtype);
-    int64_t lag = tz_attr_int(call->node, "exclusive") != 0;
-    tz_lines lines = tz_lines_of(x, axis);
-    int64_t step = reverse ? -lines.step : lines.step;
-    for (int64_t line = 0; line < lines.count; line++) {
-        int64_t at = tz_line_start(lines, line) + (reverse ? (lines.length - 1) * lines.step : 0);
-        double total = how->start;
-        uint64_t whole = real ? 0 : (uint64_t)how->start;
-        for (int64_t i = 0; i < lines.length; i++, at += step) {
-            if (real) {
-                if (i >= lag) total = how->real(total, tz_get_f64(x, at - lag * step));
-                tz_set_f64(y, at, total);
-            } else {
-                if (i >= lag) whole = how->integer(whole, (uint64_t)tz_get_i64(x, at - lag * step));
-                tz_set_i64(y, at, (int64_t)whole);
-            }
+static double log_add_exp(double a, double b) {
+    if (a == b) return a + M_LN2; /* infinities too */
+    return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
+}
+
+/* Runs `statement` on each element `v[i]` of a line but the first, after `v[before]`. */
+#define EACH_LATER(statement)                                                   \
+    for (int64_t first = origin; first < origin + x->count; first += block)     \
+        for (int64_t n = lines.step; n < block; n++) {                          \
+            const int64_t i = first + sign * n, before = i - sign * lines.step; \
+            statement;                                                          \
         }
+
+/* In 64 bits, and on neighbouring lines side by side. */
+static void accumulate(const tz_call *call, int axis, accumulation how) {
+    const tz_data *x = call->in[0], *y = call->out[0];
+    const bool reverse = tz_attr_int(call->node, "reverse"), real = tz_is_float(x->dtype);
+    const tz_lines lines = tz_lines_of(x, axis);
+    const int64_t block = lines.length * lines.step, sign = reverse ? -1 : 1;
+    const int64_t origin = reverse ? block - 1 : 0;
+    const bool multiplies = how == PRODUCT;
+    double *reals = real ? tz_widen_f64(call->scratch, x) : NULL;
+    uint64_t *integers = real ? NULL : (uint64_t *)tz_widen_i64(call->scratch, x);
+    for (int64_t at = 0; tz_attr_int(call->node, "exclusive") && at < x->count; at += block) {
+        char *start = (real ? (char *)reals : (char *)integers) + 8 * at;
+        memmove(start + (reverse ? 0 : 8 * lines.step), start + (reverse ? 8 * lines.step : 0),
+                8 * (size_t)(block - lines.step));
+        for (int64_t n = 0; n < lines.step; n++)
+            if (real)
+                reals[at + origin + sign * n] = how == LOG_SUM_EXP ? -INFINITY : (double)multiplies;
+            else
+                integers[at + origin + sign * n] = multiplies;
     }
+    if (how == LOG_SUM_EXP) {
+        EACH_LATER(reals[i] = log_add_exp(reals[before], reals[i]))
+    } else if (real) {
+        EACH_LATER(reals[i] = multiplies ? reals[before] * reals[i] : reals[before] + reals[i])
+    } else {
+        EACH_LATER(integers[i] =
+                       multiplies ? integers[before] * integers[i] : integers[before] + integers[i])
+        tz_store_integers(y, 0, y->count, (int64_t *)integers);
+    }
+    if (real) tz_store_reals(y, 0, y->count, reals);
 }
 
 static tazza_status cumulative_infer(tz_infer *cx) {
@@ -42,7 +62,7 @@ static tazza_status cumulative_infer(tz_infer *cx) {
     return tz_infer_same(cx);
 }
 
-static tazza_status accumulate_along_input(const tz_call *call, const accumulation *how) {
+static tazza_status accumulate_along_input(const tz_call *call, accumulation how) {
     int64_t axis = tz_get_i64(call->in[1], 0);
     int rank = call->in[0]->rank;
     if (axis < -rank || axis >= rank)
@@ -52,17 +72,12 @@ static tazza_status accumulate_along_input(const tz_call *call, const accumulati
     return TAZZA_OK;
 }
 
-static double add_real(double a, double b) { return a + b; }
-static double mul_real(double a, double b) { return a * b; }
-static uint64_t add_integer(uint64_t a, uint64_t b) { return a + b; }
-static uint64_t mul_integer(uint64_t a, uint64_t b) { return a * b; }
-
 static tazza_status cum_sum_reference(const tz_call *call) {
-    return accumulate_along_input(call, &(accumulation){0, add_real, add_integer});
+    return accumulate_along_input(call, SUM);
 }
 
 static tazza_status cum_prod_reference(const tz_call *call) {
-    return accumulate_along_input(call, &(accumulation){1, mul_real, mul_integer});
+    return accumulate_along_input(call, PRODUCT);
 }
 
 static const char schema[] = "(x: T, axis: index) -> (y: T); T: number";
@@ -111,11 +126,6 @@ const tz_op tz_op_cum_prod = {
     .gradient = TZ_GRADIENT(cum_prod_gradient),
 };
 
-static double log_add_exp(double a, double b) {
-    if (a == b) return a + M_LN2; /* infinities too */
-    return (a > b ? a : b) + log1p(exp(-fabs(a - b)));
-}
-
 static tazza_status log_cum_sum_exp_infer(tz_infer *cx) {
     int axis;
     TZ_TRY(tz_infer_axis(cx, tz_attr_int(cx->node, "axis"), cx->in[0]->rank, &axis));
@@ -124,7 +134,7 @@ static tazza_status log_cum_sum_exp_infer(tz_infer *cx) {
 
 static tazza_status log_cum_sum_exp_reference(const tz_call *call) {
     int axis = tz_axis(tz_attr_int(call->node, "axis"), call->in[0]->rank);
-    accumulate(call, axis, &(accumulation){-INFINITY, log_add_exp, add_integer});
+    accumulate(call, axis, LOG_SUM_EXP);
     return TAZZA_OK;
 }
 

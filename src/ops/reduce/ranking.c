@@ -8,9 +8,8 @@
 #define SIGN_BIT (UINT64_C(1) << 63)
 
 /* Keys that order as the elements of a line do, or with `flip` the other way. */
-static void load_keys(const tz_data *x, tz_lines lines, int64_t line, bool flip, uint64_t nan_key,
+static void load_keys(const tz_data *x, tz_lines lines, int64_t start, bool flip, uint64_t nan_key,
                       uint64_t *keys) {
-    int64_t start = tz_line_start(lines, line);
     uint64_t flipped = flip ? UINT64_MAX : 0;
     if (!tz_is_float(x->dtype)) {
         if (tz_is_signed(x->dtype)) flipped ^= SIGN_BIT;
@@ -58,7 +57,7 @@ static tazza_status find_extremes(const tz_call *call, bool least) {
 
     uint64_t *keys = TZ_NEW(call->scratch, uint64_t, lines.length);
     for (int64_t line = 0; line < lines.count; line++) {
-        load_keys(call->in[0], lines, line, least, UINT64_MAX, keys);
+        load_keys(call->in[0], lines, tz_line_start(lines, line), least, UINT64_MAX, keys);
         int64_t best = 0;
         for (int64_t i = 1; i < lines.length; i++)
             if (keys[i] > keys[best] || (last && keys[i] == keys[best])) best = i;
@@ -110,30 +109,56 @@ static tazza_status top_k_infer(tz_infer *cx) {
     return tz_infer_tensor(cx, 1, TAZZA_INT64, x->rank, dims);
 }
 
-static bool ranks_below(const uint64_t *keys, int64_t a, int64_t b) {
-    return keys[a] < keys[b] || (keys[a] == keys[b] && a > b);
+typedef struct candidate {
+    uint64_t key;
+    int64_t index;
+} candidate;
+
+static bool ranks_below(candidate a, candidate b) {
+    return (a.key < b.key) | ((a.key == b.key) & (a.index > b.index));
 }
 
-/* Puts `index` at `slot`, or further down, in a heap whose root ranks lowest. */
-static void sift_down(const uint64_t *keys, int64_t *heap, int64_t size, int64_t slot,
-                      int64_t index) {
+/* Puts one at `slot`, or further down, in a heap whose root ranks lowest. */
+static void sift_down(candidate *heap, int64_t size, int64_t slot, candidate added) {
     for (int64_t child = 2 * slot + 1; child < size; slot = child, child = 2 * slot + 1) {
-        if (child + 1 < size && ranks_below(keys, heap[child + 1], heap[child])) child++;
-        if (!ranks_below(keys, heap[child], index)) break;
+        if (child + 1 < size) child += ranks_below(heap[child + 1], heap[child]);
+        if (!ranks_below(heap[child], added)) break;
         heap[slot] = heap[child];
     }
-    heap[slot] = index;
+    heap[slot] = added;
 }
 
-/* The indices of the k greatest of n keys, from the greatest down. */
-static void select_best(const uint64_t *keys, int64_t n, int64_t k, int64_t *best) {
-    for (int64_t i = k - 1; i >= 0; i--) sift_down(keys, best, k, i, i);
-    for (int64_t i = k; i < n; i++)
-        if (keys[i] > keys[best[0]]) sift_down(keys, best, k, 0, i);
+enum { RUN = 16 }; /* elements that are passed over together */
+
+static bool may_beat(const float *run, float worst, bool largest) {
+    const float sign = largest ? 1 : -1;
+    int beaten = 0;
+    for (int i = 0; i < RUN; i++) beaten |= !(run[i] * sign <= worst * sign);
+    return beaten;
+}
+
+/* The k best of the line at `start`, from the best down. */
+static void select_best(const tz_data *x, tz_lines lines, int64_t start, bool largest, int64_t k,
+                        candidate *best) {
+    const float *floats =
+        x->dtype == TAZZA_FLOAT32 && lines.step == 1 ? tz_element(x, start) : NULL;
+    for (int64_t done = 0; done < lines.length; done += RUN) {
+        const tz_lines run = {1, tz_min(RUN, lines.length - done), lines.step};
+        if (floats && done >= k && run.length == RUN &&
+            !may_beat(floats + done, floats[best->index], largest))
+            continue;
+        uint64_t keys[RUN];
+        load_keys(x, run, start + done * lines.step, !largest, largest ? UINT64_MAX : 0, keys);
+        for (int64_t i = 0, index = done; i < run.length; i++, index++)
+            if (index < k)
+                sift_down(best, k, k - 1 - index, (candidate){keys[i], index});
+            else if (keys[i] > best->key)
+                sift_down(best, k, 0, (candidate){keys[i], index});
+    }
     for (int64_t size = k - 1; size > 0; size--) {
-        int64_t moved = best[size];
+        const candidate moved = best[size];
         best[size] = best[0];
-        sift_down(keys, best, size, 0, moved);
+        sift_down(best, size, 0, moved);
     }
 }
 
@@ -142,17 +167,16 @@ static tazza_status top_k_reference(const tz_call *call) {
     bool largest = tz_attr_int(call->node, "largest");
     tz_lines from = tz_lines_of(x, axis_of(call));
     tz_lines to = tz_lines_of(values ? values : indices, axis_of(call));
-    uint64_t *keys = TZ_NEW(call->scratch, uint64_t, from.length);
-    int64_t *best = TZ_NEW(call->scratch, int64_t, to.length);
+    candidate *best = TZ_NEW(call->scratch, candidate, to.length);
     size_t size = tazza_dtype_size(x->dtype);
     for (int64_t line = 0; line < from.count; line++) {
-        load_keys(x, from, line, !largest, largest ? UINT64_MAX : 0, keys);
-        select_best(keys, from.length, to.length, best);
         int64_t source = tz_line_start(from, line), at = tz_line_start(to, line);
+        select_best(x, from, source, largest, to.length, best);
         for (int64_t i = 0; i < to.length; i++, at += to.step) {
             if (values)
-                memcpy(tz_element(values, at), tz_element(x, source + best[i] * from.step), size);
-            if (indices) ((int64_t *)indices->data)[at] = best[i];
+                memcpy(tz_element(values, at), tz_element(x, source + best[i].index * from.step),
+                       size);
+            if (indices) ((int64_t *)indices->data)[at] = best[i].index;
         }
     }
     return TAZZA_OK;

@@ -103,7 +103,12 @@ static tazza_status range_reference(const tz_call *call) {
     }
     const uint64_t start = (uint64_t)tz_get_i64(call->in[START], 0);
     const uint64_t delta = (uint64_t)tz_get_i64(call->in[DELTA], 0);
-    for (int64_t i = 0; i < y->count; i++) tz_set_i64(y, i, (int64_t)(start + (uint64_t)i * delta));
+    uint64_t *words = y->data;
+    for (uint64_t i = 0, count = (uint64_t)y->count, wide = y->dtype == TAZZA_INT64; i < count; i++)
+        if (wide)
+            words[i] = start + i * delta;
+        else
+            tz_set_i64(y, (int64_t)i, (int64_t)(start + i * delta));
     return TAZZA_OK;
 }
 

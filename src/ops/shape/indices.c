@@ -33,12 +33,14 @@ tazza_status tz_element_places(const tz_call *call, tz_places *out) {
     tz_dense_strides(x->rank, x->dims, 1, strides);
     const int64_t stride = strides[axis], columns = indices->dims[last];
     strides[axis] = 0;
+    const int64_t step = strides[last];
+    const uint64_t size = (uint64_t)x->dims[axis];
     *out = (tz_places){indices->count, 1, tz_widen_i64(call->scratch, indices)};
     for (int64_t *row = out->at; row < out->at + out->count; row += columns) {
         const int64_t base = tz_offset(last, position, strides);
         for (int64_t i = 0; i < columns; i++) {
-            TZ_TRY(tz_check_index(call, axis, &row[i]));
-            row[i] = base + i * strides[last] + row[i] * stride;
+            if ((uint64_t)row[i] >= size) TZ_TRY(tz_check_index(call, axis, &row[i]));
+            row[i] = base + i * step + row[i] * stride;
         }
         tz_next_index(last, indices->dims, position);
     }
