@@ -5,6 +5,7 @@
 
 #include "../cli.h"
 #include "../text.h"
+#include "abstract/equalities.h"
 #include "api/abstract.h"
 #include "infer/cost.h"
 
@@ -111,18 +112,20 @@ static const char *show_elements(tz_arena *arena, const tz_data *tensor) {
     return text.data;
 }
 
-/* A program no longer has the elements of the constants that it packed. */
-static void close_graph(const writer *w, bool with_elements) {
+static tz_dim simplified(void *known, tz_dim d) { return tz_equalities_apply(known, d); }
+
+/* `known` is NULL for the model. A program no longer has the elements of what it packed. */
+static void close_graph(const writer *w, tz_equalities *known) {
     tz_text *to = w->to;
     tz_text_add(to, "],\"values\":[");
     for (size_t i = 0; i < w->values.count; i++) {
         const tz_value *value = w->values.items[i];
-        const bool is_known = value->fact && (value->constant || !w->graph->failure);
+        const tz_fact *fact = value->constant || !w->graph->failure ? value->fact : NULL;
+        if (fact && known) fact = tz_fact_change_dims(to->arena, fact, simplified, known);
         cli_add_json_string(to, i ? ",\n{\"name\":" : "\n{\"name\":", value->name);
-        cli_add_json_string(to,
-                            ",\"type\":", is_known ? cli_type_text(to->arena, value->fact) : "?");
+        cli_add_json_string(to, ",\"type\":", fact ? cli_type_text(to->arena, fact) : "?");
         if (value->constant) tz_text_add(to, ",\"stored\":true");
-        if (value->constant && with_elements)
+        if (value->constant && !known)
             cli_add_json_string(to, ",\"elements\":", show_elements(to->arena, value->constant));
         tz_text_add(to, "}");
     }
@@ -186,7 +189,7 @@ static void add_model(tz_text *to, const tz_graph *graph, tz_interpreter *interp
         }
         tz_text_add(to, "]}");
     }
-    close_graph(&w, true);
+    close_graph(&w, NULL);
 }
 
 void cli_add_model_json(tz_text *to, const tz_graph *graph) {
@@ -207,8 +210,8 @@ static bool add_parts(tz_text *to, const tz_node *node, bool has_any) {
     return true;
 }
 
-void cli_add_program_json(tz_text *to, const tz_graph *graph, const tz_program *program,
-                          tz_table *ids) {
+static void add_program(tz_text *to, const tz_graph *graph, const tz_program *program,
+                        tz_equalities *known, tz_table *ids) {
     writer w = open_graph(to, graph);
     for (size_t n = 0; n < program->graph->nodes.count; n++) {
         const tz_node *node = graph->nodes.items[n];
@@ -232,10 +235,35 @@ void cli_add_program_json(tz_text *to, const tz_graph *graph, const tz_program *
             if (attr->type != TZ_ATTR_GRAPH) continue;
             cli_add_json_string(to, g ? ",[" : "[", attr->name);
             tz_text_add(to, ",");
-            cli_add_program_json(to, attr->graph, job->subprograms.items[g++], ids);
+            add_program(to, attr->graph, job->subprograms.items[g++], known, ids);
             tz_text_add(to, "]");
         }
         tz_text_add(to, "]}");
     }
-    close_graph(&w, false);
+    close_graph(&w, known);
+}
+
+/* A session gives each axis of each input a symbol of its own. Shapes are easier to read if those
+ * that the model takes to be equal are one. */
+static tz_equalities *model_equalities(tz_arena *arena, const tz_graph *model,
+                                       const tz_graph *graph) {
+    tz_equalities *known = tz_equalities_create(arena);
+    tz_table firsts = {.arena = arena}; /* by the model's symbol */
+    for (size_t i = 0; i < graph->inputs.count; i++) {
+        const tz_fact *own = graph->inputs.items[i].value->fact,
+                      *shown = model->inputs.items[i].value->fact;
+        if (!own || own->kind != TZ_FACT_TENSOR || shown->kind != TZ_FACT_TENSOR) continue;
+        for (int axis = 0; axis < own->rank && own->rank == shown->rank; axis++) {
+            const char *name = tz_dim_name(shown->dims[axis]);
+            const tz_dim *first = name ? tz_table_get(&firsts, name, strlen(name)) : NULL;
+            if (first) tz_equalities_learn(known, *first, own->dims[axis]);
+            if (name && !first) tz_table_put(&firsts, name, strlen(name), (void *)&own->dims[axis]);
+        }
+    }
+    return known;
+}
+
+void cli_add_program_json(tz_text *to, const tz_graph *model, const tz_graph *graph,
+                          const tz_program *program, tz_table *ids) {
+    add_program(to, graph, program, model_equalities(to->arena, model, graph), ids);
 }

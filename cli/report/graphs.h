@@ -14,7 +14,7 @@ void cli_add_model_json(tz_text *to, const tz_graph *graph);
 
 /* `graph` is the one that the census gives with the program. `ids` gets an int for the address of
  * each of the program's nodes. */
-void cli_add_program_json(tz_text *to, const tz_graph *graph, const tz_program *program,
-                          tz_table *ids);
+void cli_add_program_json(tz_text *to, const tz_graph *model, const tz_graph *graph,
+                          const tz_program *program, tz_table *ids);
 
 #endif

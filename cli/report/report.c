@@ -23,6 +23,7 @@ typedef struct compilation {
 typedef struct listener {
     tz_census census;
     tz_arena *arena;
+    const tz_graph *model;
     tz_text replacements; /* since the last program */
     TZ_LIST(compilation) compilations;
     tz_table step_ids;
@@ -43,7 +44,7 @@ static void note_replacement(tz_census *census, const tz_value *old, const tz_va
 static void note_program(tz_census *census, const tz_graph *graph, const tz_program *program) {
     listener *l = (listener *)census;
     compilation made = {program, {.arena = l->arena}, l->replacements};
-    cli_add_program_json(&made.steps, graph, program, &l->step_ids);
+    cli_add_program_json(&made.steps, l->model, graph, program, &l->step_ids);
     TZ_PUSH(l->arena, l->compilations, made);
     l->replacements = (tz_text){.arena = l->arena};
 }
@@ -52,6 +53,7 @@ static tazza_status compile(cli_call *call, const tazza_model *model, listener *
                             cli_runner **out) {
     *l = (listener){.census = {.note_replacement = note_replacement, .note_program = note_program},
                     .arena = call->arena,
+                    .model = model->document.graph,
                     .replacements.arena = call->arena,
                     .step_ids.arena = call->arena};
     tz_census_start(&l->census);

@@ -20,7 +20,7 @@ def test_every_command_has_help_with_examples():
     assert {"run", "check", "bench", "ops"} <= set(names)
     for name in names:
         text = tazza(name, "--help").stdout
-        assert text.startswith(f"Usage: tazza {name} ")
+        assert text.split()[:3] == ["Usage:", "tazza", name]
         assert f"Examples:\n  tazza {name}" in text
         assert tazza("help", name).stdout == text
 

@@ -161,6 +161,13 @@ def test_a_pattern_is_one_step(show):
     assert find(page, "cpu:attention") == ["scores", "scale", "share", "mix"]
 
 
+def test_steps_have_the_symbols_of_the_model(show):
+    inputs = dict.fromkeys("ab", ("float32", ["N", 3]))
+    page = show(make_model([node("Add", ["a", "b"], ["y"])], inputs, ["y"]))
+    page.press("v")
+    assert choose(page, "add").count("float32[N,3]") == 3
+
+
 def test_figures_follow_the_symbols(show):
     page = show(network())
     page.click("input[aria-label=H]")

@@ -2,15 +2,15 @@
 // `select(node)`, `enter(graph)`, `search(text)` and `resize(symbol, size)`.
 
 const MOST_ENTRIES = 60;
+const MOST_PORTS = 5; // in the overview; the list has them all
 
 const pair = (key, ...value) => element("div", {class: "pair"}, span("", key), span("", ...value));
 const note = (classes, text) => element("p", {class: `note ${classes}`}, text);
 
-function section(title, entries) {
+function section(title, entries, most = MOST_ENTRIES) {
   const all = entries.filter(Boolean);
-  const rest = all.length > MOST_ENTRIES &&
-      span("faint", `and ${showWhole(all.length - MOST_ENTRIES)} more`);
-  return all.length ? [element("h3", {}, title), ...all.slice(0, MOST_ENTRIES), rest] : [];
+  const rest = all.length > most && span("faint", `and ${showWhole(all.length - most)} more`);
+  return all.length ? [element("h3", {}, title), ...all.slice(0, most), rest] : [];
 }
 
 function entry(click, classes, ...children) {
@@ -230,11 +230,11 @@ function aboutModel(report, view, actions) {
   return [
     report.failure && note("warning", `It cannot run: ${report.failure}`),
     section("Timing", timingOf(report)),
-    section("Inputs", ports("outputs").map(portEntry)),
+    section("Inputs", ports("outputs").map(portEntry), MOST_PORTS),
     section(
         report.timing ? "Timed at" : "Sizes for the figures",
         [...report.symbols].map((symbol) => symbolEntry(report, symbol, actions))),
-    section("Outputs", ports("inputs").map(portEntry)),
+    section("Outputs", ports("inputs").map(portEntry), MOST_PORTS),
     section("Optimised", fatesOf(report, actions)),
     section(
         "Steps on each back end",

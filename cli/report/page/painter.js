@@ -79,7 +79,10 @@ function tailOf(name, most = 26) {
 }
 
 function linesOf(node) {
-  const lines = node.lines.map((line) => `+ ${line}`);
+  const tally = (op) =>
+      `${op} × ${node.lines.filter((line) => line === op).length}`.replace(/ × 1$/, "");
+  const ops = node.lines.length > MOST_LINES ? distinct(node.lines).map(tally) : node.lines;
+  const lines = ops.map((op) => `+ ${op}`);
   if (lines.length > MOST_LINES)
     lines.splice(MOST_LINES - 1, Infinity, `+ ${lines.length - MOST_LINES + 1} more`);
   return [
