@@ -80,10 +80,12 @@ static void choose_bands(bands *b, tz_step *step) {
     }
     const int64_t band =
         tz_max(step->host->l2_size / (int64_t)sizeof(float) / 4 / tz_max(floats, 1), 2);
-    if (all <= 2 * band || (threads > 1 && (double)all < 4 * halo * (double)threads)) return;
+    /* Where all fits in the cache, bands still keep a thread's images in its own. */
+    const bool is_shared = tz_task_count(step->host, (double)(all * floats)) > 1;
+    if (is_shared ? (double)all < 3 * fmax(halo, 1) * (double)threads : all <= 2 * band) return;
     b->band = band;
     const int64_t share = (int64_t)((double)all / (double)threads / fmax(16 * halo, (double)band));
-    b->tasks = threads == 1 ? 1 : threads * tz_max(tz_min(share, 8), 1);
+    b->tasks = !is_shared ? 1 : threads * tz_max(tz_min(share, 8), 1);
     count_lines(b, band, lines);
     for (int s = 0; s < b->last; s++) {
         b->places[s] = b->thread_scratch;

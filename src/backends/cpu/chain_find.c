@@ -82,10 +82,10 @@ static bool may_follow(kind first, kind second) {
            (second == POINTWISE && (first == DEPTHWISE || first == STEM));
 }
 
-/* Whether only the next stage reads it, and it might not fit in the cache. */
+/* Whether only the next stage reads it, and it might be worth keeping in one core's cache. */
 static bool is_worth_sparing(const tz_value *image, const tz_host *host) {
     const int64_t count = tz_fact_count(image->fact);
-    return image->uses == 1 && (count < 0 || count * (int64_t)sizeof(float) > host->l2_size / 2);
+    return image->uses == 1 && (count < 0 || count * (int64_t)sizeof(float) > host->l2_size / 16);
 }
 
 /* Whether the weights of both parts stay in the cache beside the bands. A second depthwise stage
@@ -99,7 +99,7 @@ static bool fit_together(const link *first, const link *second, const tz_host *h
             bytes += weights_of(l->node) ? (int64_t)tz_bytes(weights_of(l->node)) : 0;
         }
     }
-    return count <= TZ_MOST_STAGES && depthwise <= 1 && bytes <= host->l2_size / 4;
+    return count <= TZ_MOST_STAGES && depthwise <= 1 && bytes <= host->l2_size / 2;
 }
 
 static bool is_mean_of_pixels(const tz_node *node) {

@@ -32,11 +32,33 @@ TZ_INLINE void round_run(const float *from, const float *gates, int64_t count, u
     store_halves(to + whole, left, round_both(load(from, gates, whole, left), high));
 }
 
+/* As in a first layer, where each run is one vector at most. */
+static void pair_short_runs(const tz_row_copy c, int64_t zeros) {
+    const __mmask32 mask = (1U << c.depth) - 1;
+    for (int64_t row = 0; row < c.count; row++) {
+        const float *from = c.from + row * c.from_step;
+        uint16_t *to = (uint16_t *)(c.to + row * c.to_step);
+        for (int64_t tap = 0; tap < c.tap_count; tap++, to += c.depth) {
+            const float *run = from + c.taps[tap];
+            const tz_vf low = _mm512_maskz_loadu_ps((__mmask16)mask, run);
+            const tz_vf high = c.depth > TZ_LANES
+                                   ? (tz_vf)_mm512_maskz_loadu_ps(mask >> TZ_LANES, run + TZ_LANES)
+                                   : low;
+            _mm512_mask_storeu_epi16(to, mask, (__m512i)round_both(low, high));
+        }
+        if (zeros) store_halves(to, zeros, tz_vsplat(0));
+    }
+}
+
 void TZ_ISA(tz_pair_rows)(const tz_row_copy *copy) {
     const tz_row_copy c = *copy;
     const int64_t inner = c.tap_count * c.depth, zeros = 2 * c.pairs - inner;
     if (!c.gates && c.tap_count == 1 && c.from_step == inner && 2 * c.to_step == inner) {
         round_run(c.from + c.taps[0], NULL, c.count * inner, (uint16_t *)c.to);
+        return;
+    }
+    if (!c.gates && c.depth < 2L * TZ_LANES) {
+        pair_short_runs(c, zeros);
         return;
     }
     for (int64_t row = 0; row < c.count; row++) {
