@@ -6,8 +6,8 @@
 #include "formats/caffe2/net.h"
 #include "formats/caffe2/text.h"
 #include "models.h"
+#include "pictures/recipe.h"
 #include "quantize.h"
-#include "recipe.h"
 
 static tazza_status rewrite_net(cli_call *call, tazza_string net, bool as_text) {
     const char *path = call->operands.items[0];

@@ -2,7 +2,7 @@
 #ifndef CLI_INPUTS_H
 #define CLI_INPUTS_H
 
-#include "recipe.h"
+#include "pictures/recipe.h"
 
 typedef struct cli_feeder {
     cli_call *call;

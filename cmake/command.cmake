@@ -6,7 +6,7 @@ file(GLOB page_files CONFIGURE_DEPENDS cli/report/page/*)
 embed(page.c ${PROJECT_SOURCE_DIR}/cli/report/page.h cli_page_ ${page_files})
 add_executable(tazza_command ${command_sources} page.c)
 set_target_properties(tazza_command PROPERTIES OUTPUT_NAME tazza)
-target_include_directories(tazza_command PRIVATE src)
+target_include_directories(tazza_command PRIVATE cli src)
 target_link_libraries(tazza_command PRIVATE tazza_static)
 
 foreach(name jansson jpeg png z)

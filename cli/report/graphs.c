@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../cli.h"
-#include "../text.h"
 #include "abstract/equalities.h"
 #include "api/abstract.h"
+#include "cli.h"
 #include "infer/cost.h"
+#include "text.h"
 
 enum { SHOWN_ITEMS = 16, SHOWN_BYTES = 200 };
 

@@ -3,14 +3,14 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "../files.h"
-#include "../profile.h"
-#include "../text.h"
+#include "files.h"
 #include "graph/census.h"
 #include "graphs.h"
 #include "page.h"
+#include "profile.h"
 #include "runtime/call/defaults.h"
 #include "runtime/call/variants.h"
+#include "text.h"
 
 /* ---- Listening to the session's making ---- */
 

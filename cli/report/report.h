@@ -2,7 +2,7 @@
 #ifndef CLI_REPORT_REPORT_H
 #define CLI_REPORT_REPORT_H
 
-#include "../models.h"
+#include "models.h"
 
 /* What `tazza bench` found. */
 typedef struct cli_timing {

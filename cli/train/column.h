@@ -4,7 +4,7 @@
 
 #include "array.h"
 #include "gallery.h"
-#include "recipe.h"
+#include "pictures/recipe.h"
 
 typedef enum cli_reading {
     CLI_NUMBERS,  /* of the array, in the port's type */

@@ -3,7 +3,7 @@
 #define CLI_GALLERY_H
 
 #include "files.h"
-#include "picture.h"
+#include "pictures/picture.h"
 
 typedef struct cli_gallery {
     cli_names paths;
