@@ -61,20 +61,20 @@ enum { FULL_LIFE = 20000 };
 enum { FULL_LIFE = 100000 };
 #endif
 
-static void expect_flat_memory(tazza_session *session, const ledger *book, int runs) {
-    enum { SHAPES = 23 }; /* more than keep their plans */
-    values inputs[SHAPES], outputs = {0};
-    for (int i = 0; i < SHAPES; i++) inputs[i] = specimen_inputs(session, 1 + i);
-    uint64_t seed = 1;
+enum { PLANS = 4, MOST_SHAPES = 101 };
+
+/* The shapes come round in turn, and are more than keep their plans. */
+static void expect_flat_memory(tazza_session *session, const ledger *book, int shapes, int runs) {
+    values inputs[MOST_SHAPES], outputs = {0};
+    for (int i = 0; i < shapes; i++) inputs[i] = specimen_inputs(session, 1 + i);
     int64_t early_peak = 0;
     for (int run = 0; run < runs; run++) {
-        const values *chosen = &inputs[random_between(&seed, 0, SHAPES - 1)];
-        assert_int_equal(specimen_run(session, chosen, &outputs, NULL), TAZZA_OK);
+        assert_int_equal(specimen_run(session, &inputs[run % shapes], &outputs, NULL), TAZZA_OK);
         if (run < runs / 2) early_peak = tz_max(early_peak, book->bytes);
         assert_true(book->bytes <= early_peak);
         if (run % 2) values_free(&outputs);
     }
-    for (int i = 0; i < SHAPES; i++) values_free(&inputs[i]);
+    for (int i = 0; i < shapes; i++) values_free(&inputs[i]);
     tazza_session_free(session);
     assert_int_equal(book->blocks, 0);
 }
@@ -83,18 +83,19 @@ static void test_memory_stays_flat_while_shapes_change(void **state) {
     (void)state;
     ledger book;
     ledger_open(&book);
-    const tazza_options counted = {.allocator = &book.allocator, .threads = 1};
+    const tazza_options counted = {
+        .allocator = &book.allocator, .threads = 1, .plan_cache_size = PLANS};
     expect_flat_memory(session_of("x = float32[N,4]; w = float32[4,4]:; h = MatMul(x,w);"
                                   "y = NonZero(h); > y",
                                   counted),
-                       &book, FULL_LIFE);
+                       &book, MOST_SHAPES, FULL_LIFE);
     for (const specimen *s = specimens; s->path; s++) {
         tazza_options options = counted;
         options.size = sizeof options;
         options.weights = s->weights;
         tazza_session *session = NULL;
         assert_int_equal(tazza_session_open(s->path, &options, &session, NULL), TAZZA_OK);
-        expect_flat_memory(session, &book, FULL_LIFE / 50);
+        expect_flat_memory(session, &book, 7, FULL_LIFE / 50);
     }
 }
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from . import _control_gradients, _log_operators, caffe2_pb2, scope, utils, workspace
+from . import _control_gradients, caffe2_pb2, scope, utils, workspace
 from ._backward import GradientRegistry
 from ._blob_reference import BlobReference, ScopedBlobReference, ScopedName
 from ._gradients import GradientSlice
@@ -61,7 +61,6 @@ __all__ = [
 ]
 
 _control_gradients.register()
-_log_operators.register()
 _init_args: list[str] = []
 _REGISTERED_OPERATORS = set(workspace.RegisteredOperators())
 

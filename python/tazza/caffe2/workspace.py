@@ -17,13 +17,14 @@ from .._blobs import Int8Tensor
 from .._errors import InvalidArgument, InvalidType
 from .._streams import Event, Stream
 from ..operators import Operator
-from . import _blobs, _import_c_extension, _timing, _workspaces, caffe2_pb2
+from . import _blobs, _import_c_extension, _log_operators, _timing, _workspaces, caffe2_pb2
 from ._workspaces import GetNetName as GetNetName
 from ._workspaces import StringifyBlobName as StringifyBlobName
 from ._workspaces import StringifyProto as StringifyProto
 from ._workspaces import Workspace as Workspace
 from .scope import CurrentNameScope
 
+_log_operators.register()
 C = _import_c_extension
 Blobs = C.blobs
 Predictor = C.Predictor
