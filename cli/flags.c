@@ -141,10 +141,12 @@ tazza_status cli_choice(cli_call *call, const char *name, int *out) {
 }
 
 tazza_status cli_choice_name(cli_call *call, const char *name, const char **out) {
-    int index = -1;
-    TZ_TRY(cli_choice(call, name, &index));
-    if (index >= 0)
-        *out = split_choices(call->arena, last_setting(call, name)->flag->value).items[index];
+    const char *text = cli_value(call, name);
+    TZ_TRY(cli_choice(call, name, &(int){0}));
+    if (!text) return TAZZA_OK;
+    char *lower = tz_strdup(call->arena, text);
+    for (char *c = lower; *c; c++) *c = (char)tolower((unsigned char)*c);
+    *out = lower;
     return TAZZA_OK;
 }
 

@@ -156,6 +156,7 @@ function paintNode(pen, node, scene) {
   }
   outline(pen, node, 0);
   pen.fillStyle = theme[!node.record ? "port" : node.isIdle ? "page" : "panel"];
+  pen.globalAlpha = isFound || node.record ? 1 : 0.3;
   pen.fill();
   pen.globalAlpha = isFound ? 1 : 0.4;
   if (node.record) {
