@@ -348,6 +348,17 @@ def test_whole_nets(code, x, y, tmp_path):
     assert_matches(ort_session(str(tmp_path / "n.onnx")).run(None, feeds)[0], np.float32(y))
 
 
+def test_deeply_nested_loops():
+    def nest(depth):
+        inner = nest(depth - 1) if depth > 1 else 'op {type: "Sqr" input: "x" output: "x"}'
+        return f'op {{type: "While" input: "go" arg {{name: "loop_net" n {{{inner}}}}}}}'
+
+    feeds = {"go": np.array(False), "x": np.float32([3])}
+    assert tazza.InferenceSession(nest(8).encode()).run(None, feeds) == [3]
+    with pytest.raises(tazza.Error, match="loops nest too deeply"):
+        tazza.InferenceSession(nest(12).encode()).run(None, feeds)
+
+
 def test_a_freed_blob_is_no_output():
     code = "t = Sqr(x); y = Negative(t); t = Free(t)"
     assert only_output(Net(code), x=np.float32([3])) == -9

@@ -295,6 +295,12 @@ def test_refusals(graphs, message):
         InferenceSession(write(*graphs))
 
 
+def test_a_wrong_axis_among_many():
+    model = write(node("SUM", [feed([1.0, 2]), [0] * 99 + [-9]], Y, options("Reducer", True)))
+    with pytest.raises(Error, match="axis -9"):
+        InferenceSession(model).run(None, {"x0": np.float32([1, 2])})
+
+
 def test_cut_file():
     with pytest.raises(Error, match="cut short or damaged"):
         InferenceSession(write(classifier())[:500])

@@ -42,8 +42,11 @@ uint32_t tz_reduced_axes(const tz_node *node, const tz_value *axes, int rank) {
     if (!axes || !axes->constant->count)
         return tz_attr_int(node, "noop_with_empty_axes") ? 0 : (1U << rank) - 1;
     uint32_t bits = 0;
-    for (int64_t i = 0; i < axes->constant->count; i++)
-        bits |= 1U << (tz_get_i64(axes->constant, i) + rank) % rank;
+    for (int64_t i = 0; i < axes->constant->count; i++) {
+        const int64_t axis = tz_get_i64(axes->constant, i);
+        if (axis < -rank || axis >= rank) return 0; /* inference does not read a long list */
+        bits |= 1U << (axis + rank) % rank;
+    }
     return bits;
 }
 

@@ -20,6 +20,8 @@ typedef struct tz_c2_translation {
     void (*prepare)(tz_c2_scope *scope, const tz_c2_op *op, const tz_c2_schema *schema);
     void *context;    /* for `prepare` */
     size_t inner_ops; /* of the nets in arguments; a loop's count each time that they are tried */
+    size_t distinct_ops; /* the same, each counted once */
+    tz_table inner_nets; /* by address: those that were counted */
 } tz_c2_translation;
 
 /* A value of the outer scope, and the input that stands for it in a subgraph. */

@@ -5,7 +5,23 @@
 #include "ops/ops.h"
 
 /* Each loop's body is translated a few times, so nested ones could take for ever. */
-enum { MAX_INNER_OPS = 1 << 18 };
+enum { MAX_INNER_OPS = 1 << 18, MAX_TIMES = 256 };
+
+static void charge(tz_c2_context *c, const tz_c2_net *net) {
+    tz_c2_translation *t = c->scope->translation;
+    t->inner_nets.arena = c->b->arena;
+    if (!tz_table_get(&t->inner_nets, &net, sizeof(tz_c2_net *))) {
+        tz_table_put(&t->inner_nets, &net, sizeof(tz_c2_net *), t);
+        t->distinct_ops += net->ops.count + 1;
+    }
+    t->inner_ops += net->ops.count + 1;
+    if (t->inner_ops > MAX_INNER_OPS)
+        tz_builder_fail(c->b, TAZZA_UNSUPPORTED, "its nets come to over %d operators",
+                        MAX_INNER_OPS);
+    else if (t->inner_ops > MAX_TIMES * t->distinct_ops)
+        tz_builder_fail(c->b, TAZZA_UNSUPPORTED,
+                        "loops nest too deeply for one graph; a workspace can run such a net");
+}
 
 static const tz_c2_net *net_argument(tz_c2_context *c, const char *name, bool required) {
     static const tz_c2_net empty;
@@ -17,9 +33,7 @@ static const tz_c2_net *net_argument(tz_c2_context *c, const char *name, bool re
 /* `scope` may be that of the operator itself. */
 static bool run_net(tz_c2_context *c, tz_c2_scope *scope, const char *name, bool required) {
     const tz_c2_net *net = net_argument(c, name, required);
-    if ((scope->translation->inner_ops += net->ops.count + 1) > MAX_INNER_OPS)
-        tz_builder_fail(c->b, TAZZA_UNSUPPORTED, "its nets come to over %d operators",
-                        MAX_INNER_OPS);
+    charge(c, net);
     if (tz_c2_failed(c)) return false;
     const tz_origin origin = c->b->origin;
     const tz_c2_device *device = scope->device;

@@ -2,7 +2,7 @@
 #include "formats/caffe2/formula.h"
 #include "infer/infer.h"
 
-enum { COLOURS = 3, MAX_NOISE = 1 << 24 };
+enum { COLOURS = 3, MAX_NOISE = 1 << 16 };
 
 static tz_value *image(tz_c2_context *c, int axis, int64_t channels) {
     if (tz_c2_expect_rank(c, 0, 4, 4))
@@ -68,7 +68,7 @@ static const tz_c2_schema schemas[] = {
             "noise, which is the same in every run.",
         .operands = "X: NxHxWx4; the fourth channel is dropped\nmean: 3 numbers\nY: Nx3xHxW\n",
         .arguments = "noise_std: float = 10: the deviation of the noise\n"
-                     "noise_size: int = 491: after how many values it repeats\n",
+                     "noise_size: int = 491: after how many values it repeats; at most 65536\n",
         .example = "X = uint8([[[[10, 20, 30, 255]]]])\n"
                    "mean = float32([1, 2, 3])\n"
                    "Y = PackedInt8BGRANHWCToNCHWCStylizerPreprocess(X, mean, noise_std=0.0)\n"
