@@ -20,6 +20,8 @@
 #   make test-clients             published packages, with Tazza in the place of ONNX Runtime
 #   make api                      rewrite the lists of the public API, in tests/api
 #   make coverage                 the lines of src/ that the tests reach
+#   make test-fuzz                a short, seeded run of each reader's fuzzing target
+#   make fuzz [ARGS="900 onnx"]   libFuzzer, for so many seconds on each target or on some
 #   make lint, make format, make sanitize, make sanitize-threads, make clean
 #   make install [PREFIX=/usr/local] [DESTDIR=]
 
@@ -36,12 +38,13 @@ WITH_TAZZA = PYTHONPATH="$(CURDIR)/build/python"
 C_FILES = $(shell find include src plugins cli python tests examples -name '*.[ch]')
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 PYTEST = $(WITH_TAZZA) .venv/bin/python -m pytest -q
+SEEDS = TAZZA_FUZZ_SEEDS="$(CURDIR)/build/seeds"
 export PYTHON ARCH
 MAKEFLAGS += --no-print-directory
 
 .PHONY: all demo classify test bench bench-caffe2 bench-expr bench-tflite python lint format sanitize install clean
 .PHONY: bench-training fashion small test-small cross test-cross sanitize-threads bench-mindir
-.PHONY: gpu-fetch gpu-check test-clients api coverage
+.PHONY: gpu-fetch gpu-check test-clients api coverage fuzz test-fuzz seeds
 .NOTPARALLEL:
 
 # Configures the folder $(1) with the options $(2).
@@ -69,7 +72,7 @@ test: packages-build packages-test .venv/test.txt
 	@$(call configure,build,$(WITH_PYTHON) -DTAZZA_TESTS=ON)
 	@cmake --build build -j $(JOBS)
 	cd build && $(CTEST)
-	$(PYTEST) -n $(JOBS) --dist loadfile $(ARGS)
+	$(SEEDS) $(PYTEST) -o pythonpath=tests/fuzz -p record -n $(JOBS) --dist loadfile $(ARGS)
 
 api: all python .venv/test.txt
 	.venv/bin/python scripts/public_api.py build tests/api
@@ -162,11 +165,27 @@ format: .venv/lint.txt
 	.venv/bin/ruff format .
 	@.venv/bin/clang-format -i $(C_FILES)
 
+SANITIZED = -DTAZZA_SANITIZE=address,undefined
+
 sanitize: packages-build packages-test
-	@$(call configure,build-asan,-DTAZZA_TESTS=ON -DTAZZA_SANITIZE=address$(COMMA)undefined)
+	@$(call configure,build-asan,-DTAZZA_TESTS=ON $(SANITIZED))
 	@cmake --build build-asan -j $(JOBS)
 	cd build-asan && $(CTEST)
-COMMA = ,
+
+# `make test` records most of them.
+seeds: python .venv/test.txt
+	@test -d build/seeds/tflite || $(MAKE) test ARGS=
+	$(SEEDS) $(WITH_TAZZA) .venv/bin/python tests/fuzz/seeds.py
+
+test-fuzz: seeds packages-test
+	@$(call configure,build-asan,-DTAZZA_TESTS=ON $(SANITIZED))
+	@cmake --build build-asan -j $(JOBS) --target tazza_replay
+	tests/fuzz/replay.sh build-asan build/seeds
+
+fuzz: seeds packages-fuzz
+	@$(call configure,build-fuzz,-DCMAKE_C_COMPILER=clang-14 -DTAZZA_FUZZ=ON $(SANITIZED))
+	@cmake --build build-fuzz -j $(JOBS) --target tazza_fuzz tazza_replay
+	tests/fuzz/run.sh build-fuzz build/seeds $(ARGS)
 
 sanitize-threads: packages-build packages-test
 	@$(call configure,build-tsan,-DTAZZA_TESTS=ON -DTAZZA_SANITIZE=thread)
@@ -179,9 +198,9 @@ install: all
 
 clean:
 	rm -rf build build-asan build-tsan build-lint build-small build-wheel dist
-	rm -rf build-aarch64 build-x86_64 build-gpu build-coverage
+	rm -rf build-aarch64 build-x86_64 build-gpu build-coverage build-fuzz
 
-PACKAGES = $(addprefix packages-,build test lint small cross fashion)
+PACKAGES = $(addprefix packages-,build test lint small cross fashion fuzz)
 .PHONY: photo model $(PACKAGES)
 photo:
 	@test -f "$(PHOTO)" || { echo 'usage: make classify PHOTO=cat.jpg (no file "$(PHOTO)")'; exit 2; }

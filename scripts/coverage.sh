@@ -1,6 +1,6 @@
 #!/bin/sh
-# Runs the C and Python tests on a build made with --coverage, without outside test data, and fails
-# if they reach too few of the lines of src/. The GPU back ends are left out.
+# Runs the C and Python tests, and the seeded fuzzing, on a build made with --coverage, without
+# outside test data, and fails if they reach too few of the lines of src/, the GPU back ends apart.
 set -eu
 build=$(realpath "$1")
 shift
@@ -14,8 +14,11 @@ printf '#!/bin/sh\nexec %s "$@" -lgcov\n' "$(command -v cc)" >"$build/bin/cc"
 chmod +x "$build/bin/cc"
 
 (cd "$build" && ctest --output-on-failure --no-tests=error -j "$JOBS")
-PATH="$build/bin:$PATH" TAZZA_BUILD="$build" PYTHONPATH="$build/python" \
-    .venv/bin/python -m pytest -q -n "$JOBS" --dist loadfile "$@"
+export TAZZA_BUILD="$build" PYTHONPATH="$build/python" TAZZA_FUZZ_SEEDS="$build/seeds"
+PATH="$build/bin:$PATH" .venv/bin/python -m pytest -q -o pythonpath=tests/fuzz -p record \
+    -n "$JOBS" --dist loadfile "$@"
+.venv/bin/python tests/fuzz/seeds.py
+tests/fuzz/replay.sh "$build" "$TAZZA_FUZZ_SEEDS"
 
 # Threads count without locks, so a count can come out negative; kernels are compiled several times.
 .venv/bin/gcovr "$build" -j "$JOBS" --filter src/ --exclude 'src/backends/(gpu|opencl|cuda)/' \

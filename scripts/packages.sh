@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the system packages that are missing for some of: build, python, test, lint, small,
-# cross (with ARCH set), fashion and ci.
+# cross (with ARCH set), fashion, fuzz and ci.
 # Where it cannot, it says what to install.
 set -eu
 CC=${CC:-cc}
@@ -62,9 +62,13 @@ for purpose in "$@"; do
             need chromium-headless-shell command -v chromium-headless-shell
         fi
         ;;
+    fuzz)
+        need clang-14 clang-14 --version
+        need libclang-rt-14-dev sh -c 'ls "$(clang-14 -print-runtime-dir)"/libclang_rt.fuzzer*'
+        ;;
     lint) need clang-tidy-14 clang-tidy-14 --version ;;
     *)
-        echo "usage: $0 [build] [python] [test] [lint] [small] [cross] [fashion] [ci]" >&2
+        echo "usage: $0 [build] [python] [test] [lint] [small] [cross] [fashion] [fuzz] [ci]" >&2
         exit 2
         ;;
     esac

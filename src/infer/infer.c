@@ -118,14 +118,50 @@ static void mark_unreachable(tz_interpreter *it, const tz_node *node) {
     }
 }
 
+/* No tensor has such a shape, and arithmetic on it could overflow. */
+static bool is_too_large(const tz_fact *fact) {
+    int64_t dims[TZ_MAX_RANK], count;
+    for (int axis = 0; axis < fact->rank; axis++)
+        dims[axis] = fact->dims[axis].expr ? 1 : fact->dims[axis].value;
+    return !tz_count_elements(fact->rank, dims, &count);
+}
+
+/* An operator that needs ranks is not inferred without them. But passes and back ends rely on its
+ * attributes and weights, so these must suit some rank of the one input that has none. */
+__attribute__((noinline)) static tazza_status try_ranks(const tz_infer *cx, int input) {
+    const tz_fact **in =
+        tz_arena_copy(cx->arena, cx->in, (size_t)tz_slots(cx->in_count), sizeof(tz_fact *));
+    tz_infer trial = *cx;
+    trial.in = in;
+    trial.out = TZ_NEW(cx->arena, const tz_fact *, tz_slots(cx->out_count));
+    trial.learn = NULL;
+    int likeliest = 0;
+    for (int i = 0; i < cx->in_count; i++)
+        if (in[i] && in[i]->rank > likeliest) likeliest = in[i]->rank;
+    tazza_error later, first;
+    for (int tried = 0; tried <= TZ_MAX_RANK; tried++) {
+        const int rank = (likeliest + tried) % (TZ_MAX_RANK + 1);
+        in[input] = tz_fact_tensor(cx->arena, cx->in[input]->dtype, rank, NULL);
+        trial.err = tried ? &later : &first;
+        if (!cx->node->op->infer(&trial)) return TAZZA_OK;
+    }
+    return tz_fail(cx->err, first.status, "%s; nor does another rank of input %d fit",
+                   first.message, input);
+}
+
 static tazza_status run_inference(tz_infer *cx, tazza_dtype *dtypes) {
     const tz_op *op = cx->node->op;
     TZ_TRY(tz_node_check_types(cx->node, cx->in, dtypes, cx->err));
-    bool vague = false;
+    int vague = 0, unranked = -1;
     for (int i = 0; i < cx->in_count - cx->node->capture_count; i++) {
         const tz_fact *fact = cx->in[i];
-        vague |= fact && (fact->kind == TZ_FACT_ANY ||
-                          (fact->kind == TZ_FACT_TENSOR && fact->rank == TZ_UNKNOWN));
+        if (!fact) continue;
+        if (is_too_large(fact))
+            return tz_node_fail(cx->err, TAZZA_BAD_SHAPE, cx->node,
+                                "input %d would be %s, which is too large", i, tz_show(fact).text);
+        const bool lacks_rank = fact->kind == TZ_FACT_TENSOR && fact->rank == TZ_UNKNOWN;
+        vague += lacks_rank || fact->kind == TZ_FACT_ANY;
+        if (lacks_rank && fact->dtype) unranked = i;
     }
     if (op == &tz_op_reshape && cx->interpreter->showing)
         TZ_TRY(tz_infer_reshape_as_written(cx));
@@ -133,6 +169,8 @@ static tazza_status run_inference(tz_infer *cx, tazza_dtype *dtypes) {
         TZ_TRY(op->infer(cx));
     else if (!op->infer && op->expand)
         TZ_TRY(infer_composition(cx, vague));
+    else if (op->infer && vague == 1 && unranked >= 0)
+        TZ_TRY(try_ranks(cx, unranked));
     for (int i = 0; i < cx->out_count; i++) {
         if (cx->out[i] || !cx->node->outputs[i]) continue;
         cx->out[i] =

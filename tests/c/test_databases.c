@@ -129,25 +129,6 @@ static void test_names_and_refusals(void **state) {
     FAILS(run_operator("w = Load() " DB), TAZZA_BAD_FILE, "a.db");
 }
 
-static void test_a_damaged_file_is_refused_or_read(void **state) {
-    (void)state;
-    save_every_kind();
-    const tazza_string whole = read_file();
-    char *damaged = tz_arena_take(&texts, whole.size, 1);
-    uint64_t seed = 5;
-    int refusals = 0;
-    for (int round = 0; round < 600; round++) {
-        memcpy(damaged, whole.data, whole.size);
-        damaged[random_between(&seed, 0, (int64_t)whole.size - 1)] = (char)random_next(&seed);
-        write_file(damaged, round % 8 ? whole.size : random_next(&seed) % whole.size);
-        const tazza_status status = run_operator("= Load() " DB ALL);
-        assert_int_not_equal(status, TAZZA_NO_MEMORY);
-        if (status) expect_contains(err.message, "a.db");
-        refusals += status != TAZZA_OK;
-    }
-    assert_in_range(refusals, 200, 599);
-}
-
 /* TensorProtos of a uint8[2] in byte_data, and an int32 scalar. */
 static tazza_string row(char label) {
     char bytes[] = "\x0a\x08\x08\x02\x10\x03\x2a\x02..\x0a\x05\x10\x02\x22\x01.";
@@ -183,7 +164,6 @@ int main(void) {
         WORKSPACE_TEST(test_chunks_are_written_as_caffe2_does_and_read_in_any_order),
         WORKSPACE_TEST(test_every_kind_of_blob_comes_back),
         WORKSPACE_TEST(test_names_and_refusals),
-        WORKSPACE_TEST(test_a_damaged_file_is_refused_or_read),
         WORKSPACE_TEST(test_records_come_in_batches_and_wrap_round),
     };
     char folder[] = "/tmp/tazza-test-XXXXXX";

@@ -1,17 +1,8 @@
-/* MindIR through the C interface: tuples, memory, and damaged files. */
-#include "damage.h"
+/* MindIR through the C interface: tuples and memory. */
+#include "check.h"
 #include "engine.h"
 
 #define FIXTURES "tests/mindir/2.10/"
-
-static tazza_string file_of(tz_arena *arena, const char *path) {
-    tz_storage *file = NULL;
-    tazza_error err;
-    expect_ok(tz_storage_open(arena, path, &file, &err), &err);
-    return (tazza_string){file->data, file->size};
-}
-
-/* ---- Tuples ---- */
 
 /* Each tensor holds the number of leaves up to it. */
 static tazza_value *value_for(const tazza_port *port, int *leaves) {
@@ -103,42 +94,10 @@ static void test_each_allocation_may_fail(void **state) {
     }
 }
 
-/* ---- Damage ---- */
-
-static tazza_status read_with(tazza_string model, tazza_string weights, tazza_error *err) {
-    const tazza_options options = {
-        .size = sizeof options, .weights_bytes = weights.data, .weights_size = weights.size};
-    tazza_model *read = NULL;
-    TZ_TRY(tazza_model_read(model.data, model.size, &options, &read, err));
-    tazza_model_free(read);
-    return TAZZA_OK;
-}
-
-static tazza_status read_model(const void *bytes, size_t size, tazza_error *err) {
-    return read_with((tazza_string){bytes, size}, (tazza_string){0}, err);
-}
-
-static tazza_string tiny;
-
-static tazza_status read_checkpoint(const void *bytes, size_t size, tazza_error *err) {
-    return read_with(tiny, (tazza_string){bytes, size}, err);
-}
-
-static void test_damaged_files_are_read_or_refused(void **state) {
-    (void)state;
-    tz_arena arena = tz_arena_make(NULL);
-    tiny = file_of(&arena, FIXTURES "weights/tiny.mindir");
-    damage(read_model, tiny, false);
-    damage(read_model, file_of(&arena, FIXTURES "counter.mindir"), false);
-    damage(read_checkpoint, file_of(&arena, FIXTURES "weights/tiny.ckpt"), false);
-    tz_arena_release(&arena);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_tuples_go_in_and_out_and_a_warm_run_allocates_nothing),
         cmocka_unit_test(test_each_allocation_may_fail),
-        cmocka_unit_test(test_damaged_files_are_read_or_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,12 +1,11 @@
-/* A TFLite model with some of everything: its state, and that altered copies of it are run or
- * refused, and nothing else. Most telling under ASan. */
+/* A TFLite model with some of everything: its state, and allocations that fail. */
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "check.h"
 
-enum { MUTATIONS = 3000, MOST_WORDS = 2048, MOST_FIELDS = 32, MOST_BYTES = 8 << 20 };
+enum { MOST_WORDS = 2048, MOST_FIELDS = 32 };
 
 /* ---- A FlatBuffer from text ----
  *
@@ -93,9 +92,9 @@ static tazza_string model_file(void) {
 
 /* ---- Running it ---- */
 
-/* Grants so many more blocks, and none of a size that only damage asks for. */
+/* Grants so many more blocks. */
 static void *allocate(void *grants, size_t size, size_t alignment) {
-    if (size > MOST_BYTES || --*(int64_t *)grants < 0) return NULL;
+    if (--*(int64_t *)grants < 0) return NULL;
     return aligned_alloc(alignment, (size + alignment - 1) / alignment * alignment);
 }
 
@@ -176,32 +175,10 @@ static void test_each_allocation_may_fail(void **state) {
     assert_int_equal(status, TAZZA_OK);
 }
 
-/* In a block of just that size, so that a read past the end is caught. */
-static void test_damage(void **state) {
-    (void)state;
-    const tazza_string whole = model_file();
-    uint64_t seed = 1;
-    int refused = 0;
-    for (int i = 0; i < MUTATIONS; i++) {
-        const size_t size = i % 10 ? whole.size : 8 + random_next(&seed) % (whole.size - 16);
-        unsigned char *bytes = memcpy(malloc(size), whole.data, size);
-        for (int64_t left = i % 10 ? random_between(&seed, 1, 2) : 0; left > 0; left--) {
-            const uint64_t choice = random_next(&seed), at = random_next(&seed) % size;
-            unsigned char *byte = &bytes[choice & 6 ? at & ~(uint64_t)3 : at];
-            *byte = (unsigned char)(choice & 1 ? choice >> 8 : *byte + (choice >> 8) % 5 - 2);
-        }
-        const tazza_status status = open_and_run((tazza_string){(char *)bytes, size}, INT64_MAX);
-        refused += status != TAZZA_OK;
-        free(bytes);
-    }
-    assert_in_range(refused, MUTATIONS / 10, MUTATIONS - MUTATIONS / 10);
-}
-
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_state),
         cmocka_unit_test(test_each_allocation_may_fail),
-        cmocka_unit_test(test_damage),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,9 +10,8 @@
 #include <tazza/train.h>
 
 #include "api/model.h"
-#include "damage.h"
+#include "check.h"
 #include "engine.h"
-#include "formats/tensors/safetensors.h"
 
 static const char plain[] =
     "x = float32[N,3]; w = float32[3,6]:; b = float32[6]:; v = float32[6,4]:;"
@@ -186,31 +185,6 @@ static void test_each_allocation_may_fail(void **state) {
     }
 }
 
-static tazza_status read_tensors(const void *bytes, size_t size, tazza_error *err) {
-    tz_arena arena = tz_arena_make(NULL);
-    tz_tensor_set set;
-    const tazza_status status =
-        tz_read_safetensors(&arena, (tazza_string){bytes, size}, NULL, &set, err);
-    for (size_t i = 0; !status && i < set.tensors.count; i++)
-        tz_data_copy(&arena, set.tensors.items[i].data);
-    tz_arena_release(&arena);
-    return status;
-}
-
-static void test_damaged_checkpoints(void **state) {
-    (void)state;
-    tazza_trainer *trainer = trainer_of(in_parts, (tazza_train_options){0}, NULL);
-    tz_arena arena = tz_arena_make(NULL);
-    tz_storage *file;
-    tazza_error err;
-    expect_ok(tazza_trainer_checkpoint(trainer, "c", (const char *[]){"\"", "\n", NULL}, &err),
-              &err);
-    expect_ok(tz_storage_open(&arena, "c", &file, &err), &err);
-    damage(read_tensors, (tazza_string){file->data, file->size}, true);
-    tz_arena_release(&arena);
-    tazza_trainer_free(trainer);
-}
-
 /* ---- Several processes, as threads ---- */
 
 typedef struct rank {
@@ -339,7 +313,6 @@ int main(void) {
         cmocka_unit_test(test_a_warm_step_allocates_nothing),
         cmocka_unit_test(test_each_weight_is_held_once),
         cmocka_unit_test(test_each_allocation_may_fail),
-        cmocka_unit_test(test_damaged_checkpoints),
         cmocka_unit_test(test_two_ranks_are_one_with_both_batches),
         cmocka_unit_test(test_a_failed_average_changes_nothing),
         cmocka_unit_test(test_wrong_arguments_are_refused),

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,16 +12,21 @@ import tflite_seeds
 from onnx import numpy_helper
 
 import tazza
-from tazza import _core, session
+from tazza import _core, _session
 
 LARGEST = 12000  # bytes
 WEIGHTS_MARK = b"\n--weights--\n"
-NOT_OURS = {"test_onnx_suite", "test_outside_cases"}
+# The tests that build their own models, and build the same ones every time.
+RECORDED = re.compile(
+    r"test_(ops_\w+|\w+_ops|tflite_\w+|onnx_(gradient|reader|upgrades)|caffe2_(cases|nets)"
+    r"|control|odd_models|own_operators|passes|shapes)"
+)
 
 
 def keep(target, content, kind=None):
-    """Only the first of each kind is kept."""
-    name = hashlib.sha1(content if kind is None else repr(kind).encode()).hexdigest()
+    """Of each kind, the first in each file of tests is kept: the files run side by side."""
+    file = os.environ.get("PYTEST_CURRENT_TEST", "").partition("::")[0]
+    name = hashlib.sha1(content if kind is None else repr((file, kind)).encode()).hexdigest()
     path = Path(os.environ["TAZZA_FUZZ_SEEDS"]) / target / name[:16]
     if len(content) <= LARGEST and not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -68,10 +74,10 @@ def keep_caffe2(nets):
 
 @pytest.fixture(autouse=True)
 def recording(request):
-    if "shared" in request.fixturenames or request.path.stem in NOT_OURS:
+    if "shared" in request.fixturenames or not RECORDED.fullmatch(request.path.stem):
         yield
         return
-    read, run, pending = session._read_model, tazza.InferenceSession.run, []
+    read, run, pending = _session.read_model, tazza.InferenceSession.run, []
 
     def read_and_keep(source, settings):
         model = read(source, settings)
@@ -97,6 +103,6 @@ def recording(request):
         return results
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(session, "_read_model", read_and_keep)
+        patch.setattr(_session, "read_model", read_and_keep)
         patch.setattr(tazza.InferenceSession, "run", run_and_keep)
         yield

@@ -118,6 +118,39 @@ def test_some_weights_from_another_program():
     assert_identical(weights, tazza.Trainer(linear()).weights() | {"b": np.float32([1, 2, 3, 4])})
 
 
+WELL_FORMED = "the model has no such weight"
+
+
+def raw(entries, size):
+    """From (name, type, shape, begin, end, more fields as JSON)."""
+    spelt = '"{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]{}}}'
+    text = ("{" + ",".join(spelt.format(*entry) for entry in entries) + "}").encode()
+    return struct.pack("<Q", len(text)) + text + bytes([2] * size)
+
+
+@pytest.mark.parametrize(
+    ("entries", "size", "message"),
+    [
+        ([("a", "F16", [1], 0, 2, ',"note":{"x":[1,{}],"y":"]"}')], 2, WELL_FORMED),
+        ([("a", "C64", [1], 0, 8, ""), ("z", "F8_E8M0", [], 8, 9, "")], 9, WELL_FORMED),
+        ([("a", "U8", [1], 0, 1, ""), ("empty", "F8_E4M3FNUZ", [0], 0, 0, "")], 1, WELL_FORMED),
+        ([("a", "U8", [1], 0, 1, "")], 3, "it has 2 bytes after its last tensor"),
+        ([("a", "U8", [1], 1, 2, "")], 2, "follows a gap"),
+        ([("a", "U8", [2], 0, 2, ""), ("z", "U8", [1], 1, 2, "")], 2, '"z" overlaps'),
+        ([("a", "U8", [1], 0, 1, ""), ("a", "U8", [1], 1, 2, "")], 2, 'two tensors are called "a"'),
+        ([("a", "F4", [2], 0, 1, "")], 1, "unsupported type F4"),
+        ([("a", "BOOL", [1], 0, 1, "")], 1, "not 0 or 1"),
+        ([("a", "U8", [1] * 17, 0, 1, "")], 1, "above the limit of 16"),
+        ([("b\\u0000", "U8", [1], 0, 1, "")], 1, "not that of a safetensors file"),
+        ([("a", "U8", [1], 0, 1, ',"x":' + "[" * 10**6 + "]" * 10**6)], 1, "not that of a safet"),
+    ],
+    ids=lambda value: "" if isinstance(value, list) else str(value),
+)
+def test_layouts(entries, size, message):
+    with pytest.raises(tazza.Error, match=message):
+        tazza.Trainer(linear(), weights=raw(entries, size))
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [

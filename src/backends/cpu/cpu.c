@@ -193,9 +193,21 @@ static const entry *entry_of(const tz_op *op) {
     return NULL;
 }
 
+/* Inference checks a node with at most one input of unknown rank; any other waits for its run. */
+static bool is_checked(const tz_node *node) {
+    if (node->op->flags & TZ_OP_ANY_RANK || node->op == &tz_op_matmul) return true;
+    int unranked = 0;
+    for (int i = 0; i < node->input_count; i++) {
+        const tz_fact *fact = node->inputs[i] ? node->inputs[i]->fact : NULL;
+        if (fact && fact->rank == TZ_UNKNOWN && (unranked++ || !fact->dtype)) return false;
+    }
+    return true;
+}
+
 static bool supports(const tz_node *node) {
     const entry *e = entry_of(node->op);
     if (node->op->places || node->op->flags & TZ_OP_VIEW) return true;
+    if (e && !is_checked(node)) return false;
     if (TZ_KEEPS_TRAINING && tz_training_supports(node)) return true;
     return e ? e->supports && e->supports(node) : tz_is_interpreted(node) || is_closing(node);
 }

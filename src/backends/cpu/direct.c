@@ -106,7 +106,8 @@ static void plan(tz_step *step, tz_arena *arena) {
                   w->count > w->dims[0] * w->dims[1];
     if (d->in_pairs) d->dims[x->rank - 1] /= 2;
     plan_padding(d, step, &window);
-    if (!conv->weights) d->weights = tz_reserve_floats(step, packed_size(step->host, conv, w), 1);
+    if (!conv->weights)
+        d->weights = tz_reserve_floats(step, tz_max(packed_size(step->host, conv, w), 1), 1);
 
     int64_t strides[TZ_MAX_RANK];
     tz_dense_strides(x->rank, d->dims, 1, strides);

@@ -39,7 +39,7 @@ static tz_data plan_sweep(strips *p, const tz_step *step) {
     dims[last] = w->groups * w->columns;
     tz_window window = {0};
     if (node->op == &tz_cpu_integer_conv)
-        window = tz_window_resolve(node, last - 1, x->dims + 1, w->kernel + 3 - last);
+        window = tz_window_resolve(node, last - 1, x->dims + 1, w->kernel + (3 - last));
     bool pointwise = true;
     for (int axis = 0; axis < window.rank; axis++) {
         dims[axis + 1] = window.output[axis];

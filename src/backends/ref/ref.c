@@ -1,5 +1,6 @@
 #include "backends/ref/ref.h"
 
+#include "graph/schema.h"
 #include "ops/ops.h"
 #include "tensor/strides.h"
 
@@ -7,11 +8,31 @@ static bool supports(const tz_node *node) { return node->op->reference != NULL; 
 
 static tazza_status run(const tz_step *step) { return step->call.node->op->reference(&step->call); }
 
+/* Plans check the types that inference did not know, except for a dynamic operator. */
+static bool needs_types_checked(const tz_node *node) {
+    bool unknown = false;
+    for (int i = 0; i < node->input_count - node->capture_count; i++) {
+        const tz_fact *fact = node->inputs[i] ? node->inputs[i]->fact : &tz_fact_none;
+        unknown |= fact->kind == TZ_FACT_ANY || (fact->kind == TZ_FACT_TENSOR && !fact->dtype);
+    }
+    return unknown && node->op->flags & TZ_OP_DYNAMIC;
+}
+
+static tazza_status check_and_run(const tz_step *step) {
+    const tz_call *call = &step->call;
+    const tz_fact **in = TZ_NEW(call->scratch, const tz_fact *, call->in_count);
+    for (int i = 0; i < call->in_count; i++)
+        if (call->in[i]) in[i] = tz_fact_of(call->scratch, call->in[i], false);
+    TZ_TRY(tz_node_check_types(call->node, in, NULL, call->err));
+    return run(step);
+}
+
 static tz_workload prepare(tz_arena *arena, const tz_host *host, const tz_node *node) {
     (void)arena, (void)host;
     static const tz_kernel kernel = {"reference", NULL, run};
+    static const tz_kernel checking = {"reference", NULL, check_and_run};
     /* So that a table of embeddings can stay mapped wherever it lies in its file. */
-    return (tz_workload){.kernel = &kernel,
+    return (tz_workload){.kernel = needs_types_checked(node) ? &checking : &kernel,
                          .unaligned_inputs = node->op == &tz_op_gather ? TZ_INPUT(0) : 0};
 }
 

@@ -99,8 +99,12 @@ static tazza_status outline_graph(tz_onnx_file *file, tazza_string message, int 
                                   tz_onnx_graph **out) {
     if (depth > TZ_MAX_NESTING) return tz_onnx_too_deep(file);
     tz_arena *scratch = file->scratch;
-    tz_onnx_graph *graph = *out = TZ_NEW(scratch, tz_onnx_graph, 1);
-    graph->name = graph->doc = "";
+    /* Protobuf merges a message that comes twice, which is how weights get appended to a file. */
+    if (!*out) {
+        *out = TZ_NEW(scratch, tz_onnx_graph, 1);
+        (*out)->name = (*out)->doc = "";
+    }
+    tz_onnx_graph *graph = *out;
     for (tz_field f = tz_fields(&file->decoder, message); tz_next_field(&f);) {
         switch (f.number) {
         case GRAPH_NODE: TZ_TRY(add_node(file, tz_field_bytes(&f), depth, &graph->nodes)); break;

@@ -1,6 +1,7 @@
 #include "formats/tensors/safetensors.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define JSMN_STATIC
@@ -9,10 +10,11 @@
 #include <jsmn.h>
 
 #include "base/file.h"
+#include "base/table.h"
 #include "formats/identify.h"
 #include "formats/utf8.h"
 
-enum { PREFIX_SIZE = 8, MAX_HEADER_SIZE = 100000000 /* the format's own limit */ };
+enum { PREFIX_SIZE = 8, MAX_HEADER_SIZE = 100000000 /* the format's own limit */, MAX_DEPTH = 128 };
 
 static const char metadata_key[] = "__metadata__";
 
@@ -28,6 +30,10 @@ static const char *const type_names[TZ_DTYPE_COUNT] = {
     [TAZZA_INT64] = "I64",
     [TAZZA_FLOAT8_E4M3FN] = "F8_E4M3",
     [TAZZA_FLOAT8_E5M2] = "F8_E5M2",
+    [TAZZA_FLOAT8_E4M3FNUZ] = "F8_E4M3FNUZ",
+    [TAZZA_FLOAT8_E5M2FNUZ] = "F8_E5M2FNUZ",
+    [TAZZA_FLOAT8_E8M0FNU] = "F8_E8M0",
+    [TAZZA_COMPLEX64] = "C64",
     [TAZZA_FLOAT16] = "F16",
     [TAZZA_BFLOAT16] = "BF16",
     [TAZZA_FLOAT32] = "F32",
@@ -57,6 +63,10 @@ static const jsmntok_t *take(reader *r, jsmntype_t type) {
     return r->next < r->end && r->next->type == type ? r->next++ : NULL;
 }
 
+static void skip_value(reader *r) {
+    for (int left = 1; left && r->next < r->end; r->next++) left += r->next->size - 1;
+}
+
 /* The parser has checked that four digits follow. */
 static uint32_t code_unit(const char *digits) {
     uint32_t unit = 0;
@@ -64,7 +74,7 @@ static uint32_t code_unit(const char *digits) {
     return unit;
 }
 
-/* NULL unless the next token is a text. */
+/* NULL unless the next token is a text that C can hold. */
 static const char *take_text(reader *r) {
     static const char letters[] = "bfnrt", controls[] = "\b\f\n\r\t";
     const jsmntok_t *token = take(r, JSMN_STRING);
@@ -83,7 +93,9 @@ static const char *take_text(reader *r) {
                 code = 0x10000 + ((code & 0x3ff) << 10) + (code_unit(at + 3) & 0x3ff);
                 at += 6;
             }
-            to += tz_utf8_encode(code, to);
+            const size_t size = code ? tz_utf8_encode(code, to) : 0;
+            if (!size) return NULL;
+            to += size;
         }
     }
     return text;
@@ -113,20 +125,24 @@ static tazza_status read_tensor(reader *r, const char *name, tz_data *out) {
     *out = (tz_data){.rank = -1, .storage = r->storage};
     for (int i = 0; object && i < object->size; i++) {
         const char *key = take_text(r);
-        if (key && !strcmp(key, "dtype"))
+        if (!key) return refuse_header(r);
+        if (!strcmp(key, "shape") && r->next < r->end && r->next->size > TZ_MAX_RANK)
+            return tz_fail(r->err, TAZZA_UNSUPPORTED, "the rank of \"%s\" is above the limit of %d",
+                           name, TZ_MAX_RANK);
+        if (!strcmp(key, "dtype"))
             type = take_text(r);
-        else if (key && !strcmp(key, "shape"))
+        else if (!strcmp(key, "shape"))
             out->rank = take_sizes(r, out->dims, TZ_MAX_RANK);
-        else if (key && !strcmp(key, "data_offsets"))
+        else if (!strcmp(key, "data_offsets"))
             ends = take_sizes(r, range, 2);
         else
-            return refuse_header(r);
+            skip_value(r);
     }
     if (!type || out->rank < 0 || ends != 2) return refuse_header(r);
     for (int t = 0; t < TZ_DTYPE_COUNT; t++)
         if (type_names[t] && !strcmp(type_names[t], type)) out->dtype = (tazza_dtype)t;
     if (!out->dtype)
-        return tz_fail(r->err, TAZZA_UNSUPPORTED, "\"%s\" has the unknown type %s", name, type);
+        return tz_fail(r->err, TAZZA_UNSUPPORTED, "\"%s\" has the unsupported type %s", name, type);
     if (!tz_count_elements(out->rank, out->dims, &out->count) ||
         range[1] - range[0] != (int64_t)tz_bytes(out))
         return tz_fail(r->err, TAZZA_BAD_MODEL, "\"%s\" is %s, but has %" PRId64 " bytes", name,
@@ -135,6 +151,9 @@ static tazza_status read_tensor(reader *r, const char *name, tz_data *out) {
         return tz_fail(r->err, TAZZA_BAD_MODEL, "the file is cut off before the end of \"%s\"",
                        name);
     out->data = (char *)r->body.data + range[0];
+    for (int64_t i = 0; out->dtype == TAZZA_BOOL && i < out->count; i++)
+        if (((const uint8_t *)out->data)[i] > 1)
+            return tz_fail(r->err, TAZZA_BAD_MODEL, "\"%s\" holds a bool that is not 0 or 1", name);
     return TAZZA_OK;
 }
 
@@ -150,6 +169,21 @@ static tazza_status read_metadata(reader *r, tz_tensor_set *out) {
     return TAZZA_OK;
 }
 
+/* The parser's time grows with the square of the depth. */
+static bool is_shallow(const char *json, size_t size) {
+    bool quoted = false;
+    for (size_t i = 0, depth = 0; i < size; i++) {
+        if (json[i] == '"') quoted = !quoted;
+        if (quoted)
+            i += json[i] == '\\';
+        else if ((json[i] == '[' || json[i] == '{') && ++depth > MAX_DEPTH)
+            return false;
+        else if (json[i] == ']' || json[i] == '}')
+            depth -= depth > 0;
+    }
+    return true;
+}
+
 static void tokenize(reader *r, size_t size) {
     jsmn_parser parser;
     jsmn_init(&parser);
@@ -159,6 +193,33 @@ static void tokenize(reader *r, size_t size) {
     if (count > 0) count = jsmn_parse(&parser, r->json, size, tokens, (unsigned)count);
     r->next = tokens;
     r->end = tokens + tz_max(count, 0);
+}
+
+static int by_place(const void *left, const void *right) {
+    const tz_data *a = ((const tz_named_tensor *)left)->data;
+    const tz_data *b = ((const tz_named_tensor *)right)->data;
+    if (a->data != b->data) return (const char *)a->data < (const char *)b->data ? -1 : 1;
+    return (a->count > 0) - (b->count > 0);
+}
+
+/* The tensors must fill the body, with no gap or overlap, and each must have its own name. */
+static tazza_status check_layout(const reader *r, const tz_tensor_set *set) {
+    const size_t count = set->tensors.count;
+    tz_named_tensor *sorted = tz_arena_copy(r->arena, set->tensors.items, count, sizeof *sorted);
+    qsort(sorted, count, sizeof *sorted, by_place);
+    tz_table names = {.arena = r->arena};
+    size_t end = 0;
+    for (tz_named_tensor *t = sorted; t < sorted + count; end += tz_bytes(t++->data)) {
+        if (tz_table_get(&names, t->name, strlen(t->name)))
+            return tz_fail(r->err, TAZZA_BAD_MODEL, "two tensors are called \"%s\"", t->name);
+        tz_table_put(&names, t->name, strlen(t->name), t);
+        if (t->data->data != r->body.data + end)
+            return tz_fail(r->err, TAZZA_BAD_MODEL,
+                           "\"%s\" overlaps another tensor, or follows a gap", t->name);
+    }
+    if (end == r->body.size) return TAZZA_OK;
+    return tz_fail(r->err, TAZZA_BAD_MODEL, "it has %zu bytes after its last tensor",
+                   r->body.size - end);
 }
 
 tazza_status tz_read_safetensors(tz_arena *arena, tazza_string file, tz_storage *storage,
@@ -177,7 +238,9 @@ tazza_status tz_read_safetensors(tz_arena *arena, tazza_string file, tz_storage 
         return tz_fail(err, TAZZA_BAD_MODEL, "the file is cut off within its header");
     const char *json = file.data + PREFIX_SIZE;
     reader r = {arena, json, .body = {json + size, file.size - PREFIX_SIZE - size}, storage, err};
-    if (size <= MAX_HEADER_SIZE) tokenize(&r, size);
+    if (size > MAX_HEADER_SIZE)
+        return tz_fail(err, TAZZA_BAD_MODEL, "its header is over the format's limit of 100 MB");
+    if (is_shallow(json, size)) tokenize(&r, size);
     const jsmntok_t *top = take(&r, JSMN_OBJECT);
     if (!top) return refuse_header(&r);
     for (int i = 0; i < top->size; i++) {
@@ -191,7 +254,7 @@ tazza_status tz_read_safetensors(tz_arena *arena, tazza_string file, tz_storage 
         TZ_TRY(read_tensor(&r, name, tensor));
         TZ_PUSH(arena, out->tensors, (tz_named_tensor){name, tensor});
     }
-    return TAZZA_OK;
+    return r.next == r.end ? check_layout(&r, out) : refuse_header(&r);
 }
 
 /* ---- Writing ---- */

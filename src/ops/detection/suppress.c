@@ -145,7 +145,7 @@ static void write_detections(const suppressor *s, int64_t images) {
         const detection *d = &s->found.items[i];
         scores[i] = d->score;
         memcpy(boxes + i * dims[1], d->box, (size_t)dims[1] * sizeof *boxes);
-        classes[i] = (float)(d->class_ + first_class);
+        classes[i] = (float)((double)d->class_ + (double)first_class);
         rows[i] = (int32_t)d->row;
         counts[d->image]++;
         class_counts[d->image * grid[1] + d->class_ + 1]++;

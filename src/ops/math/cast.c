@@ -210,6 +210,15 @@ static tazza_status bit_cast_infer(tz_infer *cx) {
     return infer_retyped(cx, to);
 }
 
+/* Kernels rely on a bool being 0 or 1. */
+static tazza_status bit_cast_reference(const tz_call *call) {
+    const tz_data *y = call->out[0];
+    TZ_TRY(tz_reference_copy(call));
+    for (int64_t i = 0; y->dtype == TAZZA_BOOL && i < y->count; i++)
+        tz_set_i64(y, i, tz_get_i64(y, i));
+    return TAZZA_OK;
+}
+
 const tz_op tz_op_bit_cast = {
     .name = "BitCast",
     .schema = "(input: T1) -> (output: T2); T1: any; T2: any",
@@ -217,5 +226,5 @@ const tz_op tz_op_bit_cast = {
     .doc = "Reads the same bits as another element type of the same width.",
     .flags = TZ_OP_ANY_RANK,
     .infer = bit_cast_infer,
-    .reference = tz_reference_copy,
+    .reference = bit_cast_reference,
 };
