@@ -36,6 +36,7 @@ SMALL_CC ?= musl-gcc
 VENV_PYTHON = $(CURDIR)/.venv/bin/python
 WITH_TAZZA = PYTHONPATH="$(CURDIR)/build/python"
 C_FILES = $(shell find include src plugins cli python tests examples -name '*.[ch]')
+FORMATTED = $(C_FILES) $(wildcard cli/report/page/*.js)
 CTEST = ctest --output-on-failure --no-tests=error -j $(JOBS)
 PYTEST = $(WITH_TAZZA) .venv/bin/python -m pytest -q
 SEEDS = TAZZA_FUZZ_SEEDS="$(CURDIR)/build/seeds"
@@ -157,13 +158,13 @@ lint: packages-build packages-test packages-lint .venv/lint.txt
 	.venv/bin/ruff format --check .
 	.venv/bin/ruff check .
 	.venv/bin/mypy
-	@echo clang-format; .venv/bin/clang-format --dry-run --Werror $(C_FILES)
+	@echo clang-format; .venv/bin/clang-format --dry-run --Werror $(FORMATTED)
 	@echo clang-tidy; echo $(filter %.c,$(C_FILES)) | \
 	    xargs -n 8 -P $(JOBS) clang-tidy-14 -p build-lint --quiet
 
 format: .venv/lint.txt
 	.venv/bin/ruff format .
-	@.venv/bin/clang-format -i $(C_FILES)
+	@.venv/bin/clang-format -i $(FORMATTED)
 
 SANITIZED = -DTAZZA_SANITIZE=address,undefined
 
