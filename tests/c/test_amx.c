@@ -116,7 +116,7 @@ static void dot_products(int c, int a, int b) {
 #define TZ_LOAD_TILE load
 #define TZ_STORE_TILE store
 #define TZ_MULTIPLY_TILES dot_products
-#define tz_request_tiles() (permitted = true)
+#define tz_request_tiles() (permitted = true, true)
 #include "backends/cpu/amx.c" // NOLINT(bugprone-suspicious-include)
 
 /* ---- Tests ---- */

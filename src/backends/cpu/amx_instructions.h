@@ -37,7 +37,8 @@ static inline bool tz_request_tiles(void) {
     unsigned a = 0, b = 0, c = 0, d = 0;
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !(d & BF16) || !(d & TILE)) return false;
     __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
-    return a >> CONFIGURATION & 1 && a >> DATA & 1 && !syscall(SYS_arch_prctl, REQUEST, DATA);
+    return a >> CONFIGURATION & 1 && a >> DATA & 1 &&
+           !syscall(SYS_arch_prctl, (long)REQUEST, (long)DATA);
 }
 #else
 #define TZ_HAS_TILES 0

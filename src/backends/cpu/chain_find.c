@@ -215,6 +215,7 @@ static tazza_status chain_infer(tz_infer *cx) {
 static tz_dim multiply_adds(tz_arena *arena, const tz_node *node) {
     const tz_graph *body = tz_attr_graph(node, "body");
     const tz_fact **in = TZ_NEW(arena, const tz_fact *, node->input_count), *images[TZ_MOST_STAGES];
+    for (int s = 0; s < TZ_MOST_STAGES; s++) images[s] = &tz_fact_any;
     for (int i = 0; i < node->input_count; i++) in[i] = node->inputs[i]->fact;
     tazza_error err;
     if (tz_infer_stages(&(tz_infer){arena, node, .in = in, .err = &err}, images))

@@ -7,11 +7,15 @@
  * over it, and meanwhile the next piece is prefetched. A is not packed, since a tile reads only one
  * float of it for each panel row of B. It is copied only to be crossed, rounded or gated. */
 
-/* The tiles in a block, when all of B stays in cache. Copied rows should stay in the first level.
- */
+/* The tiles in a block, when all of B stays in cache. Rows of A or of the result that are used
+ * twice should stay in the first level. */
 static int64_t small_block(const tz_gemm *g) {
+    enum { LEAST = 8, MOST = 32, FLOATS = 4096 };
     if (g->by_amx) return 4;
-    return g->columns <= g->kernels->lanes && !(g->source && g->depth > 32) ? 32 : 8;
+    const bool rereads = g->source || g->crossing || g->columns > g->kernels->panel;
+    const int64_t row =
+        (rereads ? g->tap_count * g->depth : 0) + (g->epilogue.on_tiles ? g->columns : 0);
+    return tz_min(tz_max(FLOATS / tz_max(row, 1) / TZ_TILE_ROWS / LEAST, 1) * LEAST, MOST);
 }
 
 /* On more rows, decoding a piece once is quicker. */

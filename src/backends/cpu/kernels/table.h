@@ -14,7 +14,8 @@
     X(softmax, TZ_KEEPS_SOFTMAX) X(log_softmax, TZ_WITH(log_softmax)) X(normalize, TZ_KEEPS_NORMS) \
     X(reduce, TZ_KEEPS_REDUCTIONS) X(winograd_filter, TZ_WITH(conv)) \
     X(grouped, TZ_WITH(conv)) X(exponentiate, TZ_WITH(attend)) X(scale_rows, TZ_WITH(attend)) \
-    X(gate_rows, TZ_KEEPS_GATES) X(sum_rows, TZ_KEEPS_MEANS) X(activate, TZ_KEEPS_PRODUCTS) \
+    X(gate_rows, TZ_KEEPS_GATES) X(sum_rows, TZ_KEEPS_MEANS) \
+    X(activate, TZ_KEEPS_PRODUCTS + TZ_KEEPS_INTEGERS + TZ_KEEPS_TRAINING > 0) \
     X(stream, true) X(fold, TZ_KEEPS_REDUCTIONS) \
     X(winograd_products, TZ_WITH(conv)) \
     X(winograd_input, TZ_WITH(conv)) X(winograd_output, TZ_WITH(conv)) \
