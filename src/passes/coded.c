@@ -83,7 +83,7 @@ static bool read_linear(tz_arena *arena, const tz_node *node, bool transposed, c
     *c = (coded){.depth = codes->dims[transposed],
                  .columns = codes->dims[!transposed],
                  .bits = tz_dtype(codes->dtype)->bits};
-    const bool along_depth = (tz_attr_int(node, "axis") + 2) % 2 == transposed;
+    const bool along_depth = (tz_attr_int(node, "axis") & 1) == transposed;
     if ((c->bits != 4 && c->bits != 8) || (scales->count > 1 && along_depth != (block > 0)))
         return false;
     c->block = block && block < c->depth ? block : tz_round_up(c->depth, 8);

@@ -9,7 +9,7 @@
 typedef struct coding {
     tz_value *codes, *zero;
     const tz_data *scale;
-    int axis; /* of the scale, unless that is one number */
+    int64_t axis; /* of the scale, unless that is one number */
 } coding;
 
 static bool is_byte(tazza_dtype dtype) { return dtype == TAZZA_INT8 || dtype == TAZZA_UINT8; }
@@ -20,8 +20,8 @@ static bool read_coding(const tz_node *node, coding *c) {
     const bool decodes = node->op == &tz_op_dequantize_linear;
     const tz_value *real = decodes ? node->outputs[0] : node->inputs[0];
     *c = (coding){decodes ? node->inputs[0] : node->outputs[0], tz_input(node, 2),
-                  tz_constant_of(node->inputs[1]), (int)tz_attr_int(node, "axis")};
-    if (c->axis < 0) c->axis += tz_rank_of(c->codes);
+                  tz_constant_of(node->inputs[1]), tz_attr_int(node, "axis")};
+    if (c->axis < 0 && tz_rank_of(c->codes) > 0) c->axis += tz_rank_of(c->codes);
     if (!is_byte(c->codes->fact->dtype) || real->fact->dtype != TAZZA_FLOAT32 || !c->scale ||
         c->scale->dtype != TAZZA_FLOAT32 || c->scale->rank > 1 || tz_attr_int(node, "block_size") ||
         tz_attr_int(node, "precision") > TAZZA_FLOAT32)
@@ -69,13 +69,13 @@ bool tz_recognise_integer_product(tz_builder *b, tz_node *node, void *argument) 
     if (!read_weights(node, &w, &transposed) ||
         !read_single_coding(tz_made_by(node->inputs[0], &tz_op_dequantize_linear), &x))
         return false;
+    tz_value *bias = tz_input(node, 2);
+    if (bias && tz_rank_of(bias) == TZ_UNKNOWN) return false;
     const tz_data *weights = w.codes->constant;
     const int64_t columns = weights->dims[node->op == &tz_op_conv || transposed ? 0 : 1];
     if (!weights->count || weights->count / columns > INT32_MAX / (UINT8_MAX * UINT8_MAX))
         return false; /* the sums might wrap */
     const int spatial = node->op == &tz_op_conv ? weights->rank - 2 : 0;
-    tz_value *bias = tz_input(node, 2);
-    if (bias && tz_rank_of(bias) == TZ_UNKNOWN) return false;
     tz_data *factors = tz_tensor_create(b->arena, TAZZA_FLOAT32, 1, &w.scale->count);
     for (int64_t i = 0; i < factors->count; i++)
         tz_set_f64(factors, i, tz_get_f64(x.scale, 0) * tz_get_f64(w.scale, i));

@@ -19,7 +19,7 @@ WEIGHTS_MARK = b"\n--weights--\n"
 # The tests that build their own models, and build the same ones every time.
 RECORDED = re.compile(
     r"test_(ops_\w+|\w+_ops|tflite_\w+|onnx_(gradient|reader|upgrades)|caffe2_(cases|nets)"
-    r"|control|odd_models|own_operators|passes|shapes)"
+    r"|armnn_layers|control|odd_models|own_operators|passes|quantized_models|shapes)"
 )
 
 
@@ -44,10 +44,20 @@ def kind_of(model):
     return [describe(node) for node in graph.node], types, versions, len(model.functions)
 
 
+def keep_unranked(model):
+    """Inference then checks little, which the passes must not count on."""
+    for port in model.graph.input:
+        if port.type.HasField("tensor_type"):
+            port.type.tensor_type.ClearField("shape")
+    keep("onnx", model.SerializeToString(), ("unranked", kind_of(model)))
+
+
 def keep_onnx(content, feeds):
     """Also with constants for all inputs but the first: made-up ones would seldom be valid."""
     model = onnx.load_from_string(content)
     keep("onnx", content, kind_of(model))
+    if len(model.graph.node) > 1:
+        keep_unranked(onnx.load_from_string(content))
     for port in model.graph.input[1:]:
         value = feeds.get(port.name)
         if isinstance(value, np.ndarray) and value.nbytes < LARGEST and value.dtype.kind in "biuf":

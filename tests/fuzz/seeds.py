@@ -9,8 +9,9 @@ from pathlib import Path
 import caffe2_seeds
 import mindir_seeds
 import numpy as np
+import pattern_seeds
 from onnx import helper, numpy_helper
-from record import keep
+from record import keep, keep_onnx
 
 MINDIR = Path(__file__).parents[1] / "mindir"
 NUMBERS = np.arange(6).reshape(3, 2)
@@ -75,6 +76,8 @@ if __name__ == "__main__":
     for make in (npy, idx, safetensors, onnx, ckpt, caffe2_seeds.minidb):
         for content in make():
             keep(make.__name__, content)
+    for model in pattern_seeds.models():
+        keep_onnx(model.SerializeToString(), {})
     for content, kind in mindir_seeds.models():
         keep("mindir", content, kind)
     for net in caffe2_seeds.nets():

@@ -84,3 +84,12 @@ def test_a_convolution_of_no_channels():
     model = parse("g (float[1,0,4] x, float[2,0,3] w) => (y) { y = Conv(x, w) }")
     feeds = {"x": floats(1, 0, 4), "w": floats(2, 0, 3)}
     check_every_way(model, feeds, [np.zeros((1, 2, 2), np.float32)])
+
+
+def test_nor_is_such_a_node_rewritten_to_integers():
+    text = """g (uint8[] x, float[] b) => (y) {
+        a = DequantizeLinear(x, s) k = DequantizeLinear(w, s) y = Conv(a, k, b)
+    }"""
+    model = parse(text, w=np.array(1, np.uint8), s=np.array(1, np.float32))
+    with pytest.raises(tazza.Error, match="rank"):
+        run_tazza(model, {"x": np.ones((1, 1, 2), np.uint8), "b": floats(1)})
