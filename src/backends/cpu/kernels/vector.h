@@ -30,8 +30,13 @@
 #endif
 
 #define TZ_INLINE static inline __attribute__((always_inline))
-/* Without it, GCC at -O2 keeps arrays of accumulators in memory. */
+/* Without it, arrays of accumulators stay in memory at -O2. Given a count, clang would unroll by
+ * that much before inlining tells it how short the loop is. */
+#ifdef __clang__
+#define TZ_UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define TZ_UNROLL _Pragma("GCC unroll 32")
+#endif
 
 typedef float tz_vf __attribute__((vector_size(4 * TZ_LANES)));
 typedef int32_t tz_vi __attribute__((vector_size(4 * TZ_LANES)));
