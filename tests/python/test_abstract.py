@@ -183,3 +183,20 @@ def test_lattice_laws(values):
     assert both.join(a) == both
     assert a.join(a.partial_broaden()) == a.partial_broaden()
     assert a.partial_broaden().join(a.broaden()) == a.broaden() == a.broaden().broaden()
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (Scalar(True), "bool=true"),
+        (Scalar(0.1), "float64=0.1"),
+        (Scalar(1 / 3), f"float64={1 / 3!r}"),
+        (Scalar(np.float32(1 / 3)), f"float32={np.float32(1 / 3)!s}"),
+        (Scalar(-float("inf")), "float64=-inf"),
+        (Scalar(np.uint64(2**64 - 1)), f"uint64={2**64 - 1}"),
+        (Scalar(1.5 - 2j), "complex128=1.5-2j"),
+        (Scalar('say "\\\n'), r'string="say \"\\\x0a"'),
+    ],
+)
+def test_a_known_value_is_shown_exactly(value, text):
+    assert text in repr(value)

@@ -308,3 +308,28 @@ sys.exit(3)
     command = [sys.executable, "-m", "tazza.caffe2", tmp_path / "script.py", "--help", "a b"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (result.returncode, result.stdout, result.stderr) == (3, "__main__ --help a b\n", "")
+
+
+def test_fills_that_take_their_numbers_from_blobs():
+    def fill(kind, inputs, **arguments):
+        names = [f"given{i}" for i in range(len(inputs))]
+        for name, value in zip(names, inputs, strict=True):
+            workspace.FeedBlob(name, np.asarray(value))
+        op = core.CreateOperator(kind, names, "filled", input_as_shape=1, **arguments)
+        workspace.RunOperatorOnce(op)
+        return workspace.FetchBlob("filled")
+
+    assert fill("ConstantFill", [[2], np.float32([1.5])]).tolist() == [1.5, 1.5]
+    assert fill("GivenTensorFill", [[2, 1]], values=[1.0, 2.0]).tolist() == [[1], [2]]
+    drawn = fill("UniformIntFill", [[200, 2], np.int32(3), np.int32(5)])
+    assert drawn.shape == (200, 2) and set(drawn.flat) == {3, 4, 5}
+    assert fill("UniformIntFill", [[200, 2], np.int32(5), np.int32(3)]).shape == (0, 2)
+
+
+def test_a_blob_that_was_saved_as_bfloat16():
+    blob = caffe2_pb2.BlobProto(type="Tensor")
+    blob.tensor.MergeFrom(
+        caffe2_pb2.TensorProto(dims=[2], data_format=1, raw_data=b"\xc0\x3f\x20\xc1")
+    )
+    workspace.DeserializeBlob("narrow", blob.SerializeToString())
+    assert workspace.FetchBlob("narrow").tolist() == [1.5, -10]

@@ -257,3 +257,24 @@ def test_optional_guarded_by_a_branch():
     unguarded = parse("g (optional(float[2]) o) => (float[2] y) { y = OptionalGetElement(o) }")
     with pytest.raises(tazza.Error, match="the optional is empty"):
         run_tazza(unguarded, {"o": None})
+
+
+@pytest.mark.parametrize("count", [14, 20])
+def test_a_change_of_shape_that_takes_many_rounds_to_spread(count):
+    """Each carried value takes over from the one before, and only the first grows."""
+    names = [f"v{i}" for i in range(count)]
+    shifts = "\n".join(f"w{i} = Identity(v{i - 1})" for i in range(1, count))
+    model = parse(f"""
+        g (float[1] x, int64 n) => ({", ".join(f"float[?] y{i}" for i in range(count))}) {{
+            {", ".join(f"y{i}" for i in range(count))} = Loop(n, "", {", ".join(["x"] * count)}) <
+                body = b (int64 i, bool go, {", ".join(f"float[?] {name}" for name in names)})
+                    => (bool on, {", ".join(f"float[?] w{i}" for i in range(count))}) {{
+                    on = Identity(go)
+                    w0 = Concat<axis = 0>(v0, x)
+                    {shifts}
+                }}>
+        }}""")
+    for n in 0, count + 2:
+        feeds = {"x": floats(1), "n": np.array(n)}
+        expected = [np.full(max(n - i, 0) + 1, feeds["x"][0]) for i in range(count)]
+        check_every_way(model, feeds, expected)

@@ -1,5 +1,6 @@
 """The gradient of each operator, and the pass that joins them."""
 
+import math
 import re
 
 import numpy as np
@@ -321,3 +322,19 @@ def test_half_precision():
     wide = graph_over({"x": x.astype(np.float64)})
     expected = gradient(wide, wide.add("Gelu", ["x"]), {"x": x.astype(np.float64)}) / 16
     assert_close(gradient(g, y, {"x": x}), expected.astype(np.float16))
+
+
+@pytest.mark.parametrize("approximate", ["none", "tanh"])
+def test_the_slope_of_gelu_is_saved_in_plain_operators(approximate, tmp_path):
+    feeds = {"x": np.linspace(-4, 4, 33, dtype=np.float32)}
+    g = graph_over(feeds)
+    g.output("y", g.add("Gelu", "x", approximate=approximate))
+    g.differentiate("y", "x").save(tmp_path / "slope.onnx")
+    x, step = feeds["x"].astype(float), 1e-5
+    curves = {
+        "none": lambda x: np.vectorize(math.erf)(x / math.sqrt(2)),
+        "tanh": lambda x: np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)),
+    }
+    below, above = (at * (1 + curves[approximate](at)) / 2 for at in (x - step, x + step))
+    expected = ((above - below) / (2 * step)).astype(np.float32)
+    assert_close(run_ort(str(tmp_path / "slope.onnx"), feeds)[1], expected)

@@ -326,3 +326,10 @@ def test_an_edited_model_keeps_its_state(shared):
         np.testing.assert_array_equal(probe, -x)
         results.append(y)
     assert not np.array_equal(*results)
+
+
+def test_whole_numbers_serve_as_float_attributes(tmp_path):
+    g = Graph()
+    leaky = g.add("LeakyRelu", g.input("x", "float32", ["N", 3]), alpha=2)
+    g.output("y", g.add("ai.onnx.ml.Scaler", leaky, offset=[1], scale=[3]))
+    check_saved(g, tmp_path / "m.onnx", (np.where(X < 0, 2 * X, X) - 1) * 3, x=X)

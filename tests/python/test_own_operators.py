@@ -185,3 +185,17 @@ def test_a_dag_net_runs_independent_operators_at_once():
         net.Python(lambda _, outputs: outputs[0].feed(np.array(meeting.wait(PATIENCE))))([], name)
     workspace.RunNetOnce(net)
     assert sorted(workspace.FetchBlobs("ab")) == [0, 1]
+
+
+def test_a_nodes_attributes_arrive_as_arguments():
+    given = {"text": "s", "sizes": [1, 2], "weights": [0.5], "names": ["a", "b"], "rate": 0.25}
+    seen = []
+
+    @operators.register("test.own.Listener")
+    def listen(op, x):
+        seen.append(op.arguments)
+        return x
+
+    node = helper.make_node("Listener", ["x"], ["y"], domain="test.own", **given)
+    tazza_session(make_model([node], {"x": X}, ["y"])).run(None, {"x": X})
+    assert seen == [given]

@@ -250,3 +250,13 @@ def test_run_async(feeds, count, error):
 def test_import_is_light():
     code = "import sys, tazza; print({'numpy', 'ml_dtypes', 'onnx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_large_table_is_copied_whole_out_of_its_file(tmp_path):
+    table = np.arange(1_300_003, dtype=np.int32)  # some pieces, of which the last is short
+    rows = np.arange(table.size)
+    node = helper.make_node("Gather", ["table", "rows"], ["y"])
+    onnx.save(make_model([node], {"rows": rows}, ["y"], {"table": table}), tmp_path / "m.onnx")
+    session = tazza.InferenceSession(tmp_path / "m.onnx", threads=2)
+    (tmp_path / "m.onnx").write_bytes(b"")
+    assert_close(session.run(None, {"rows": rows}), [table])
