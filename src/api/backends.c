@@ -106,6 +106,8 @@ tazza_status tz_choose_backends(tz_arena *arena, const tazza_options *options, c
         at += size;
     }
     for (int i = 0; i < out->count; i++) TZ_TRY(add(&c, out->items[i]->fallback));
+    if (TZ_WITH(cpu) && out->count && out->items[0] == built_in[0])
+        out->halves = host->optimize ? TZ_HALVES_KEPT_WIDE : TZ_HALVES_ROUNDED;
     tz_arena_release(c.scratch);
     return out->count ? TAZZA_OK
                       : tz_fail(err, TAZZA_BAD_ARGUMENT, "the list of back ends is empty");

@@ -30,7 +30,8 @@ typedef struct compiled {
     tazza_session session;
 } compiled;
 
-static const tz_backends usual = {.items = {&tz_backend_cpu, &tz_backend_ref}, .count = 2};
+static const tz_backends usual = {
+    .items = {&tz_backend_cpu, &tz_backend_ref}, .count = 2, .halves = TZ_HALVES_ROUNDED};
 
 /* Nothing is allocated or freed under the lock. */
 static struct {
@@ -194,6 +195,7 @@ static tazza_status compile(tz_arena *arena, const tz_trace *trace, compiled *c,
         TZ_TRY(chosen->open(session, chosen->list, err));
     else
         session->backends = usual;
+    if (session->backends.halves) session->backends.halves = TZ_HALVES_ROUNDED; /* as in NumPy */
     tz_graph *graph = NULL;
     TZ_TRY(tz_trace_graph(arena, trace, &graph, err));
     TZ_TRY(tz_session_compile(session, graph, err));

@@ -2,6 +2,7 @@
 #include "passes/passes.h"
 
 #include "passes/rules.h"
+#include "passes/widen.h"
 
 static bool is_composition(const tz_op *op) { return op->expand && !op->reference; }
 
@@ -58,6 +59,12 @@ static bool keep_integers(tz_builder *b, tz_node *node, void *pass) {
                         tz_recognise_coded_product(b, node, pass)));
 }
 
+/* GELU is known by its constants, which are only as near as their type lets them be. */
+static bool settle_halves(tz_builder *b, tz_node *node, void *pass) {
+    return (!decodes(node->op) && tz_fold(b, node, pass)) || tz_drop_identity(b, node, pass) ||
+           (TZ_WITH(gelu) && tz_recognise_gelu(b, node, pass));
+}
+
 static bool dequantizes(const tz_graph *graph) {
     for (size_t n = 0; DECODES && n < graph->nodes.count; n++)
         if (decodes(graph->nodes.items[n]->op)) return true;
@@ -72,30 +79,41 @@ static bool keep(tz_builder *b, tz_node *node, void *pass) {
 static tazza_status walk(tz_builder *b, tz_rule *rule, tz_pass *pass) {
     tz_arena *scratch = tz_arena_child(b->arena);
     *pass = (tz_pass){pass->budget, scratch, .seen.arena = scratch, .key.arena = scratch};
-    if (rule == declutter || rule == keep_integers) tz_prepare_fold(pass, b->graph);
+    if (rule == declutter || rule == keep_integers || rule == settle_halves)
+        tz_prepare_fold(pass, b->graph);
     tazza_status status = tz_rewrite(b, rule, pass, NULL);
     tz_arena_release(scratch);
     return status;
 }
 
+static tazza_status expand_and_widen(tz_builder *b, int64_t *budget, tz_widening *widening) {
+    const int first_expanded = b->graph->value_count;
+    TZ_TRY(expand_all(b));
+    if (!TZ_WITH(cpu) || !TZ_WITH(cast) || !widening->halves || !tz_has_halves(b->graph))
+        return TAZZA_OK;
+    if (budget) TZ_TRY(walk(b, settle_halves, &(tz_pass){.budget = budget}));
+    return tz_widen(b, widening, first_expanded);
+}
+
 /* `budget` is NULL unless the graph is to be optimised. */
-static tazza_status simplify(tz_interpreter *interpreter, tz_graph *graph, int64_t *budget) {
+static tazza_status simplify(tz_interpreter *interpreter, tz_graph *graph, int64_t *budget,
+                             tz_widening *widening) {
     tz_builder b = tz_builder_make(interpreter, graph);
     if (graph->failure) return tz_rewrite(&b, keep, NULL, NULL); /* settles its captures */
-    TZ_TRY(expand_all(&b));
+    TZ_TRY(expand_and_widen(&b, budget, widening));
     tz_pass pass = {.budget = budget};
     if (budget && dequantizes(graph)) TZ_TRY(walk(&b, keep_integers, &pass));
     pass.inlined = true;
     for (int level = 0; budget && pass.inlined && level < TZ_MAX_NESTING; level++) {
         TZ_TRY(walk(&b, declutter, &pass));
-        if (pass.inlined) TZ_TRY(expand_all(&b));
+        if (pass.inlined) TZ_TRY(expand_and_widen(&b, budget, widening));
     }
     for (size_t n = 0; n < graph->nodes.count; n++) {
         tz_node *node = graph->nodes.items[n];
         if (budget) tz_push_constants(b.arena, node);
         tz_graph *inner;
         for (int g = 0; (inner = tz_node_subgraph(node, g)); g++)
-            TZ_TRY(simplify(interpreter, inner, budget));
+            TZ_TRY(simplify(interpreter, inner, budget, widening));
         if (budget) tz_drop_unused_captures(node);
     }
     if (!budget) return TAZZA_OK;
@@ -105,10 +123,12 @@ static tazza_status simplify(tz_interpreter *interpreter, tz_graph *graph, int64
         TZ_WITH(batch_normalization))
         TZ_TRY(walk(&b, tz_fold_affine, &pass));
     TZ_TRY(walk(&b, declutter, &pass));
-    return pass.inlined ? simplify(interpreter, graph, NULL) : TAZZA_OK;
+    return pass.inlined ? simplify(interpreter, graph, NULL, widening) : TAZZA_OK;
 }
 
-tazza_status tz_simplify(tz_interpreter *interpreter, tz_graph *graph, bool optimize) {
+tazza_status tz_simplify(tz_interpreter *interpreter, tz_graph *graph, bool optimize,
+                         tz_halves halves) {
     int64_t budget = optimize ? tz_constant_budget(graph) : 0;
-    return simplify(interpreter, graph, optimize ? &budget : NULL);
+    tz_widening widening = {halves, {.arena = tz_builder_make(interpreter, graph).arena}};
+    return simplify(interpreter, graph, optimize ? &budget : NULL, &widening);
 }

@@ -3,6 +3,7 @@
 #define TZ_RUNTIME_PARTITION_H
 
 #include "infer/infer.h"
+#include "passes/passes.h"
 #include "runtime/backend.h"
 
 enum { TZ_MAX_BACKENDS = 8 };
@@ -15,6 +16,7 @@ typedef struct tz_placements {
 typedef struct tz_backends {
     const tz_backend *items[TZ_MAX_BACKENDS]; /* in order of preference */
     int count;
+    tz_halves halves;          /* as suits the first */
     tz_placements *placements; /* where to record the choices, or NULL */
 } tz_backends;
 

@@ -39,7 +39,7 @@ tazza_status tz_session_compile(tazza_session *session, const tz_graph *graph, t
     tz_infer_inputs(interpreter, copy, TZ_SYMBOLS_DISTINCT);
     TZ_TRY(tz_infer_graph(interpreter, copy));
     session->assumptions = tz_assumptions_create(arena, scratch, copy);
-    TZ_TRY(tz_simplify(interpreter, copy, session->host.optimize));
+    TZ_TRY(tz_simplify(interpreter, copy, session->host.optimize, session->backends.halves));
     TZ_TRY(tz_partition(interpreter, copy, &session->backends, &session->host));
     TZ_TRY(tz_program_create(arena, scratch, copy, &session->host, &session->program, err));
     tz_arena_defer(arena, destroy_idle, session); /* so that plans end before their workloads */

@@ -174,13 +174,28 @@ int64_t *tz_widen_i64(tz_arena *arena, const tz_data *tensor) {
     return values;
 }
 
+#define STORE(type, value) \
+    for (int64_t i = 0, count = tensor->count; i < count; i++) ((type *)to)[i] = (type)(value)
+
 void tz_narrow_f64(const tz_data *tensor, const double *values) {
-    if (tensor->dtype == TAZZA_FLOAT32)
-        for (int64_t i = 0; i < tensor->count; i++) ((float *)tensor->data)[i] = (float)values[i];
-    else
+    void *to = tensor->data;
+    switch (tensor->dtype) {
+    case TAZZA_FLOAT32: STORE(float, values[i]); break;
+    case TAZZA_FLOAT64: STORE(double, values[i]); break;
+    case TAZZA_BOOL: STORE(uint8_t, values[i] != 0); break;
+    default:
         for (int64_t i = 0; i < tensor->count; i++) tz_set_f64(tensor, i, values[i]);
+    }
 }
 
 void tz_narrow_i64(const tz_data *tensor, const int64_t *values) {
-    for (int64_t i = 0; i < tensor->count; i++) tz_set_i64(tensor, i, values[i]);
+    void *to = tensor->data;
+    switch (tz_is_integer(tensor->dtype) ? tz_dtype(tensor->dtype)->bits : 0) {
+    case 64: STORE(uint64_t, values[i]); break;
+    case 32: STORE(uint32_t, values[i]); break;
+    case 16: STORE(uint16_t, values[i]); break;
+    case 8: STORE(uint8_t, values[i]); break;
+    default:
+        for (int64_t i = 0; i < tensor->count; i++) tz_set_i64(tensor, i, values[i]);
+    }
 }

@@ -58,7 +58,7 @@ static tazza_status forward(tz_arena *arena, const tz_training *t, const tz_surv
     *b = tz_builder_make(it, graph);
     tz_infer_inputs(it, graph, TZ_SYMBOLS_DISTINCT);
     TZ_TRY(tz_infer_graph(it, graph));
-    return tz_simplify(it, graph, t->host->optimize);
+    return tz_simplify(it, graph, t->host->optimize, TZ_HALVES_AS_THEY_ARE);
 }
 
 /* ---- Loss and backward ---- */

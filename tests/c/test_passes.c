@@ -16,7 +16,7 @@ static tz_graph *simplified(tz_arena *arena, const tz_graph *source, bool optimi
     tz_interpreter *interpreter = tz_interpreter_create(arena, err);
     tz_infer_inputs(interpreter, graph, TZ_SYMBOLS_DISTINCT);
     expect_ok(tz_infer_graph(interpreter, graph), err);
-    expect_ok(tz_simplify(interpreter, graph, optimize), err);
+    expect_ok(tz_simplify(interpreter, graph, optimize, TZ_HALVES_AS_THEY_ARE), err);
     return graph;
 }
 

@@ -13,6 +13,15 @@ static double gelu_tanh(double x) {
     return x * sigmoid(2 * sqrt(M_2_PI) * (x + 0.044715 * x * x * x));
 }
 
+static double selu(double x) { return 1.25 * (x < 0 ? 1.75 * expm1(x) : x); }
+static double elu(double x) { return x < 0 ? 0.75 * expm1(x) : x; }
+static double celu(double x) { return x < 0 ? 3 * expm1(x / 3) : x; }
+static double softplus(double x) { return x > 700 ? x : log1p(exp(x)); }
+static double mish(double x) { return x * tanh(softplus(x)); }
+static double softsign(double x) { return x / (1 + fabs(x)); }
+static double sign(double x) { return x > 0 ? 1 : x < 0 ? -1 : fabs(x); }
+static double above_half(double x) { return x > 0.5 ? x : 0; }
+
 static double cube(double x) { return pow(x, 3); }
 static double to_minus_seventh(double x) { return pow(x, -7); }
 static double to_fraction(double x) { return pow(x, 1.75); }
@@ -34,6 +43,18 @@ static const struct {
     {"Gelu(x) approximate=tanh", gelu_tanh, 3, 1e-7},
     {"Sin(x)", sin, 2, 0},
     {"Cos(x)", cos, 2, 0},
+    {"Tan(x)", tan, 4, 0},
+    {"Atan(x)", atan, 2, 0},
+    {"Expm1(x)", expm1, 3, 0},
+    {"Log1p(x)", log1p, 2, 0},
+    {"Elu(x) alpha=0.75", elu, 3, 0},
+    {"Selu(x) alpha=1.75 gamma=1.25", selu, 3, 0},
+    {"Celu(x) alpha=3", celu, 3, 0},
+    {"Softplus(x)", softplus, 3, 2e-38},
+    {"Mish(x)", mish, 5, 2e-36},
+    {"Softsign(x)", softsign, 2, 0},
+    {"Sign(x)", sign, 0, 0},
+    {"ThresholdedRelu(x) alpha=0.5", above_half, 0, 0},
     {"Pow(x,3)", cube, 2, 0},
     {"Pow(x,-7)", to_minus_seventh, 2, 0},
     {"Pow(x,1.75)", to_fraction, 2, 0},

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "backends/cpu/expression.h"
+#include "tensor/halves.h"
 
 // clang-format off
 static const struct {
@@ -24,6 +25,11 @@ static const struct {
     {&tz_cpu_quantize, TZ_QUANTIZE}, {&tz_cpu_dequantize, TZ_DEQUANTIZE},
     {&tz_cpu_rescale, TZ_RESCALE}, {&tz_op_bitwise_and, TZ_BIT_AND}, {&tz_op_bitwise_or, TZ_BIT_OR},
     {&tz_op_bitwise_xor, TZ_BIT_XOR}, {&tz_op_bitwise_not, TZ_BIT_NOT},
+#define IF_KEPT(op, OPCODE) {TZ_WHEN(TZ_WITH(op), &tz_op_##op), TZ_##OPCODE}
+    IF_KEPT(elu, ELU), IF_KEPT(selu, SELU), IF_KEPT(celu, CELU), IF_KEPT(softplus, SOFTPLUS),
+    IF_KEPT(softsign, SOFTSIGN), IF_KEPT(sign, SIGN), IF_KEPT(thresholded_relu, THRESHOLDED_RELU),
+    IF_KEPT(is_inf, IS_INF), IF_KEPT(expm1, EXPM1), IF_KEPT(log1p, LOG1P), IF_KEPT(tan, TAN),
+    IF_KEPT(atan, ATAN),
 };
 // clang-format on
 
@@ -72,12 +78,21 @@ bool tz_clamp_bounds(const tz_node *fused, const tz_node *node, float *low, floa
     return !isnan(*low) && !isnan(*high);
 }
 
-static bool has_code(const tz_instruction *i, const tz_node *node) {
-#define IS_CAST(source, S, target, T) \
-    (i->source_type == TAZZA_##source && i->type == TAZZA_##target) ||
-    if (!tz_keeps_opcode(i->opcode)) return false;
+static bool is_plain_number(tazza_dtype dtype) {
+    return tz_dtype(dtype)->bits >= (tz_is_float(dtype) ? 16 : 8) && dtype != TAZZA_COMPLEX64;
+}
+
+static bool has_cast(tazza_dtype from, tazza_dtype to) {
+    if (from == TAZZA_BOOL || to == TAZZA_BOOL) return is_plain_number(from) && is_plain_number(to);
+    if (tz_is_half(from) || tz_is_half(to)) return from == TAZZA_FLOAT32 || to == TAZZA_FLOAT32;
+#define IS_CAST(source, S, target, T) (from == TAZZA_##source && to == TAZZA_##target) ||
 #define IS_TRUNCATION(target, T) IS_CAST(FLOAT32, float, target, T)
-    if (i->opcode == TZ_CAST) return TZ_CASTS(IS_CAST) TZ_TRUNCATIONS(IS_TRUNCATION) false;
+    return TZ_CASTS(IS_CAST) TZ_TRUNCATIONS(IS_TRUNCATION) false;
+}
+
+static bool has_code(const tz_instruction *i, const tz_node *node) {
+    if (!tz_keeps_opcode(i->opcode)) return false;
+    if (i->opcode == TZ_CAST) return has_cast(i->source_type, i->type);
     if (i->opcode < TZ_ADD) return true;
     if (!node->inputs[0] || node->inputs[0]->fact->dtype != i->source_type) return false;
     if ((i->opcode == TZ_MIN || i->opcode == TZ_MAX) && node->input_count != 2) return false;
@@ -121,25 +136,56 @@ static bool takes_constants(const tz_node *fused, const tz_node *node, tz_instru
     return tz_clamp_bounds(fused, node, &made->alpha, &made->beta);
 }
 
+static tz_division division_of(const tz_node *node, tazza_dtype dtype) {
+    const bool is_index = dtype == TAZZA_INT32 || dtype == TAZZA_INT64;
+    if (node->op == &tz_op_mod && (is_index || dtype == TAZZA_FLOAT32))
+        return tz_attr_int(node, "fmod") ? TZ_REMAINDER : TZ_MODULO;
+    return node->op == &tz_op_div && is_index ? TZ_QUOTIENT : TZ_NO_DIVISION;
+}
+
+static float attribute(const tz_node *node, const char *name) {
+    return (float)tz_attr_float(node, name);
+}
+
+static void read_attributes(const tz_node *node, tz_instruction *made) {
+    const bool by_tanh = tz_attr_is(node, "approximate", "tanh");
+    switch (made->opcode) {
+    case TZ_REFERENCE:
+        made->division = TZ_KEEPS_DIVISIONS ? division_of(node, made->type) : TZ_NO_DIVISION;
+        break;
+    case TZ_CAST: tz_store_i64(made->type, &made->one, 0, 1); break;
+    case TZ_LEAKY_RELU:
+    case TZ_HARD_SIGMOID:
+    case TZ_ELU:
+    case TZ_SELU:
+    case TZ_CELU:
+    case TZ_THRESHOLDED_RELU:
+        made->alpha = attribute(node, "alpha");
+        made->beta = attribute(node, made->opcode == TZ_SELU ? "gamma" : "beta");
+        break;
+    case TZ_HARD_SWISH: made->alpha = 1.0F / 6, made->beta = 0.5F; break;
+    case TZ_IS_INF:
+        made->alpha = tz_attr_int(node, "detect_negative") ? -INFINITY : NAN;
+        made->beta = tz_attr_int(node, "detect_positive") ? INFINITY : NAN;
+        break;
+    case TZ_GELU: made->opcode = by_tanh ? TZ_GELU_TANH : TZ_GELU; break;
+    case TZ_GELU_SLOPE: made->opcode = by_tanh ? TZ_GELU_TANH_SLOPE : TZ_GELU_SLOPE; break;
+    default: break;
+    }
+}
+
 /* The instruction without its registers; and how many of the node's inputs it reads. */
 static tz_instruction translate(tz_arena *arena, const tz_node *fused, const tz_node *node,
                                 int *arity) {
     tz_instruction made = {.opcode = opcode_of(node->op), .type = node->outputs[0]->fact->dtype};
+    if (node->op == &tz_op_clip && made.type == TAZZA_INT64) made.opcode = TZ_CLIP_INTEGER;
     const bool is_unary = takes_constants(fused, node, &made);
     *arity = is_unary ? 1 : node->input_count;
     for (int i = 0; i < *arity; i++)
         if (node->inputs[i]) made.source_type = node->inputs[i]->fact->dtype;
     if (!has_code(&made, node) || (made.opcode == TZ_CLIP && !is_unary)) made.opcode = TZ_REFERENCE;
     if (made.opcode == TZ_REFERENCE) made.node = detach(arena, node);
-    if (made.opcode == TZ_LEAKY_RELU || made.opcode == TZ_HARD_SIGMOID)
-        made.alpha = (float)tz_attr_float(node, "alpha"),
-        made.beta = (float)tz_attr_float(node, "beta");
-    if (made.opcode == TZ_HARD_SWISH) made.alpha = 1.0F / 6, made.beta = 0.5F;
-    if (made.opcode == TZ_GELU && tz_attr_is(node, "approximate", "tanh"))
-        made.opcode = TZ_GELU_TANH;
-    if (TZ_KEEPS_TRAINING && made.opcode == TZ_GELU_SLOPE &&
-        tz_attr_is(node, "approximate", "tanh"))
-        made.opcode = TZ_GELU_TANH_SLOPE;
+    read_attributes(node, &made);
     return made;
 }
 

@@ -16,6 +16,7 @@ enum {
     TZ_KEEPS_EXTREMES = TZ_WITH(arg_max) | TZ_WITH(arg_min),
     TZ_KEEPS_STATISTICS =
         TZ_WITH(instance_normalization) | TZ_WITH(group_normalization) | TZ_WITH(lrn),
+    TZ_KEEPS_DIVISIONS = TZ_WITH(mod), /* Div alone is seldom on integers */
     TZ_KEEPS_GATES = TZ_WITH(conv) & TZ_WITH(mul),
     TZ_KEEPS_MEANS = TZ_WITH(conv) & TZ_WITH(reduce_mean),
     TZ_KEEPS_POOLS = TZ_WITH(max_pool) | TZ_WITH(average_pool),
@@ -41,15 +42,21 @@ static inline int tz_operand_count(const tz_finish *finish) {
     X(HARD_SWISH, hard_swish) X(GELU, gelu) X(GELU_TANH, gelu) X(FLOOR, floor) X(CEIL, ceil) \
     X(ROUND, round) X(SIN, sin) X(COS, cos) X(IS_NAN, is_nan) X(BIT_AND, bitwise_and) \
     X(BIT_OR, bitwise_or) X(BIT_XOR, bitwise_xor) X(BIT_NOT, bitwise_not) \
-    X(GELU_SLOPE, training) X(GELU_TANH_SLOPE, training) X(SWISH, sigmoid)
+    X(GELU_SLOPE, training) X(GELU_TANH_SLOPE, training) X(SWISH, sigmoid) \
+    X(ELU, elu) X(SELU, selu) X(CELU, celu) X(SOFTPLUS, softplus) X(SOFTSIGN, softsign) \
+    X(SIGN, sign) X(THRESHOLDED_RELU, thresholded_relu) X(IS_INF, is_inf) X(EXPM1, expm1) \
+    X(LOG1P, log1p) X(TAN, tan) X(ATAN, atan)
 // clang-format on
 
 /* Under a `case`, the compiler knows the answer. */
 static inline __attribute__((always_inline)) bool tz_keeps_opcode(tz_opcode opcode) {
-#define TZ_IF_DROPPED(OPCODE, op) | (uint64_t)!TZ_WITH(op) << TZ_##OPCODE
-    const uint64_t dropped = 0 TZ_OPTIONAL_OPCODES(TZ_IF_DROPPED);
-#undef TZ_IF_DROPPED
-    return opcode >= 64 || !(dropped >> opcode & 1);
+#define TZ_IF_DROPPED(word, OPCODE, op) \
+    | (uint64_t)(!TZ_WITH(op) & (TZ_##OPCODE / 64 == (word))) << TZ_##OPCODE % 64
+#define TZ_IF_DROPPED_LOW(OPCODE, op) TZ_IF_DROPPED(0, OPCODE, op)
+#define TZ_IF_DROPPED_HIGH(OPCODE, op) TZ_IF_DROPPED(1, OPCODE, op)
+    const uint64_t low = 0 TZ_OPTIONAL_OPCODES(TZ_IF_DROPPED_LOW),
+                   high = 0 TZ_OPTIONAL_OPCODES(TZ_IF_DROPPED_HIGH);
+    return !((opcode < 64 ? low : high) >> opcode % 64 & 1);
 }
 
 #endif

@@ -138,9 +138,9 @@ typedef enum tz_opcode {
     TZ_LOAD,      /* its first source is an operand, not a register */
     TZ_REFERENCE, /* the node's reference kernel, for all that has no code of its own */
     TZ_WHERE, TZ_CAST,
-    /* On integers, with constants in the instruction. */
+    /* On integers, with constants in the instruction; for a Clip of int64, with more sources. */
     TZ_RESCALE, TZ_CLIP_INTEGER,
-    /* Between float32 and bytes, by one scale and zero: two more sources, or else alpha and beta. */
+    /* Between float32 and bytes, by a scale and a zero: two more sources, or else alpha and beta. */
     TZ_QUANTIZE, TZ_DEQUANTIZE,
     /* On integers of 8 bits or more. */
     TZ_BIT_AND, TZ_BIT_OR, TZ_BIT_XOR, TZ_BIT_NOT,
@@ -155,19 +155,23 @@ typedef enum tz_opcode {
     TZ_POW, TZ_CLIP, TZ_RECIPROCAL, TZ_EXP, TZ_LOG, TZ_TANH, TZ_ERF, TZ_SIGMOID, TZ_LEAKY_RELU,
     TZ_PRELU, TZ_HARD_SIGMOID, TZ_HARD_SWISH, TZ_GELU, TZ_GELU_TANH, TZ_FLOOR, TZ_CEIL, TZ_ROUND,
     TZ_SIN, TZ_COS, TZ_IS_NAN, TZ_GELU_SLOPE, TZ_GELU_TANH_SLOPE, TZ_SWISH,
+    TZ_ELU, TZ_SELU, TZ_CELU, TZ_SOFTPLUS, TZ_SOFTSIGN, TZ_SIGN, TZ_THRESHOLDED_RELU, TZ_IS_INF,
+    TZ_EXPM1, TZ_LOG1P, TZ_TAN, TZ_ATAN,
 } tz_opcode;
 
-/* The casts that have code: X(from, its C type, to, its C type). */
+/* The casts that have code, beside those of bool and of 16-bit floats:
+ * X(from, its C type, to, its C type). */
 #define TZ_CASTS(X) \
     X(FLOAT64, double, FLOAT32, float) X(INT32, int32_t, FLOAT32, float) X(INT64, int64_t, FLOAT32, float) \
     X(UINT8, uint8_t, FLOAT32, float) X(INT8, int8_t, FLOAT32, float) X(INT16, int16_t, FLOAT32, float) \
-    X(BOOL, uint8_t, FLOAT32, float) X(FLOAT32, float, FLOAT64, double) X(INT32, int32_t, FLOAT64, double) \
+    X(FLOAT32, float, FLOAT64, double) X(INT32, int32_t, FLOAT64, double) \
     X(INT64, int64_t, FLOAT64, double) X(INT32, int32_t, INT64, int64_t) X(UINT8, uint8_t, INT64, int64_t) \
-    X(BOOL, uint8_t, INT64, int64_t) X(INT64, int64_t, INT32, int32_t) \
+    X(INT64, int64_t, INT32, int32_t) \
     X(UINT8, uint8_t, INT32, int32_t) X(INT8, int8_t, INT32, int32_t) X(INT16, int16_t, INT32, int32_t) \
     X(INT32, int32_t, UINT8, uint8_t) X(INT32, int32_t, INT8, int8_t) X(INT32, int32_t, INT16, int16_t)
 /* And those from float32 to an integer: X(to, its C type). */
-#define TZ_TRUNCATIONS(X) X(UINT8, uint8_t) X(INT8, int8_t) X(INT16, int16_t) X(INT32, int32_t)
+#define TZ_TRUNCATIONS(X) X(UINT8, uint8_t) X(INT8, int8_t) X(INT16, int16_t) X(INT32, int32_t) \
+    X(INT64, int64_t)
 /* The instructions that are often all of an epilogue's tail. */
 #define TZ_ACTIVATIONS(X) X(SWISH) X(HARD_SWISH) X(LEAKY_RELU) X(GELU) X(GELU_TANH)
 // clang-format on
@@ -182,6 +186,10 @@ typedef struct tz_rescaling {
     int32_t zero, low, high;
 } tz_rescaling;
 
+/* What vector code can try before a TZ_REFERENCE. A remainder has the sign of the dividend, and a
+ * modulo that of the divisor. */
+typedef enum tz_division { TZ_NO_DIVISION, TZ_QUOTIENT, TZ_REMAINDER, TZ_MODULO } tz_division;
+
 /* A register holds a block of elements, in their own type. */
 typedef struct tz_instruction {
     uint8_t opcode, to, from[TZ_MAX_SOURCES];
@@ -194,6 +202,8 @@ typedef struct tz_instruction {
             int32_t low, high;
         };
         tz_rescaling rescaling;
+        tz_division division;
+        uint64_t one; /* the bits that a cast makes of true */
     };
     const tz_node *node; /* for TZ_REFERENCE */
 } tz_instruction;

@@ -1,8 +1,24 @@
-/* Quantising with one scale for a whole tensor, which is then an elementwise step like others. */
+/* Quantising with one scale, or one for each index of an axis, as an elementwise step like others.
+ */
 #include <math.h>
 
 #include "backends/cpu/integer.h"
 #include "ops/quant/requantize.h"
+
+static int axis_of(const tz_node *node) {
+    const int rank = node->inputs[0]->fact->rank;
+    return rank == 1 ? 0 : tz_axis(tz_attr_int(node, "axis"), rank);
+}
+
+/* Of a scale or a zero point. */
+static bool broadcasts(const tz_node *node, const tz_value *parameter) {
+    if (!parameter || (parameter->fact->rank <= 1 && tz_fact_count(parameter->fact) == 1))
+        return true;
+    const tz_fact *x = node->inputs[0]->fact;
+    return parameter->constant && parameter->constant->rank == 1 && x->rank >= 1 &&
+           !tz_attr_int(node, "block_size") &&
+           tz_dim_is(x->dims[axis_of(node)], parameter->constant->count);
+}
 
 bool tz_is_simple_quantization(const tz_node *node) {
     const bool decodes = node->op == &tz_op_dequantize_linear;
@@ -11,14 +27,20 @@ bool tz_is_simple_quantization(const tz_node *node) {
     const tz_value *scale = node->inputs[1], *zero = tz_input(node, 2);
     return (codes->dtype == TAZZA_INT8 || codes->dtype == TAZZA_UINT8) &&
            reals->dtype == TAZZA_FLOAT32 && scale->fact->dtype == TAZZA_FLOAT32 &&
-           tz_attr_int(node, "precision") <= TAZZA_FLOAT32 && scale->fact->rank <= 1 &&
-           tz_fact_count(scale->fact) == 1 &&
-           (!zero || (zero->fact->rank <= 1 && tz_fact_count(zero->fact) == 1));
+           tz_attr_int(node, "precision") <= TAZZA_FLOAT32 && broadcasts(node, scale) &&
+           broadcasts(node, zero);
 }
 
-static tz_value *as_scalar(tz_builder *b, tz_value *x) {
-    return x->constant ? tz_emit_scalar(b, x->constant->dtype, tz_get_f64(x->constant, 0))
-                       : tz_emit_parameter(b, x, 0);
+/* In float32, and in a shape that broadcasts to input 0. */
+static tz_value *as_operand(tz_builder *b, const tz_node *node, tz_value *x) {
+    if (!x) return tz_emit_scalar(b, TAZZA_FLOAT32, 0);
+    if (!x->constant) return tz_emit_as(b, tz_emit_parameter(b, x, 0), TAZZA_FLOAT32);
+    const int rank = x->constant->count == 1 ? 0 : node->inputs[0]->fact->rank - axis_of(node);
+    int64_t dims[TZ_MAX_RANK];
+    for (int axis = 0; axis < rank; axis++) dims[axis] = axis ? 1 : x->constant->count;
+    const tz_data *floats = tz_tensor_create(b->arena, TAZZA_FLOAT32, rank, dims);
+    for (int64_t i = 0; i < floats->count; i++) tz_set_f64(floats, i, tz_get_f64(x->constant, i));
+    return tz_emit_constant(b, floats);
 }
 
 static tz_value *emit(tz_lowering *l, const tz_op *op, tz_inputs inputs, tazza_dtype result) {
@@ -29,12 +51,9 @@ static tz_value *emit(tz_lowering *l, const tz_op *op, tz_inputs inputs, tazza_d
 tz_value *tz_lower_quantization(tz_lowering *l, const tz_node *node) {
     tz_builder *b = l->b;
     const bool decodes = node->op == &tz_op_dequantize_linear;
-    tz_value *zero = tz_input(node, 2);
-    zero = zero && !zero->constant
-               ? tz_emit_as(b, as_scalar(b, zero), TAZZA_FLOAT32)
-               : tz_emit_scalar(b, TAZZA_FLOAT32, zero ? tz_get_f64(zero->constant, 0) : 0);
+    tz_value *zero = as_operand(b, node, tz_input(node, 2));
     tz_value *y = emit(l, decodes ? &tz_cpu_dequantize : &tz_cpu_quantize,
-                       TZ_IN(node->inputs[0], as_scalar(b, node->inputs[1]), zero),
+                       TZ_IN(node->inputs[0], as_operand(b, node, node->inputs[1]), zero),
                        node->outputs[0]->fact->dtype);
     tz_sink_transposes(l, y->producer);
     return y;

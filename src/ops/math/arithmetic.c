@@ -43,12 +43,15 @@ RING_OP(mul, "Mul", *, TZ_OP_COMMUTATIVE, "A * B, with broadcasting. Integers wr
 
 static tazza_status map_division(const tz_call *call, tz_formula formula) {
     const tz_data *divisor = call->in[1];
-    if (tz_is_integer(divisor->dtype))
-        for (int64_t i = 0; i < divisor->count; i++)
-            if (!tz_get_i64(divisor, i))
+    for (int64_t at = 0; tz_is_integer(divisor->dtype) && at < divisor->count; at += TZ_CHUNK) {
+        int64_t values[TZ_CHUNK], count = tz_min(TZ_CHUNK, divisor->count - at);
+        tz_load_integers(divisor, at, 1, count, values);
+        for (int64_t i = at; i < at + count; i++)
+            if (!values[i - at])
                 return tz_call_fail(call, TAZZA_BAD_DATA,
                                     "integer division by zero, at element %lld of the divisor",
                                     (long long)i);
+    }
     return tz_map(call, formula);
 }
 

@@ -1,5 +1,7 @@
 #include "ops/math/elementwise.h"
 
+#include "tensor/halves.h"
+
 /* ---- Walking ---- */
 
 static void locate_chunk(tz_walk *w) {
@@ -31,12 +33,19 @@ void tz_walk_next(tz_walk *walk) {
         walk->count = 0;
 }
 
-#define LOAD(type) \
-    for (int64_t i = 0; i < count; i++) to[i] = ((const type *)t->data)[at + i * step]
+#define LOAD(type)                      \
+    for (int64_t i = 0; i < count; i++) \
+    to[i] = (__typeof__(*to))((const type *)t->data)[at + i * step]
 
 void tz_load_reals(const tz_data *t, int64_t at, int64_t step, int64_t count, double *to) {
     switch (t->dtype) {
     case TAZZA_FLOAT32: LOAD(float); break;
+    case TAZZA_FLOAT64: LOAD(double); break;
+    case TAZZA_FLOAT16:
+        for (int64_t i = 0; i < count; i++)
+            to[i] = tz_from_float16(((const uint16_t *)t->data)[at + i * step]);
+        break;
+    case TAZZA_INT64: LOAD(int64_t); break;
     case TAZZA_INT32: LOAD(int32_t); break;
     case TAZZA_UINT8: LOAD(uint8_t); break;
     case TAZZA_INT8: LOAD(int8_t); break;
@@ -47,9 +56,14 @@ void tz_load_reals(const tz_data *t, int64_t at, int64_t step, int64_t count, do
 
 void tz_load_integers(const tz_data *t, int64_t at, int64_t step, int64_t count, int64_t *to) {
     switch (t->dtype) {
+    case TAZZA_UINT64:
     case TAZZA_INT64: LOAD(int64_t); break;
+    case TAZZA_UINT32: LOAD(uint32_t); break;
     case TAZZA_INT32: LOAD(int32_t); break;
+    case TAZZA_UINT16: LOAD(uint16_t); break;
+    case TAZZA_INT16: LOAD(int16_t); break;
     case TAZZA_UINT8: LOAD(uint8_t); break;
+    case TAZZA_INT8: LOAD(int8_t); break;
     default:
         for (int64_t i = 0; i < count; i++) to[i] = tz_get_i64(t, at + i * step);
     }
@@ -210,8 +224,7 @@ tz_value *tz_emit_as(tz_builder *b, tz_value *x, tazza_dtype dtype) {
 }
 
 tz_value *tz_emit_widened(tz_builder *b, tz_value *x) {
-    bool half = x->fact->dtype == TAZZA_FLOAT16 || x->fact->dtype == TAZZA_BFLOAT16;
-    return half ? tz_emit_as(b, x, TAZZA_FLOAT32) : x;
+    return tz_is_half(x->fact->dtype) ? tz_emit_as(b, x, TAZZA_FLOAT32) : x;
 }
 
 tz_value *tz_emit_scaled(tz_builder *b, tz_value *x, double factor) {

@@ -3,6 +3,7 @@
 #include <stdalign.h>
 
 #include "backends/cpu/kernels/blocks.h"
+#include "backends/cpu/kernels/instructions.h"
 #include "tensor/strides.h"
 
 enum {
@@ -91,7 +92,9 @@ static void run(const tz_expression *expression, const tz_operand *operands,
             if (count < padded)
                 memset(to + count * (int64_t)tazza_dtype_size(instruction->type), 0,
                        TZ_CHUNK_SIZE * sizeof(double));
-            call_reference(instruction, registers, count, to, fault);
+            if (!TZ_KEEPS_DIVISIONS || !instruction->division ||
+                !TZ_ISA(tz_divide)(instruction, registers, count, to))
+                call_reference(instruction, registers, count, to, fault);
         } else {
             if (dense && count == padded && instruction == last) to = out;
             TZ_ISA(tz_execute)(instruction, registers, padded, to);

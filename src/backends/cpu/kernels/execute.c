@@ -1,31 +1,6 @@
 /* The instructions of elementwise programs. */
+#include "backends/cpu/kernels/instructions.h"
 #include "backends/cpu/kernels/integer_vector.h"
-#include "backends/cpu/kernels/table.h"
-#include "tensor/dtype.h"
-
-typedef struct sources {
-    tz_register a, b, c;
-} sources;
-
-/* A result may lie on an operand, but only element for element. */
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#endif
-
-/* A loop of fixed length over elements that do not depend on each other, which the compiler
- * vectorises in any type. `result` reads a[j], b[j] and c[j]. */
-#define CHUNKS(first_type, other_type, result_type, result)                             \
-    for (int64_t i = 0; tz_keeps_opcode(opcode) && i < count; i += TZ_CHUNK_SIZE) {     \
-        const first_type *a = (const first_type *)s.a.data + (i & s.a.mask);            \
-        const other_type *b = (const other_type *)s.b.data + (i & s.b.mask);            \
-        const other_type *c = (const other_type *)s.c.data + (i & s.c.mask);            \
-        (void)b, (void)c;                                                               \
-        INDEPENDENT for (int j = 0; j < TZ_CHUNK_SIZE; j++)((result_type *)to)[i + j] = \
-            (result_type)(result);                                                      \
-    }                                                                                   \
-    break
 
 /* Integers wrap, so their arithmetic is done in the unsigned type. */
 #define COMMON_CASES(T, U)                                      \
@@ -40,15 +15,15 @@ typedef struct sources {
     case TZ_GREATER_OR_EQUAL:                                   \
         CHUNKS(T, T, uint8_t, a[j] >= b[j])
 
-#define DEFINE_INTEGER(name, T, U)                                           \
-    static void name(tz_opcode opcode, sources s, int64_t count, void *to) { \
-        switch (opcode) {                                                    \
-            COMMON_CASES(T, U);                                              \
-        case TZ_MIN: CHUNKS(T, T, T, a[j] < b[j] ? a[j] : b[j]);             \
-        case TZ_MAX: CHUNKS(T, T, T, a[j] > b[j] ? a[j] : b[j]);             \
-        case TZ_ABS: CHUNKS(T, T, U, a[j] < 0 ? -(U)a[j] : (U)a[j]);         \
-        default: break;                                                      \
-        }                                                                    \
+#define DEFINE_INTEGER(name, T, U)                                              \
+    static void name(tz_opcode opcode, tz_sources s, int64_t count, void *to) { \
+        switch (opcode) {                                                       \
+            COMMON_CASES(T, U);                                                 \
+        case TZ_MIN: CHUNKS(T, T, T, a[j] < b[j] ? a[j] : b[j]);                \
+        case TZ_MAX: CHUNKS(T, T, T, a[j] > b[j] ? a[j] : b[j]);                \
+        case TZ_ABS: CHUNKS(T, T, U, a[j] < 0 ? -(U)a[j] : (U)a[j]);            \
+        default: break;                                                         \
+        }                                                                       \
     }
 
 DEFINE_INTEGER(on_int32, int32_t, uint32_t)
@@ -57,7 +32,7 @@ DEFINE_INTEGER(on_int64, int64_t, uint64_t)
 /* Without a branch, which would keep the loop from being vectorised. */
 #define OR_NAN(condition) ((condition) | (isnan(a[j]) != 0))
 
-static void on_float64(tz_opcode opcode, sources s, int64_t count, void *to) {
+static void on_float64(tz_opcode opcode, tz_sources s, int64_t count, void *to) {
     switch (opcode) {
         COMMON_CASES(double, double);
     case TZ_MIN: CHUNKS(double, double, double, OR_NAN(a[j] < b[j]) ? a[j] : b[j]);
@@ -69,7 +44,7 @@ static void on_float64(tz_opcode opcode, sources s, int64_t count, void *to) {
     }
 }
 
-static void on_bool(tz_opcode opcode, sources s, int64_t count, void *to) {
+static void on_bool(tz_opcode opcode, tz_sources s, int64_t count, void *to) {
     switch (opcode) {
     case TZ_AND: CHUNKS(uint8_t, uint8_t, uint8_t, (a[j] != 0) & (b[j] != 0));
     case TZ_OR: CHUNKS(uint8_t, uint8_t, uint8_t, (a[j] | b[j]) != 0);
@@ -79,7 +54,7 @@ static void on_bool(tz_opcode opcode, sources s, int64_t count, void *to) {
     }
 }
 
-static void on_bits(tz_opcode opcode, size_t size, sources s, int64_t count, void *to) {
+static void on_bits(tz_opcode opcode, size_t size, tz_sources s, int64_t count, void *to) {
     /* A chunk of one repeated element is as good a chunk of bytes. */
     count *= (int64_t)size;
     switch (opcode) {
@@ -90,7 +65,7 @@ static void on_bits(tz_opcode opcode, size_t size, sources s, int64_t count, voi
     }
 }
 
-static void choose(size_t size, sources s, int64_t count, void *to) {
+static void choose(size_t size, tz_sources s, int64_t count, void *to) {
     const tz_opcode opcode = TZ_WHERE;
 #define BLEND(T) CHUNKS(uint8_t, T, T, c[j] ^ ((b[j] ^ c[j]) & -(T)(a[j] != 0)))
     switch (size) {
@@ -100,40 +75,6 @@ static void choose(size_t size, sources s, int64_t count, void *to) {
     default: BLEND(uint64_t);
     }
 }
-
-/* Vector code truncates only what fits in int32. */
-static void truncate_floats(tazza_dtype dtype, sources s, int64_t count, void *to) {
-    const tz_opcode opcode = TZ_CAST;
-    const float *x = s.a.data;
-    int32_t fits = 1;
-    for (int64_t i = 0; i < count; i += TZ_CHUNK_SIZE)
-        for (int j = 0; j < TZ_CHUNK_SIZE; j++) fits &= fabsf(x[(i & s.a.mask) + j]) < 0x1p31F;
-#define TRUNCATE(target, T) \
-    case TAZZA_##target: CHUNKS(float, float, T, (int32_t)a[j]);
-    switch (fits ? dtype : TAZZA_UNDEFINED) {
-        TZ_TRUNCATIONS(TRUNCATE)
-    default:
-        for (int64_t i = 0; i < count; i++) tz_store_f64(dtype, to, i, x[i & s.a.mask]);
-    }
-}
-
-static void cast(const tz_instruction *instruction, sources s, int64_t count, void *to) {
-    const tz_opcode opcode = TZ_CAST;
-#define CAST(source, S, target, T)                        \
-    case TAZZA_##source *TZ_DTYPE_COUNT + TAZZA_##target: \
-        CHUNKS(S, S, T, TAZZA_##source == TAZZA_BOOL ? (S)(a[j] != 0) : a[j]);
-    switch (instruction->source_type * TZ_DTYPE_COUNT + instruction->type) {
-        TZ_CASTS(CAST)
-    default: truncate_floats(instruction->type, s, count, to);
-    }
-}
-
-#define A tz_vload((const float *)s.a.data + (i & s.a.mask))
-#define B tz_vload((const float *)s.b.data + (i & s.b.mask))
-#define VECTORS(result)                                                      \
-    for (int64_t i = 0; tz_keeps_opcode(opcode) && i < count; i += TZ_LANES) \
-        tz_vstore((float *)to + i, result);                                  \
-    break
 
 TZ_INLINE void rescale_all(const tz_rescaling *r, tz_register x, int64_t count, char *to,
                            const bool from_bytes, const bool to_bytes) {
@@ -170,40 +111,62 @@ static void rescale(const tz_instruction *instruction, tz_register x, int64_t co
         rescale_all(&instruction->rescaling, x, count, to, true, to_bytes);
 }
 
-static void clip_integers(const tz_instruction *instruction, sources s, int64_t count, float *to) {
+static void clip_integers(const tz_instruction *instruction, tz_sources s, int64_t count,
+                          float *to) {
     const tz_vi low = tz_vsplat_int(instruction->low), high = tz_vsplat_int(instruction->high);
     for (int64_t i = 0; i < count; i += TZ_LANES)
         tz_vstore(to + i, (tz_vf)tz_vclamp_int((tz_vi)A, low, high));
 }
 
-static float parameter(tz_register source, float constant) {
-    return source.dtype ? *(const float *)source.data : constant;
-}
-
-static void quantize(const tz_instruction *instruction, sources s, int64_t count, char *to) {
-    const float zero = parameter(s.c, instruction->beta),
-                lowest = instruction->type == TAZZA_INT8 ? INT8_MIN : 0;
-    const tz_vf scale = tz_vsplat(parameter(s.b, instruction->alpha));
-    const tz_vf low = tz_vsplat(lowest - zero), high = low + UINT8_MAX;
-    const tz_vlane_bytes offset = (uint8_t)(int)zero - (tz_vlane_bytes){0};
-    for (int64_t i = 0; i < count; i += TZ_LANES) {
-        const tz_vf steps = tz_vmin(tz_vmax(A / scale, low), high); /* NaN becomes the lowest */
-        tz_vstore_bytes(to + i, TZ_LANES, tz_vround_to_bytes(steps) + offset);
+static void clip_longs(tz_sources s, int64_t count, int64_t *to) {
+    const int64_t low = s.b.dtype ? *(const int64_t *)s.b.data : INT64_MIN,
+                  high = s.c.dtype ? *(const int64_t *)s.c.data : INT64_MAX;
+    for (int64_t i = 0; i < count; i += TZ_CHUNK_SIZE) {
+        const int64_t *x = (const int64_t *)s.a.data + (i & s.a.mask);
+        INDEPENDENT for (int j = 0; j < TZ_CHUNK_SIZE; j++) to[i + j] =
+            tz_min(tz_max(x[j], low), high);
     }
 }
 
-static void dequantize(const tz_instruction *instruction, sources s, int64_t count, float *to) {
-    const int32_t flip = s.a.dtype == TAZZA_INT8 ? 128 : 0,
-                  zero = (int32_t)parameter(s.c, instruction->beta) + flip;
-    const tz_vf scale = tz_vsplat(parameter(s.b, instruction->alpha));
-    for (int64_t i = 0; i < count; i += TZ_LANES) {
-        const tz_vi steps = (tz_vload_bytes((const char *)s.a.data + (i & s.a.mask)) ^ flip) - zero;
-        tz_vstore(to + i, __builtin_convertvector(steps, tz_vf) * scale);
+TZ_INLINE tz_vf parameter(tz_register source, int64_t i, float constant) {
+    return source.dtype ? tz_vload((const float *)source.data + (i & source.mask))
+                        : tz_vsplat(constant);
+}
+
+/* How many elements in a row share the vectors of their scales and zeros. */
+TZ_INLINE int64_t sharers(tz_sources s, int64_t count) {
+    return s.b.mask | s.c.mask ? TZ_LANES : count;
+}
+
+static void quantize(const tz_instruction *instruction, tz_sources s, int64_t count, char *to) {
+    const float lowest = instruction->type == TAZZA_INT8 ? INT8_MIN : 0;
+    for (int64_t i = 0; i < count;) {
+        const tz_vf scale = parameter(s.b, i, instruction->alpha),
+                    zero = parameter(s.c, i, instruction->beta);
+        const tz_vf low = lowest - zero, high = low + UINT8_MAX;
+        const tz_vlane_bytes offset = tz_vround_to_bytes(zero);
+        for (const int64_t end = i + sharers(s, count); i < end; i += TZ_LANES) {
+            const tz_vf steps = tz_vmin(tz_vmax(A / scale, low), high); /* NaN becomes the lowest */
+            tz_vstore_bytes(to + i, TZ_LANES, tz_vround_to_bytes(steps) + offset);
+        }
+    }
+}
+
+static void dequantize(const tz_instruction *instruction, tz_sources s, int64_t count, float *to) {
+    const int32_t flip = s.a.dtype == TAZZA_INT8 ? 128 : 0;
+    for (int64_t i = 0; i < count;) {
+        const tz_vf scale = parameter(s.b, i, instruction->alpha);
+        const tz_vi zero =
+            __builtin_convertvector(parameter(s.c, i, instruction->beta), tz_vi) + flip;
+        for (const int64_t end = i + sharers(s, count); i < end; i += TZ_LANES) {
+            const tz_vi codes = tz_vload_bytes((const char *)s.a.data + (i & s.a.mask)) ^ flip;
+            tz_vstore(to + i, __builtin_convertvector(codes - zero, tz_vf) * scale);
+        }
     }
 }
 
 /* The usual constant exponents are as exact, and much quicker, by other means. */
-static void power(sources s, int64_t count, void *to) {
+static void power(tz_sources s, int64_t count, void *to) {
     const tz_opcode opcode = TZ_POW;
     const float exponent = s.b.mask ? 0 : *(const float *)s.b.data;
     switch (exponent == 2 ? 2 : exponent == 3 ? 3 : 0) {
@@ -213,7 +176,7 @@ static void power(sources s, int64_t count, void *to) {
     }
 }
 
-static void on_float32(const tz_instruction *instruction, sources s, int64_t count, void *to) {
+static void on_float32(const tz_instruction *instruction, tz_sources s, int64_t count, void *to) {
     const tz_vf alpha = tz_vsplat(instruction->alpha), beta = tz_vsplat(instruction->beta);
     const tz_vf zero = tz_vsplat(0), one = tz_vsplat(1);
     const tz_opcode opcode = instruction->opcode;
@@ -246,6 +209,18 @@ static void on_float32(const tz_instruction *instruction, sources s, int64_t cou
     case TZ_ROUND: VECTORS(tz_vround(A));
     case TZ_SIN: VECTORS(tz_vsine(A, 0));
     case TZ_COS: VECTORS(tz_vsine(A, 1));
+    case TZ_TAN: VECTORS(tz_vsine(A, 0) / tz_vsine(A, 1));
+    case TZ_ATAN: VECTORS(tz_vatan(A));
+    case TZ_EXPM1: VECTORS(tz_vexpm1(A));
+    case TZ_LOG1P: VECTORS(tz_vlog1p(A));
+    case TZ_ELU: VECTORS(tz_vselect(A < zero, tz_vexpm1(A) * alpha, A));
+    case TZ_SELU: VECTORS(tz_vselect(A < zero, tz_vexpm1(A) * alpha, A) * beta);
+    case TZ_CELU: VECTORS(tz_vselect(A < zero, tz_vexpm1(A / alpha) * alpha, A));
+    case TZ_SOFTPLUS: VECTORS(tz_vsoftplus(A));
+    case TZ_SOFTSIGN: VECTORS(A / (one + tz_vabs(A)));
+    case TZ_SIGN: VECTORS(tz_vselect(tz_vis_nan(A), A, tz_vtruth(A > zero) - tz_vtruth(A < zero)));
+    case TZ_THRESHOLDED_RELU: VECTORS(tz_vselect(A > alpha, A, zero));
+    case TZ_IS_INF: CHUNKS(float, float, uint8_t, (a[j] == alpha[0]) | (a[j] == beta[0]));
     case TZ_POW: power(s, count, to); break;
     default: break;
     }
@@ -253,21 +228,23 @@ static void on_float32(const tz_instruction *instruction, sources s, int64_t cou
 
 void TZ_ISA(tz_execute)(const tz_instruction *instruction, const tz_register *registers,
                         int64_t count, void *to) {
-    const sources s = {registers[instruction->from[0]], registers[instruction->from[1]],
-                       registers[instruction->from[2]]};
+    const tz_sources s = {registers[instruction->from[0]], registers[instruction->from[1]],
+                          registers[instruction->from[2]]};
     const tz_opcode opcode = instruction->opcode;
     if (opcode == TZ_WHERE)
         choose(tazza_dtype_size(instruction->type), s, count, to);
     else if (opcode >= TZ_BIT_AND && opcode <= TZ_BIT_NOT)
         on_bits(opcode, tazza_dtype_size(instruction->type), s, count, to);
     else if (TZ_WITH(cast) && opcode == TZ_CAST)
-        cast(instruction, s, count, to);
+        TZ_ISA(tz_cast)(instruction, s.a, count, to);
     else if (opcode == TZ_QUANTIZE)
         quantize(instruction, s, count, to);
     else if (opcode == TZ_DEQUANTIZE)
         dequantize(instruction, s, count, to);
     else if (TZ_WITH(rescale) && opcode == TZ_RESCALE)
         rescale(instruction, s.a, count, to);
+    else if (TZ_WITH(clip) && opcode == TZ_CLIP_INTEGER && instruction->type == TAZZA_INT64)
+        clip_longs(s, count, to);
     else if (opcode == TZ_CLIP_INTEGER)
         clip_integers(instruction, s, count, to);
     else if (instruction->source_type == TAZZA_FLOAT32)

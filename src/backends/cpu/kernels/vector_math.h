@@ -103,6 +103,49 @@ TZ_INLINE tz_vf tz_vlog(tz_vf x) {
     return tz_vselect((x > 0) & (x < INFINITY), y, special);
 }
 
+/* 2^n exp(r) - 1, halved on the way, since 2^n alone may overflow. The series is Taylor's. */
+TZ_INLINE tz_vf tz_vexpm1(tz_vf x) {
+    const tz_vf within = tz_vclamp(x, tz_vsplat(-20), tz_vsplat(89));
+    tz_vf rounded = tz_vfma(within, tz_vsplat(1.44269504F), tz_vsplat(TZ_ROUNDER));
+    tz_vf n = rounded - TZ_ROUNDER, half = tz_vfrom_exponent(((tz_vi)rounded & INT32_MAX) - 1);
+    tz_vf r = tz_vfma(n, tz_vsplat(-TZ_LN2_LOW), tz_vfma(n, tz_vsplat(-TZ_LN2_HIGH), within));
+    tz_vf series = TZ_POLYNOMIAL(r, 1.0F / 40320, 1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24,
+                                 1.0F / 6, 0.5F);
+    tz_vf y = 2 * tz_vfma(half, tz_vfma(r * r, series, r), half - 0.5F);
+    return tz_vselect(tz_vabs(x) < 0x1p-25F, x, y);
+}
+
+/* The logarithm of the rounded sum, and its slope times what the rounding lost. */
+TZ_INLINE tz_vf tz_vlog1p(tz_vf x) {
+    tz_vf sum = 1 + x, lost = (x - (sum - 1)) / sum;
+    lost = tz_vselect((sum > 0) & (sum < 0x1p24F), lost, tz_vsplat(0));
+    return tz_vselect(x == 0, x, tz_vlog(sum) + lost);
+}
+
+/* max(x, 0) + log(1 + e), by the series of 2 atanh(s), where s is at most a third. */
+TZ_INLINE tz_vf tz_vsoftplus(tz_vf x) {
+    tz_vf e = tz_vexp_negative(-tz_vabs(x));
+    tz_vf counted = tz_vselect(e < 0x1p-30F, tz_vsplat(0), e); /* whose cube would be subnormal */
+    tz_vf s = counted / (2 + counted), z = s * s;
+    tz_vf series =
+        TZ_POLYNOMIAL(z, 2.0F / 15, 2.0F / 13, 2.0F / 11, 2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3);
+    return tz_vmax(tz_vsplat(0), x) + tz_vfma(s, tz_vfma(z, series, -e), e);
+}
+
+/* Taylor's series about the nearest of the angles 0, pi / 4 and pi / 2. */
+TZ_INLINE tz_vf tz_vatan(tz_vf x) {
+    const tz_vf size = tz_vabs(x), one = tz_vsplat(1);
+    const tz_vi steep = size > 2, level = size < 0.5F;
+    tz_vf t = tz_vselect(steep, -one, tz_vselect(level, size, size - 1)) /
+              tz_vselect(steep, size, tz_vselect(level, one, size + 1));
+    tz_vf z = t * t, eighths = tz_vtruth(steep) + tz_vtruth(~level);
+    tz_vf series = TZ_POLYNOMIAL(z, 1.0F / 21, -1.0F / 19, 1.0F / 17, -1.0F / 15, 1.0F / 13,
+                                 -1.0F / 11, 1.0F / 9, -1.0F / 7, 1.0F / 5, -1.0F / 3);
+    const float low_part = (float)(M_PI_4 - (float)M_PI_4);
+    tz_vf rest = tz_vfma(t * z, series, eighths * low_part) + t;
+    return tz_vsign_of(tz_vfma(eighths, tz_vsplat((float)M_PI_4), rest), x);
+}
+
 TZ_INLINE tz_vf tz_vsigmoid(tz_vf x) {
     tz_vf e = tz_vexp_negative(-tz_vabs(x));
     return tz_vselect(x < 0, e, tz_vsplat(1)) / (1 + e);
