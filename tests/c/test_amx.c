@@ -107,6 +107,11 @@ static void dot_products(int c, int a, int b) {
     products++;
 }
 
+static bool permit(void) {
+    permitted = true;
+    return true;
+}
+
 #define TZ_BACKENDS_CPU_AMX_INSTRUCTIONS_H
 #define TZ_HAS_TILES 1
 #define TZ_SAVE_TILES(to) (*(to) = configuration)
@@ -116,7 +121,7 @@ static void dot_products(int c, int a, int b) {
 #define TZ_LOAD_TILE load
 #define TZ_STORE_TILE store
 #define TZ_MULTIPLY_TILES dot_products
-#define tz_request_tiles() (permitted = true, true)
+#define tz_request_tiles permit
 #include "backends/cpu/amx.c" // NOLINT(bugprone-suspicious-include)
 
 /* ---- Tests ---- */

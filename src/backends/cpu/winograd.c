@@ -51,8 +51,13 @@ static void plan(tz_step *step, tz_arena *arena) {
 
     const int64_t threads = tz_pool_size(step->host->pool),
                   cache = step->host->l2_size / (int64_t)sizeof(float);
+    /* Weights that could stay in the cache get room to; others are read for as many tiles as fit.
+     */
+    const int64_t weights = POINTS * filters->dims[0] * filters->dims[1];
     const int64_t most_tiles =
-        tz_max(cache * 3 / 4 / (w->input_step + w->sum_step), 4L * TZ_TILE_ROWS);
+        weights > cache / 4 && weights <= cache * 2 / 3
+            ? 3L * TZ_TILE_ROWS
+            : tz_max(cache * 3 / 4 / (w->input_step + w->sum_step), 4L * TZ_TILE_ROWS);
     w->tile_blocks = tz_ceil_div(w->tiles, tz_min(most_tiles, MOST_TILES));
     /* Sharing tiles reads the weights again, and sharing panels transforms the inputs again. */
     const int64_t groups = tz_ceil_div(w->tiles, w->group);
