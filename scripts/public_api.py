@@ -116,7 +116,8 @@ def members(cls: type) -> dict[str, object]:
             is_written = inspect.isfunction(member) and os.path.isfile(member.__code__.co_filename)
             if not name.startswith("__") or (is_written and is_ours(member)):
                 found[name] = member
-    return {name: m for name, m in found.items() if not re.match("_(?!_.*__$)", name)}
+    unlisted = r"_(?!_.*__$)|__(annotate|init_subclass|repr)"
+    return {name: member for name, member in found.items() if not re.match(unlisted, name)}
 
 
 def describe(name: str, thing: object, seen: dict[type, str]) -> Iterator[str]:
@@ -167,7 +168,7 @@ def command(build: Path) -> Iterator[str]:
     for name in re.findall(r"(?m)^  (\w+)  ", output(build / "tazza", "--help")):
         manual = output(build / "tazza", name, "--help")
         yield f"tazza {name}"
-        for flag in sorted(re.findall(r"(?m)^  (-.*?)(?:  |$)", manual)):
+        for flag in sorted(re.findall(r"(?m)^  ((?:-\w, )?--\S+(?: \S+)?)", manual)):
             yield f"tazza {name} {flag}"
 
 
