@@ -203,7 +203,7 @@ static void put_opset(tz_encoder *model, const char *domain, int64_t version) {
 }
 
 static void put_node(inventor *v, tz_encoder *model) {
-    size_t count = 0;
+    size_t count = 1;
     while (tz_op_at(count)) count++;
     const tz_op *op = tz_op_at(fuzz_below(v->random, count));
     const char *dot = strrchr(op->name, '.');
