@@ -100,11 +100,18 @@ def test_no_example_escapes(page):
 @each(PAGES)
 def test_links(page):
     prose = re.sub(r"`[^`\n]*`", "", manual.prose(page))
-    for link in re.findall(r"\]\((?!https://)([^)\s]+)\)", prose):
+    for link in re.findall(r'(?:\]\(|src=")(?!https://)([^)"\s]+)', prose):
         path, _, anchor = link.partition("#")
         target = page.parent / path if path else page
         assert target.exists(), link
         assert not anchor or anchor in manual.anchors(target), link
+
+
+@each(WRITTEN)
+def test_c_names_are_in_the_headers(page):
+    headers = "".join(header.read_text() for header in ROOT.glob("include/tazza/*.h"))
+    names = re.findall(r"`(tazza_(?!static\b|replay\b|fuzz\b)\w+)", manual.prose(page))
+    assert [name for name in names if name not in headers] == []
 
 
 def test_the_readme_lists_every_page():
