@@ -56,6 +56,7 @@ import mindspore as ms
 from mindspore import Tensor, mint, nn, ops
 from mindspore.mint.nn import functional as F
 from mindspore.ops import operations as P
+from mindspore.ops.auto_generate import gen_ops_prim as G
 
 def assign(x, index, value):
     x = x * 1
@@ -104,7 +105,8 @@ def cell_of(expressions, dynamic):
             layers.append(f"self.layer{len(layers)} = {ast.unparse(node.slice)}")
             return ast.Name(f"self.layer{len(layers) - 1}")
 
-    results = ", ".join(ast.unparse(Hoist().visit(ast.parse(text))) for text in expressions)
+    trees = [Hoist().visit(ast.parse(text.split(" is ")[0])) for text in expressions]
+    results = ", ".join(map(ast.unparse, trees))
     names = [
         name for name in " ".join(INPUTS).split() if re.search(rf"(?<![\w.]){name}\b", results)
     ]
@@ -167,7 +169,7 @@ def export(make, runs, stem, labels=()):
     arrays, described = {}, []
     for inputs in runs:
         given = describe(inputs, arrays)
-        outputs = None if stem.name == "unrun" else cell(*(argument([v]) for v in inputs))
+        outputs = None if stem.name.startswith("unrun") else cell(*(argument([v]) for v in inputs))
         described.append([given, describe(outputs, arrays)])
     index = json.dumps({"runs": described, "labels": labels})
     np.savez_compressed(f"{stem}.npz", index=index, **arrays)

@@ -18,7 +18,7 @@ FIXTURES = ROOT / "tests/mindir"
 NEWEST = FIXTURES / "2.10"
 # TAZZA_MINDIR may name a folder of more exports, such as the large networks.
 FOLDERS = [FIXTURES / "2.7", NEWEST, *map(Path, os.environ.get("TAZZA_MINDIR", "").split())]
-MODELS = [m for f in FOLDERS for m in sorted(f.glob("*.npz")) if m.stem != "unrun"]
+MODELS = [m for f in FOLDERS for m in sorted(f.glob("*.npz")) if "unrun" not in m.stem]
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda m: f"{m.parent.name}/{m.stem}")
 
 
@@ -61,14 +61,15 @@ def test_onnx_runtime_agrees_after_conversion(model, tmp_path):
             assert_same(found, wanted, name)
 
 
-def test_mint_without_cpu_kernels_gives_what_torch_does(tmp_path):
+@pytest.mark.parametrize("group", ["unrun", "unrun_rare"])
+def test_mint_without_cpu_kernels_gives_what_torch_does(group, tmp_path):
     torch = pytest.importorskip("torch", reason="MindSpore cannot run these, so PyTorch does")
-    session = tazza.InferenceSession(unpacked(NEWEST / "unrun", tmp_path), threads=1)
-    ((inputs, _),), labels = stored_runs(NEWEST / "unrun.mindir")
+    session = tazza.InferenceSession(unpacked(NEWEST / group, tmp_path), threads=1)
+    ((inputs, _),), labels = stored_runs(NEWEST / f"{group}.mindir")
     names = {p.name: torch.tensor(x) for p, x in zip(session.get_inputs(), inputs, strict=True)}
     names |= {"mint": torch, "F": torch.nn.functional}
     for found, label in zip(run(session, inputs), labels, strict=True):
-        result = eval(label, names)
+        result = eval(label.split(" is ")[-1], names)
         expected = tuple(x.numpy() for x in result) if isinstance(result, tuple) else result.numpy()
         assert_same(found, expected, label)
 

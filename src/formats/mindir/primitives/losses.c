@@ -18,11 +18,16 @@ static tz_value *negative_log(tz_mir_call *c) {
     static const char *const reductions[] = {"sum", "mean", "none"};
     tz_value *x = tz_mir_tensor(c, "x"),
              *labels = tz_mir_cast(c, tz_mir_tensor(c, "labels"), TAZZA_INT64);
+    tz_value *weights = tz_mir_optional(c, "weights", tz_mir_type(x));
+    tz_value *ignored = FORMULA(c, "Equal($0, ignore_index)", labels);
+    tz_value *each = weights
+                         ? OP(c, "Gather", weights, FORMULA(c, "Where($1, 0, $0)", labels, ignored))
+                         : tz_emit_scalar(c->b, tz_mir_type(x), 1);
     return TUPLE(c,
-                 tz_emit(c->b, TZ_IN(x, labels, tz_mir_optional(c, "weights", tz_mir_type(x))),
+                 tz_emit(c->b, TZ_IN(x, labels, weights),
                          "NegativeLogLikelihoodLoss reduction=%s ignore_index=%d",
                          reductions[reduction_of(c)], tz_mir_int(c, "ignore_index")),
-                 NULL);
+                 FORMULA(c, "ReduceSum[keepdims=0](Where($1, 0, $0))", each, ignored));
 }
 
 /* With its gradient. */

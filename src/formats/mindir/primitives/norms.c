@@ -65,8 +65,12 @@ static tz_value *layer_norm(tz_mir_call *c) {
 static tz_value *rms_norm(tz_mir_call *c) {
     tz_value *x = tz_emit_widened(c->b, tz_mir_tensor(c, "x"));
     tz_value *scale = tz_mir_cast(c, tz_mir_tensor(c, "scale"), tz_mir_type(x));
-    return with_nones(c, tz_emit(c->b, TZ_IN(x, scale), "RMSNormalization axis=%d epsilon=%.9g",
-                                 -tz_mir_rank(c, scale, 1), tz_mir_real(c, "epsilon")));
+    const int axis = -tz_mir_rank(c, scale, 1);
+    tz_value *axes = FORMULA(c, "Range($0, 0, 1)", tz_mir_int64(c, axis));
+    return TUPLE(c,
+                 tz_emit(c->b, TZ_IN(x, scale), "RMSNormalization axis=%d epsilon=%.9g", axis,
+                         tz_mir_real(c, "epsilon")),
+                 FORMULA(c, "Reciprocal(Sqrt(Add(ReduceMean(square($0), $1), epsilon)))", x, axes));
 }
 
 static tz_value *group_norm(tz_mir_call *c) {
