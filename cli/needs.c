@@ -5,6 +5,7 @@
 #include "cli.h"
 #include "graph/census.h"
 #include "ops/ops.h"
+#include "passes/widen.h"
 
 #define QUOTED(name) #name,
 static const char *const op_names[] = {TZ_ALL_OPS(QUOTED)};
@@ -14,12 +15,22 @@ typedef TZ_LIST(const char *) names;
 typedef struct needs {
     tz_census census;
     bool ops[TZ_COUNT(op_names)];
+    bool has_halves;
     tz_arena *arena;
     names formats, tflite;
 } needs;
 
 static void note_op(tz_census *census, const tz_op *op) {
     for (size_t i = 0; i < TZ_COUNT(op_names); i++) ((needs *)census)->ops[i] |= tz_op_at(i) == op;
+}
+
+static void note_program(tz_census *census, const tz_graph *graph,
+                         const struct tz_program *program) {
+    ((needs *)census)->has_halves |= !graph->failure && tz_has_halves(graph);
+    const tz_graph *inner;
+    for (size_t n = 0; !graph->failure && n < graph->nodes.count; n++)
+        for (int g = 0; (inner = tz_node_subgraph(graph->nodes.items[n], g)); g++)
+            note_program(census, inner, program);
 }
 
 static void add_name(tz_arena *arena, names *list, const char *name) {
@@ -62,7 +73,9 @@ static tazza_status try_model(cli_call *call, tz_arena *arena, const char *path,
 
 static tazza_status print_needs(cli_call *call) {
     needs *found = TZ_NEW(call->arena, needs, 1);
-    *found = (needs){.census = {.note = note_op, .note_tflite = note_tflite}, .arena = call->arena};
+    *found = (needs){
+        .census = {.note = note_op, .note_tflite = note_tflite, .note_program = note_program},
+        .arena = call->arena};
     tz_arena_defer(call->arena, stop_census, NULL);
     tz_census_start(&found->census);
     tz_arena *arena = tz_arena_child(call->arena);
@@ -73,6 +86,7 @@ static tazza_status print_needs(cli_call *call) {
     names ops = {0};
     for (size_t i = 0; i < TZ_COUNT(op_names); i++)
         if (found->ops[i]) TZ_PUSH(call->arena, ops, op_names[i]);
+    if (found->has_halves) TZ_PUSH(call->arena, ops, "float16");
     print_option("FORMATS", found->formats, ' ');
     if (found->tflite.count) print_option("TFLITE_OPERATORS", found->tflite, ' ');
     print_option("OPERATORS", ops, '\n');

@@ -69,8 +69,9 @@ string(APPEND selected "#define TZ_LEFT_OUT_FORMATS \"${left_out}\"\n")
 
 file(GLOB lists CONFIGURE_DEPENDS src/ops/*/list.h)
 scan(" X\\(([a-z0-9_]+)\\)" ${lists})
-choose(TAZZA_OPERATORS "${names}" "")
+choose(TAZZA_OPERATORS "${names};float16" "")
 foreach(list kept left_out)
+  list(REMOVE_ITEM ${list} float16) # the tuned path of 16-bit floats, which is no operator
   list(TRANSFORM ${list} REPLACE "(.+)" "X(\\1)")
   list(JOIN ${list} " " ${list})
 endforeach()

@@ -86,11 +86,12 @@ static tazza_status walk(tz_builder *b, tz_rule *rule, tz_pass *pass) {
     return status;
 }
 
+enum { WIDENS = TZ_WITH(cpu) & TZ_WITH(cast) & TZ_WITH(float16) };
+
 static tazza_status expand_and_widen(tz_builder *b, int64_t *budget, tz_widening *widening) {
     const int first_expanded = b->graph->value_count;
     TZ_TRY(expand_all(b));
-    if (!TZ_WITH(cpu) || !TZ_WITH(cast) || !widening->halves || !tz_has_halves(b->graph))
-        return TAZZA_OK;
+    if (!WIDENS || !widening->halves || !tz_has_halves(b->graph)) return TAZZA_OK;
     if (budget) TZ_TRY(walk(b, settle_halves, &(tz_pass){.budget = budget}));
     return tz_widen(b, widening, first_expanded);
 }

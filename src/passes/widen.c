@@ -144,6 +144,7 @@ static bool is_built_in(const tz_op *op) {
 static bool only_moves(const tz_node *node) {
     const tz_op *op = node->op;
     return op->moved_inputs || op->flags & TZ_OP_VIEW ||
+           (TZ_WITH(append_to_cache) && op == &tz_op_append_to_cache) ||
            (TZ_WITH(tensor_scatter) && op == &tz_op_tensor_scatter) ||
            (TZ_WITH(scatter_nd) && op == &tz_op_scatter_nd &&
             tz_attr_is(node, "reduction", "none"));

@@ -113,7 +113,13 @@ def test_needs_names_what_a_composition_is_made_of(tmp_path):
     assert formats == "-DTAZZA_FORMATS=onnx"
     names = set(operators.split("=")[1].split(","))
     assert names >= {"mean_variance_normalization", "reduce_mean", "sub", "sqrt", "div"}
-    assert "conv" not in names
+    assert not names & {"conv", "float16"}
+
+
+def test_needs_names_the_path_of_halves(tmp_path):
+    onnx.save(op_model("Relu", [np.ones(3, np.float16)])[0], tmp_path / "model.onnx")
+    options = subprocess.check_output([COMMAND, "needs", tmp_path / "model.onnx"], text=True)
+    assert options.split()[1] == "-DTAZZA_OPERATORS=cast,relu,float16"
 
 
 def test_no_code_calls_into_a_listed_operators_descriptor():

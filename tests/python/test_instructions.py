@@ -1,4 +1,4 @@
-"""Casts, divisions and quantisation in the elementwise interpreter, on each instruction set."""
+"""Casts, divisions, quantisation and float64 products, on each instruction set."""
 
 import platform
 
@@ -116,3 +116,23 @@ def test_quantisation_along_an_axis(axis, dtype):
     assert not session.placement().get("ref")
     for got, expected in zip(session.run(None, feeds), run_ort(model, feeds), strict=True):
         assert_same(got, expected)
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((200, 131), (131, 75)),
+        ((2, 1, 7, 5), (3, 5, 9)),
+        ((300,), (2, 300, 33)),
+        ((13, 257), (257,)),
+        ((4, 0), (0, 3)),
+        ((0, 4), (4, 3)),
+    ],
+)
+def test_float64_products(left, right):
+    a, b = (np.random.default_rng(0).standard_normal(shape) for shape in (left, right))
+    model, feeds = op_model("MatMul", [a, b])
+    one, two = (tazza_session(model, threads=threads) for threads in (1, 2))
+    assert not one.placement().get("ref")
+    np.testing.assert_allclose(one.run(None, feeds)[0], a @ b, rtol=0, atol=1e-12)
+    assert_same(two.run(None, feeds)[0], one.run(None, feeds)[0])

@@ -84,7 +84,8 @@ static bool is_plain_number(tazza_dtype dtype) {
 
 static bool has_cast(tazza_dtype from, tazza_dtype to) {
     if (from == TAZZA_BOOL || to == TAZZA_BOOL) return is_plain_number(from) && is_plain_number(to);
-    if (tz_is_half(from) || tz_is_half(to)) return from == TAZZA_FLOAT32 || to == TAZZA_FLOAT32;
+    if (tz_is_half(from) || tz_is_half(to))
+        return TZ_WITH(float16) && (from == TAZZA_FLOAT32 || to == TAZZA_FLOAT32);
 #define IS_CAST(source, S, target, T) (from == TAZZA_##source && to == TAZZA_##target) ||
 #define IS_TRUNCATION(target, T) IS_CAST(FLOAT32, float, target, T)
     return TZ_CASTS(IS_CAST) TZ_TRUNCATIONS(IS_TRUNCATION) false;

@@ -1,4 +1,5 @@
 /* Which nodes this back end takes, and the workload for each. */
+#include "backends/cpu/doubles.h"
 #include "backends/cpu/integer.h"
 #include "backends/cpu/recurrent.h"
 #include "backends/cpu/training/training.h"
@@ -19,6 +20,9 @@ static bool is_ranked(const tz_node *node) {
 static bool is_image(const tz_node *node) { return is_float(node) && rank_of(node, 0) >= 3; }
 static bool is_product(const tz_node *node) {
     return is_float(node) && is_float32(node->inputs[1]);
+}
+static bool is_matmul(const tz_node *node) {
+    return is_product(node) || tz_is_double_product(node);
 }
 static bool is_softmax(const tz_node *node) {
     return is_ranked(node) || (is_float(node) && tz_attr_int(node, "axis") == -1);
@@ -133,7 +137,7 @@ typedef struct entry {
 static const entry entries[] = {
     {&tz_op_fused, is_any, prepare_fused},
     {&tz_cpu_chain, is_any, TZ_WHEN(TZ_WITH(conv), tz_prepare_chain)},
-    {&tz_op_matmul, is_product, NULL},
+    {&tz_op_matmul, is_matmul, TZ_WHEN(TZ_KEEPS_DOUBLES, tz_prepare_doubles)},
     {&tz_op_matmul_coded, has_constant_codes, NULL},
     {&tz_op_gemm, is_gemm, NULL},
     {&tz_op_conv, is_conv, NULL},
@@ -195,7 +199,8 @@ static const entry *entry_of(const tz_op *op) {
 
 /* Inference checks a node with at most one input of unknown rank; any other waits for its run. */
 static bool is_checked(const tz_node *node) {
-    if (node->op->flags & TZ_OP_ANY_RANK || node->op == &tz_op_matmul) return true;
+    if (node->op->flags & TZ_OP_ANY_RANK || node->op == &tz_op_matmul || node->op == &tz_op_fused)
+        return true;
     int unranked = 0;
     for (int i = 0; i < node->input_count; i++) {
         const tz_fact *fact = node->inputs[i] ? node->inputs[i]->fact : NULL;

@@ -2,6 +2,7 @@
  * elementwise node, which the fuser then makes the head of the epilogue. */
 #include <string.h>
 
+#include "backends/cpu/doubles.h"
 #include "backends/cpu/integer.h"
 #include "backends/cpu/kept.h"
 #include "backends/cpu/recurrent.h"
@@ -122,7 +123,8 @@ static tz_value *lowered(tz_lowering *l, const tz_node *node) {
     const tz_data *table = op == &tz_op_gather ? node->inputs[0]->constant : NULL;
     if (table && tz_bytes(table) > LARGE_TABLE)
         tz_table_put(&l->gathered, &table->data, sizeof(void *), l);
-    if (op == &tz_op_matmul) return product(l, node->inputs[0], node->inputs[1], false);
+    if (op == &tz_op_matmul && !tz_is_double_product(node))
+        return product(l, node->inputs[0], node->inputs[1], false);
     if (op == &tz_op_gemm) return lower_gemm(l, node);
     if (op == &tz_op_conv) return lower_window(l, node, &tz_cpu_conv);
     if (op == &tz_op_quantize_linear || op == &tz_op_dequantize_linear)

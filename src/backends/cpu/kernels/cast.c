@@ -93,9 +93,9 @@ void TZ_ISA(tz_cast)(const tz_instruction *instruction, tz_register x, int64_t c
         from_truths(instruction, s, count, to);
     else if (instruction->type == TAZZA_BOOL)
         to_truths(instruction->source_type, s, count, to);
-    else if (tz_is_half(instruction->source_type))
+    else if (TZ_WITH(float16) && tz_is_half(instruction->source_type))
         widen(instruction->source_type, s, count, to);
-    else if (tz_is_half(instruction->type))
+    else if (TZ_WITH(float16) && tz_is_half(instruction->type))
         narrow(instruction->type, s, count, to);
     else
         convert(instruction, s, count, to);
