@@ -1,5 +1,6 @@
 /* Gelu from its pieces. Exporters order and group them in many ways, so they are compared as
- * polynomials: c * x * (1 + f(p(x))), where f is Erf or Tanh. */
+ * polynomials: c * x * (1 + f(p(x))), where f is Erf or Tanh. HardSwish likewise, where f clamps.
+ */
 #include <math.h>
 
 #include "passes/rules.h"
@@ -60,11 +61,11 @@ static bool is_near(cubic found, cubic expected, tazza_dtype dtype) {
     return true;
 }
 
-/* The Erf or Tanh that `gate` is made from, by a few steps with constants. */
-static const tz_node *find_curve(const tz_value *gate) {
-    for (int step = 0; step <= MAX_STEPS && gate->producer; step++) {
+/* The node of either operator that `gate` is made from, by a few steps with constants. */
+static const tz_node *find_curve(const tz_value *gate, const tz_op *one, const tz_op *other) {
+    for (int step = 0; step <= MAX_STEPS && gate && gate->producer; step++) {
         const tz_node *node = gate->producer;
-        if (node->op == &tz_op_erf || node->op == &tz_op_tanh) return node;
+        if (node->op == one || node->op == other) return node;
         if (!(node->op->flags & TZ_OP_ELEMENTWISE) || node->input_count != 2 || !node->inputs[1])
             break;
         gate = node->inputs[node->inputs[0]->constant != NULL];
@@ -85,23 +86,59 @@ static bool is_gelu(double factor, const tz_value *x, const tz_value *gate, cons
            is_near(outer, (cubic){{0.5, 0.5 * sign}}, x->fact->dtype);
 }
 
-bool tz_recognise_gelu(tz_builder *b, tz_node *node, void *argument) {
-    (void)argument;
-    if (node->op != &tz_op_mul && node->op != &tz_op_div) return false;
+/* True if factor * x * gate is HardSwish(x). */
+static bool is_hard_swish(double factor, const tz_value *x, const tz_value *gate,
+                          const tz_node *curve) {
+    cubic inner, outer;
+    if (!as_cubic(curve->inputs[0], x, 0, &inner) || !as_cubic(gate, curve->outputs[0], 0, &outer))
+        return false;
+    double low = 0, high = 1;
+    if (curve->op == &tz_op_hard_sigmoid) {
+        multiply(&inner, (cubic){{tz_attr_float(curve, "alpha")}});
+        inner.at[0] += tz_attr_float(curve, "beta");
+    } else if (!tz_match_scalar(tz_input(curve, 1), &low) ||
+               !tz_match_scalar(tz_input(curve, 2), &high)) {
+        return false;
+    }
+    multiply(&outer, (cubic){{factor}});
+    return low == 0 && high > 0 && is_near(outer, (cubic){{0, 1 / high}}, x->fact->dtype) &&
+           is_near(inner, (cubic){{high / 2, high / 6}}, x->fact->dtype);
+}
+
+typedef bool gate_test(double factor, const tz_value *x, const tz_value *gate,
+                       const tz_node *curve);
+
+/* The x of a product of x and a gate that passes the test, or NULL; and the gate's curve. */
+static tz_value *find_gated(const tz_node *node, const tz_op *one, const tz_op *other,
+                            gate_test *passes, const tz_node **curve) {
+    if (node->op != &tz_op_mul && node->op != &tz_op_div) return NULL;
     const tz_value *y = node->outputs[0];
     double outer_factor = 1;
     const tz_value *unscaled = tz_match_scaled(y, &outer_factor);
     const tz_node *product = tz_made_by(unscaled ? unscaled : y, &tz_op_mul);
-    if (!product || tz_rank_of(y) == TZ_UNKNOWN || !tz_is_float(y->fact->dtype)) return false;
+    if (!product || tz_rank_of(y) == TZ_UNKNOWN || !tz_is_float(y->fact->dtype)) return NULL;
     for (int side = 0; side < 2; side++) {
         const tz_value *gate = product->inputs[!side];
-        const tz_node *curve = find_curve(gate);
+        *curve = find_curve(gate, one, other);
         tz_value *x = product->inputs[side];
         double factor = outer_factor;
-        for (int step = 0; curve && x && step < MAX_STEPS; step++, x = tz_match_scaled(x, &factor))
-            if (tz_rank_of(x) == tz_rank_of(y) && is_gelu(factor, x, gate, curve))
-                return tz_become(node, tz_emit(b, TZ_IN(x), "Gelu approximate=%s",
-                                               curve->op == &tz_op_erf ? "none" : "tanh"));
+        for (int step = 0; *curve && x && step < MAX_STEPS; step++, x = tz_match_scaled(x, &factor))
+            if (tz_rank_of(x) == tz_rank_of(y) && passes(factor, x, gate, *curve)) return x;
     }
-    return false;
+    return NULL;
+}
+
+bool tz_recognise_gelu(tz_builder *b, tz_node *node, void *argument) {
+    (void)argument;
+    const tz_node *curve = NULL;
+    tz_value *x = find_gated(node, &tz_op_erf, &tz_op_tanh, is_gelu, &curve);
+    return x && tz_become(node, tz_emit(b, TZ_IN(x), "Gelu approximate=%s",
+                                        curve->op == &tz_op_erf ? "none" : "tanh"));
+}
+
+bool tz_recognise_hard_swish(tz_builder *b, tz_node *node, void *argument) {
+    (void)argument;
+    const tz_node *curve = NULL;
+    tz_value *x = find_gated(node, &tz_op_clip, &tz_op_hard_sigmoid, is_hard_swish, &curve);
+    return x && tz_become(node, tz_emit(b, TZ_IN(x), "HardSwish"));
 }

@@ -37,6 +37,7 @@ tz_rule tz_inline_if;
 tz_rule tz_fold_affine;
 tz_rule tz_recognise_softmax;
 tz_rule tz_recognise_gelu;
+tz_rule tz_recognise_hard_swish;
 tz_rule tz_recognise_norm;
 tz_rule tz_recognise_attention;
 tz_rule tz_recognise_integer_product;

@@ -41,6 +41,7 @@ static bool declutter(tz_builder *b, tz_node *node, void *pass) {
 static bool recognise(tz_builder *b, tz_node *node, void *pass) {
     const bool has_norms = TZ_WITH(layer_normalization) || TZ_WITH(rms_normalization);
     return (TZ_WITH(gelu) && tz_recognise_gelu(b, node, pass)) ||
+           (TZ_WITH(hard_swish) && tz_recognise_hard_swish(b, node, pass)) ||
            (has_norms && tz_recognise_norm(b, node, pass)) ||
            (TZ_WITH(attend) && tz_recognise_attention(b, node, pass)) ||
            (TZ_WITH(quantize_linear) && tz_recognise_requantization(b, node, pass));

@@ -341,6 +341,22 @@ static void test_gelu(void **state) {
     CHECK(rows);
 }
 
+static void test_hard_swish(void **state) {
+    (void)state;
+    static const row rows[] = {
+        {"sixth last", X "a=Add(x,3); c=Clip(a,0,6); m=Mul(x,c); y=Div(m,6); >y", "HardSwish"},
+        {"sixth of the gate", X "a=Add(3,x); c=Clip(a,0,6); g=Mul(c,0.16666667); y=Mul(g,x); >y",
+         "HardSwish"},
+        {"hard sigmoid", X "g=HardSigmoid(x) alpha=0.16666667; y=Mul(x,g); >y", "HardSwish"},
+        {"another slope", X "g=HardSigmoid(x); y=Mul(x,g); >y", "HardSigmoid Mul"},
+        {"another bound", X "a=Add(x,3); c=Clip(a,0,5); m=Mul(x,c); y=Div(m,6); >y",
+         "Add Clip Mul Div"},
+        {"no upper bound", X "a=Add(x,3); c=Clip(a,0); m=Mul(x,c); y=Div(m,6); >y",
+         "Add Clip Mul Div"},
+    };
+    CHECK(rows);
+}
+
 #define PARAMETERS X "s=float32[4]:; t=float32[1,1,4]:;"
 #define ROOT(axes) "q=Pow(d,2); v=ReduceMean(q," axes "); e=Add(v,1e-3); r=Sqrt(e);"
 #define CENTRED(axes) "m=ReduceMean(x," axes "); d=Sub(x,m);"
@@ -476,6 +492,7 @@ int main(void) {
         cmocka_unit_test(test_affine),
         cmocka_unit_test(test_softmax),
         cmocka_unit_test(test_gelu),
+        cmocka_unit_test(test_hard_swish),
         cmocka_unit_test(test_norms),
         cmocka_unit_test(test_attention),
         cmocka_unit_test(test_quantization),
