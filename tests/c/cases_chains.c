@@ -83,8 +83,21 @@ const char *long_chain_case(dice *d) {
     return finish(&n, PICK(d, "", "", "", "", "", ",i2"));
 }
 
+/* Each depthwise filter has one tap, a power of two, so rounding its results changes nothing. */
+static const char *paired_projection_case(dice *d) {
+    net n = start(d, 2 * roll(d, 7, 30) + (roll(d, 0, 5) == 0), 4, 30);
+    tz_text_add(&n.text, " K = float32[%d,1,3,3]:2,0,0,0,0,0,0,0,0,0,-1,0,0,0,0,0,0,0,0,0;",
+                n.channels);
+    add_layer(&n, "Conv", ",K",
+              TEXT("group=%d %s", n.channels, slide(&n, 3, 2, 1, roll(d, 0, 3) ? 2 : 3)));
+    add_layer(&n, PICK(d, "Relu", "Identity", "Identity", "Abs"), "", "");
+    add_conv(&n, roll(d, 20, 70), 1, slide(&n, 1, 2, 1, roll(d, 0, 5) ? 1 : 2));
+    return finish(&n, "");
+}
+
 /* Only the first layer rounds its image, which is drawn so that this changes nothing. */
 const char *paired_chain_case(dice *d) {
+    if (roll(d, 0, 1)) return paired_projection_case(d);
     net n = start(d, roll(d, 0, 1) ? roll(d, 3, 8) : roll(d, 17, 40), 20, 30);
     const bool is_stem = n.channels <= 8;
     add_window(&n, roll(d, 30, 70), is_stem ? 3 : 1);

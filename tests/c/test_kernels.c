@@ -84,7 +84,7 @@ static void test_bands(void **state) {
     check_family(&(family){"chain", excitation_case, 40}, false);
     check_family(&(family){"conv", conv_case, 40}, false);
     if (tz_has_bfloat16(TZ_ISA_COUNT - 1))
-        check_family(&(family){"chain", paired_chain_case, 20}, true);
+        check_family(&(family){"chain", paired_chain_case, 60}, true);
 }
 
 static void test_crossed(void **state) {

@@ -35,7 +35,10 @@ static const tz_stage *stage_of(const tz_step *step) { return step->state; }
 
 static bool has_means(const tz_step *step) { return TZ_KEEPS_MEANS && step->call.out_count > 1; }
 
-static int64_t line_size(const tz_data *image) { return image->dims[2] * image->dims[3]; }
+/* In floats. */
+static int64_t line_size(const tz_data *image) {
+    return image->dims[2] * image->dims[3] >> (image->dtype == TAZZA_BFLOAT16);
+}
 
 /* ---- Planning ---- */
 
@@ -123,6 +126,10 @@ static void plan(tz_step *step, tz_arena *arena) {
         for (int i = 0; i < stage->call.in_count; i++)
             all->in[s][i] = s && !i ? &all->images[s - 1] : step->call.in[next++];
         if (all->images[s].count) c->stages[s].kernel->plan(stage, arena);
+        if (s < b->last && all->images[s].count && stage_of(stage)->round_results &&
+            ((const tz_stage *)c->stages[s + 1].state)->takes_bfloat16 &&
+            stage_of(stage)->round_results(stage))
+            all->images[s].dtype = TAZZA_BFLOAT16;
         by_lines = by_lines && runs_in_bands(stage);
         if (by_lines) b->windows[s] = descent_of(stage);
         step->scratch_size = stage->scratch_size;

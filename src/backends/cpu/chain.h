@@ -17,6 +17,10 @@ typedef struct tz_stage {
     tz_range_task *run_lines;
     const tz_epilogue_plan *(*epilogue_of)(const tz_step *step); /* NULL for a pool */
     int64_t together; /* above 1, a run of lines starts at a multiple of this in its image */
+    /* Or NULL. Asks a planned stage to write bfloat16, for one that would round its image anyway.
+     */
+    bool (*round_results)(const tz_step *step);
+    bool takes_bfloat16;
 } tz_stage;
 
 /* tz_prepare_conv, for a stage. */

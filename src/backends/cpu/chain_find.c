@@ -1,5 +1,5 @@
 /* Which layers become chains, and which take the gates of squeeze-and-excite. */
-#include "backends/cpu/chain.h"
+#include "backends/cpu/conv.h"
 #include "backends/cpu/layout.h"
 
 /* ---- Gates ---- */
@@ -14,13 +14,6 @@ static bool is_gate(const tz_fact *gate, const tz_fact *x, int64_t channels) {
     return suits;
 }
 
-static bool has_no_padding(const tz_node *conv) {
-    int64_t count = 0;
-    const int64_t *pads = tz_attr_ints(conv, "pads", &count);
-    while (count > 0 && pads[count - 1] == 0) count--;
-    return count == 0;
-}
-
 bool tz_absorb_gates(tz_builder *b, tz_node *node, void *lowering) {
     (void)b;
     if (node->op != &tz_cpu_conv) return false;
@@ -29,7 +22,7 @@ bool tz_absorb_gates(tz_builder *b, tz_node *node, void *lowering) {
     if (!product || product->op != &tz_op_mul || node->inputs[0]->uses != 1 ||
         (product->backend && product->backend != &tz_backend_cpu) || !w || !w->count ||
         w->count != w->dims[0] * w->dims[1] || tz_attr_int(node, "group") != 1 ||
-        !has_no_padding(node))
+        !tz_has_no_padding(node))
         return false;
     for (int i = 0; i < 2; i++) {
         tz_value *gate = product->inputs[i], *x = product->inputs[1 - i];

@@ -14,12 +14,15 @@ tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogu
     return window;
 }
 
-bool tz_is_all_ones(const tz_node *conv, const char *name) {
+static bool are_all(const tz_node *conv, const char *name, int64_t expected) {
     int64_t count = 0;
     const int64_t *values = tz_attr_ints(conv, name, &count);
-    while (count > 0 && values[count - 1] == 1) count--;
+    while (count > 0 && values[count - 1] == expected) count--;
     return count == 0;
 }
+
+bool tz_is_all_ones(const tz_node *conv, const char *name) { return are_all(conv, name, 1); }
+bool tz_has_no_padding(const tz_node *conv) { return are_all(conv, "pads", 0); }
 
 /* ---- Choosing for each plan, where the image's size is open and two copies of the weights are
  * cheap ---- */

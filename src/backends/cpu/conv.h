@@ -27,6 +27,8 @@ tz_window tz_conv_plan(tz_step *step, tz_arena *arena, tz_epilogue_plan *epilogu
 
 /* Of a list of strides or dilations, which may be absent. */
 bool tz_is_all_ones(const tz_node *conv, const char *name);
+/* Of a 1x1 convolution, to which `auto_pad` adds none. */
+bool tz_has_no_padding(const tz_node *conv);
 
 /* Fills conv->weights and returns the kernel, or returns NULL if the algorithm does not suit. */
 typedef const tz_kernel *tz_chooser(tz_arena *arena, const tz_host *host, const tz_node *node,

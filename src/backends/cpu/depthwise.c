@@ -4,6 +4,8 @@
 typedef struct depthwise {
     const tz_kernels *kernels;
     tz_sweep sweep;
+    int64_t band; /* the most rows at once */
+    bool rounds;
     int members; /* of a group */
     tz_epilogue_plan epilogue;
 } depthwise;
@@ -16,6 +18,8 @@ static void plan(tz_step *step, tz_arena *arena) {
     const tz_sweep *s = &d->sweep;
     if (s->input[1] == 1 && s->output[1] == 1 && s->kernel[1] == 1 && !s->pad_begin[1])
         d->sweep = tz_sweep_turned(s);
+    d->band =
+        tz_max(step->host->l2_size / 4 / (int64_t)sizeof(float) / (s->output[1] * s->channels), 1);
     /* The quick kernel needs one whole vector. */
     const tz_isa isa = step->host->isa;
     d->kernels =
@@ -29,20 +33,24 @@ static void run_rows(const void *argument, int64_t begin, int64_t end, int threa
     const tz_conv *conv = step->state;
     const depthwise *d = step->sizes;
     const tz_sweep *s = &d->sweep;
-    for (int64_t row = begin; row < end; row++) {
+    const int64_t pitch = d->epilogue.pitch;
+    for (int64_t row = begin, count = 0; row < end; row += count) {
         const float *image = (const float *)step->call.in[0]->data +
                              row / s->output[0] * s->input[0] * s->input[1] * s->channels;
-        const int64_t pixel = row * s->output[1];
+        const int64_t pixel = row * s->output[1], y = row % s->output[0],
+                      most = tz_min(tz_min(end - row, s->output[0] - y), d->band);
         tz_finish head;
         tz_epilogue_head(&d->epilogue, step, pixel, 0, &head);
-        float *out = tz_epilogue_target(&d->epilogue, step) + pixel * d->epilogue.pitch;
-        if (d->members == 1)
-            d->kernels->depthwise(s, image, conv->weights, row % s->output[0], out,
-                                  d->epilogue.pitch, &head);
-        else
-            d->kernels->grouped(s, d->members, image, conv->weights, row % s->output[0], out,
-                                d->epilogue.pitch, &head);
-        tz_epilogue_block(&d->epilogue, step, pixel, 0, s->output[1], s->channels);
+        float *out = tz_epilogue_target(&d->epilogue, step) + (pixel * pitch >> d->rounds);
+        count = d->members > 1 ? 0
+                               : d->kernels->depthwise_band(s, image, conv->weights, y, most, out,
+                                                            pitch, &head, d->rounds);
+        if (d->members > 1)
+            d->kernels->grouped(s, d->members, image, conv->weights, y, out, pitch, &head);
+        else if (!count)
+            d->kernels->depthwise(s, image, conv->weights, y, out, pitch, &head);
+        count = tz_max(count, 1);
+        tz_epilogue_block(&d->epilogue, step, pixel, 0, count * s->output[1], s->channels);
     }
 }
 
@@ -57,6 +65,18 @@ static tazza_status run(const tz_step *step) {
 
 static const tz_epilogue_plan *epilogue_of(const tz_step *step) {
     return &((const depthwise *)step->sizes)->epilogue;
+}
+
+/* Only bands are rounded, so they must serve every row. */
+static bool round_results(const tz_step *step) {
+    depthwise *d = (depthwise *)step->sizes;
+    const tz_sweep *s = &d->sweep;
+    d->rounds = d->members == 1 && d->kernels == tz_kernels_of(step) &&
+                s->channels >= d->kernels->lanes && tz_can_slide(s, &d->epilogue.head) &&
+                !d->epilogue.on_tiles && !d->epilogue.afterwards && s->kernel[0] == 3 &&
+                s->dilation[0] == 1 && s->pad_begin[0] <= 1 && s->pad_end[0] <= 1 &&
+                s->input[0] >= 2;
+    return d->rounds;
 }
 
 const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const tz_node *node,
@@ -74,6 +94,6 @@ const tz_kernel *tz_choose_depthwise(tz_arena *arena, const tz_host *host, const
         kernels->transpose(channels, taps, (const float *)w->data + member * taps, members * taps,
                            weights + member * channels, members * channels);
     conv->weights = weights;
-    conv->stage = (tz_stage){run_rows, .epilogue_of = epilogue_of};
+    conv->stage = (tz_stage){run_rows, .epilogue_of = epilogue_of, .round_results = round_results};
     return &kernel;
 }

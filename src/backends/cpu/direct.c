@@ -72,7 +72,7 @@ static void plan_padding(direct *d, tz_step *step, const tz_window *window) {
                   count = tz_tensor_view(TAZZA_FLOAT32, x->rank, d->dims, NULL).count;
     d->padded = -1;
     memcpy(d->lines, window->output, sizeof d->lines);
-    if (count == x->count && !d->in_pairs) return;
+    if ((count == x->count && !d->in_pairs) || x->dtype == TAZZA_BFLOAT16) return;
     const bool has_many_lines =
         d->dims[0] * window->output[0] >= 8L * tz_pool_size(step->host->pool);
     if (x->rank != 4 || !conv->stage.run_lines ||
@@ -104,7 +104,8 @@ static void plan(tz_step *step, tz_arena *arena) {
     /* Otherwise a pixel is rounded again for each window over it, which AMX needs for its rows. */
     d->in_pairs = conv->pairing.depth && !conv->pairing.suits_amx && w->dims[1] % 2 == 0 &&
                   w->count > w->dims[0] * w->dims[1];
-    if (d->in_pairs) d->dims[x->rank - 1] /= 2;
+    const bool in_pairs = d->in_pairs || x->dtype == TAZZA_BFLOAT16;
+    if (in_pairs) d->dims[x->rank - 1] /= 2;
     plan_padding(d, step, &window);
     if (!conv->weights)
         d->weights = tz_reserve_floats(step, tz_max(packed_size(step->host, conv, w), 1), 1);
@@ -121,7 +122,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->grid_rank = tz_merge_axes(x->rank - 1, g->grid, 1, &g->grid_strides);
     g->rows = tz_dims_product(g->grid, 0, g->grid_rank);
     g->columns = w->dims[0] / conv->groups;
-    g->depth = g->batch_strides[0][0] = w->dims[1] >> d->in_pairs;
+    g->depth = g->batch_strides[0][0] = w->dims[1] >> in_pairs;
     plan_taps(g, arena, &window, strides + 1);
     g->kernels = kernels_of(step->host, conv, w);
     g->by_dots = conv->by_dots;
@@ -137,7 +138,7 @@ static void plan(tz_step *step, tz_arena *arena) {
     g->by_rows = conv->in_chain || d->band;
     if (tz_anchor(step->call.node)->input_count > 2)
         g->gated_rows = g->rows / step->call.in[2]->dims[0];
-    if (!d->in_pairs) tz_gemm_copy_rows(g, arena);
+    if (!in_pairs) tz_gemm_copy_rows(g, arena);
     tz_gemm_plan(g, step);
     step->sizes = d;
 }
@@ -241,6 +242,9 @@ const tz_kernel *tz_choose_direct(tz_arena *arena, const tz_host *host, const tz
     if (conv->pairing.depth) {
         conv->weights = tz_pack_pairs(arena, host, conv->pairing, &first, first.row_step,
                                       conv->groups, first.columns * first.column_step);
+        conv->stage.takes_bfloat16 = !conv->pairing.suits_amx && first.row_step == 1 &&
+                                     first.rows % 2 == 0 && tz_anchor(node)->input_count == 2 &&
+                                     tz_has_no_padding(tz_anchor(node));
         return &kernel;
     }
     float *packed = tz_weights_create(arena, packed_size(host, conv, w));

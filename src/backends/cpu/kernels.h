@@ -72,6 +72,12 @@ typedef struct tz_sweep {
     int64_t input[2], output[2], kernel[2], stride[2], dilation[2], pad_begin[2], pad_end[2];
 } tz_sweep;
 
+/* Whether it is a usual window three pixels wide, with no addend but a bias. */
+static inline bool tz_can_slide(const tz_sweep *s, const tz_finish *finish) {
+    return s->kernel[1] == 3 && s->stride[1] <= 2 && s->dilation[1] == 1 && s->pad_begin[1] <= 1 &&
+           s->input[1] >= 2 && finish->addend_count <= !finish->addend_steps[0];
+}
+
 /* Winograd's 36 products for some tiles and one vector of filters, which are [channel, tap, lane].
  * A tile's inputs and its sums have a row for each point. */
 typedef struct tz_point_products {
@@ -262,7 +268,13 @@ typedef struct tz_kernels {
     /* One output row, whose pixels are `pitch` apart. Weights are [height, width, channels]. */
     void (*depthwise)(const tz_sweep *sweep, const float *image, const float *weights, int64_t row,
                       float *out, int64_t pitch, const tz_finish *finish);
-    /* The same where each group has `members` channels and as many filters, which divides `lanes`.
+    /* Up to `most` such rows at once, and returns how many: none without tz_can_slide, a vector
+     * of channels, and 2 or 3 rows of taps on the image. If it `rounds`, which needs
+     * tz_has_bfloat16, they are in bfloat16. */
+    int64_t (*depthwise_band)(const tz_sweep *sweep, const float *image, const float *weights,
+                              int64_t row, int64_t most, void *out, int64_t pitch,
+                              const tz_finish *finish, bool rounds);
+    /* One row where each group has `members` channels and as many filters, which divides `lanes`.
      * Weights are [height, width, member, channels]. */
     void (*grouped)(const tz_sweep *sweep, int members, const float *image, const float *weights,
                     int64_t row, float *out, int64_t pitch, const tz_finish *finish);

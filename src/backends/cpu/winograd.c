@@ -309,6 +309,6 @@ const tz_kernel *tz_choose_winograd(tz_arena *arena, const tz_host *host, const 
     conv->weights = packed;
     conv->keeps_filters = keeps;
     conv->pays = keeps ? NULL : pays;
-    conv->stage = (tz_stage){run_lines, epilogue_of, SIDE};
+    conv->stage = (tz_stage){run_lines, epilogue_of, .together = SIDE};
     return &kernel;
 }

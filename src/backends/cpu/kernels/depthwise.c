@@ -120,54 +120,94 @@ TZ_INLINE tz_vf slide(slider *w, tz_vf bias, const int lines, const int stride, 
     return w->sums[2];
 }
 
-TZ_INLINE void depthwise_slides(const tz_sweep *s, const float *line, const float *weights,
-                                float *out, int64_t pitch, const tz_finish *finish, const int lines,
-                                const int stride) {
+/* Rows that have the same taps on the image. */
+typedef struct band {
+    const float *line, *weights; /* for the first of those */
+    int64_t rows, pitch;         /* in bytes */
+    char *out;
+    bool rounds;
+} band;
+
+TZ_INLINE void store(char *to, tz_vf v, bool rounds) {
+#ifdef TZ_TARGET_avx512
+    if (rounds) {
+        __m256i halves;
+        __asm__("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(v));
+        memcpy(to, &halves, sizeof halves);
+        return;
+    }
+#endif
+    (void)rounds;
+    memcpy(to, &v, sizeof v);
+}
+
+/* A vector of channels goes down all the rows, so that its columns stay in the first-level cache.
+ */
+TZ_INLINE void depthwise_slides(const tz_sweep *s, const band b, const tz_finish *finish,
+                                const int lines, const int stride) {
     const int64_t channels = s->channels, pad = s->pad_begin[1], pixels = s->output[1],
-                  left = s->input[1] + pad - (3 - stride), whole = tz_min(left / stride, pixels);
+                  left = s->input[1] + pad - (3 - stride), whole = tz_min(left / stride, pixels),
+                  row_step = b.rows > 1 ? s->stride[0] * s->input[1] * channels : 0;
     const tz_vf low = tz_vsplat(finish->clamps ? finish->low : -INFINITY);
     const tz_vf high = tz_vsplat(finish->clamps ? finish->high : INFINITY);
     const float *biases = finish->addend_count ? finish->addends[0] : NULL;
-    slider w = {.line_step = lines > 1 ? s->dilation[0] * s->input[1] * channels : 0,
-                .channels = channels};
+    slider w = {.line_step = s->dilation[0] * s->input[1] * channels, .channels = channels};
     for (int64_t next = 0; next < channels; next += TZ_LANES) {
         const int64_t c = tz_min(next, channels - TZ_LANES);
         const tz_vf bias = biases ? tz_vload(biases + c) : tz_vsplat(0);
         TZ_UNROLL for (int i = 0; i < 3 * lines; i++) w.weights[i / 3][i % 3] =
-            tz_vload(weights + i * channels + c);
-        w.column = line + c;
-        w.sums[0] = bias;
-        add_column(&w, lines, 1, pad == 0);
-        if (stride == 1) {
-            w.sums[1] = w.sums[0];
+            tz_vload(b.weights + i * channels + c);
+        char *to = b.out + c * (b.rounds ? 2 : 4);
+        for (int64_t y = 0; y < b.rows; y++) {
+            w.column = b.line + y * row_step + c;
             w.sums[0] = bias;
-            add_column(&w, lines, 3, true);
+            add_column(&w, lines, 1, pad == 0);
+            if (stride == 1) {
+                w.sums[1] = w.sums[0];
+                w.sums[0] = bias;
+                add_column(&w, lines, 3, true);
+            }
+            for (int64_t x = whole; x > 0; x--, to += b.pitch)
+                store(to, tz_vclamp(slide(&w, bias, lines, stride, stride), low, high), b.rounds);
+            for (int64_t x = whole; x < pixels; x++, to += b.pitch)
+                store(to, tz_vclamp(slide(&w, bias, lines, stride, left - x * stride), low, high),
+                      b.rounds);
         }
-        float *to = out + c;
-        for (int64_t x = 0; x < whole; x++, to += pitch)
-            tz_vstore(to, tz_vclamp(slide(&w, bias, lines, stride, stride), low, high));
-        for (int64_t x = whole; x < pixels; x++, to += pitch)
-            tz_vstore(to, tz_vclamp(slide(&w, bias, lines, stride, left - x * stride), low, high));
     }
 }
 
-static bool try_slides(const tz_sweep *s, const float *image, const float *weights, int64_t row,
-                       float *out, int64_t pitch, const tz_finish *finish) {
-    const tz_interval rows = taps_inside(s, 0, row);
-    if (s->kernel[1] != 3 || s->pad_begin[1] > 1 || s->input[1] < 2 ||
-        finish->addend_count > !finish->addend_steps[0])
-        return false;
-#define TRY_SLIDES(lines, step)                                                                    \
-    if (rows.end - rows.begin == (lines) && s->stride[1] == (step)) {                              \
-        depthwise_slides(s, input_row(s, image, row, rows.begin),                                  \
-                         weights + rows.begin * 3 * s->channels, out, pitch, finish, lines, step); \
-        return true;                                                                               \
+/* Each is a function of its own, or its loop would keep counters and steps on the stack. */
+#define DEFINE_SLIDES(lines, stride)                                 \
+    static __attribute__((noinline)) void slides_##lines##_##stride( \
+        const tz_sweep *s, const band *b, const tz_finish *finish) { \
+        depthwise_slides(s, *b, finish, lines, stride);              \
     }
-    TRY_SLIDES(3, 1)
-    TRY_SLIDES(3, 2)
-    TRY_SLIDES(2, 1)
-    TRY_SLIDES(2, 2)
-    return false;
+DEFINE_SLIDES(2, 1)
+DEFINE_SLIDES(2, 2)
+DEFINE_SLIDES(3, 1)
+DEFINE_SLIDES(3, 2)
+
+int64_t TZ_ISA(tz_depthwise_band)(const tz_sweep *s, const float *image, const float *weights,
+                                  int64_t row, int64_t most, void *out, int64_t pitch,
+                                  const tz_finish *finish, bool rounds) {
+    const tz_interval taps = taps_inside(s, 0, row);
+    const int64_t lines = taps.end - taps.begin;
+    if (s->channels < TZ_LANES || lines < 2 || lines > 3 || !tz_can_slide(s, finish)) return 0;
+    band b = {input_row(s, image, row, taps.begin),
+              weights + taps.begin * 3 * s->channels,
+              1,
+              pitch * (rounds ? 2 : 4),
+              out,
+              rounds};
+    for (; b.rows < most; b.rows++) {
+        const tz_interval next = taps_inside(s, 0, row + b.rows);
+        if (next.begin != taps.begin || next.end != taps.end) break;
+    }
+    if (s->stride[1] == 1)
+        (lines == 2 ? slides_2_1 : slides_3_1)(s, &b, finish);
+    else
+        (lines == 2 ? slides_2_2 : slides_3_2)(s, &b, finish);
+    return b.rows;
 }
 
 static void depthwise_any(const tz_sweep *s, const float *image, const float *weights, int64_t row,
@@ -195,8 +235,7 @@ static void depthwise_any(const tz_sweep *s, const float *image, const float *we
 void TZ_ISA(tz_depthwise)(const tz_sweep *s, const float *image, const float *weights, int64_t row,
                           float *out, int64_t pitch, const tz_finish *finish) {
     const bool usual = s->channels >= TZ_LANES && (s->dilation[1] == 1 || s->stride[1] == 1);
-    if (usual && s->dilation[1] == 1 && try_slides(s, image, weights, row, out, pitch, finish))
-        return;
+    if (TZ_ISA(tz_depthwise_band)(s, image, weights, row, 1, out, pitch, finish, false)) return;
 #define TRY_SHAPE(width, step)                                                     \
     if (usual && s->kernel[1] == (width) && s->stride[1] == (step)) {              \
         depthwise_pixels(s, image, weights, row, out, pitch, finish, width, step); \

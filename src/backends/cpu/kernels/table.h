@@ -17,7 +17,7 @@
     X(gate_rows, TZ_KEEPS_GATES) X(sum_rows, TZ_KEEPS_MEANS) \
     X(activate, TZ_KEEPS_PRODUCTS + TZ_KEEPS_INTEGERS + TZ_KEEPS_TRAINING > 0) \
     X(stream, true) X(fold, TZ_KEEPS_REDUCTIONS) \
-    X(winograd_products, TZ_WITH(conv)) \
+    X(winograd_products, TZ_WITH(conv)) X(depthwise_band, TZ_WITH(conv)) \
     X(winograd_input, TZ_WITH(conv)) X(winograd_output, TZ_WITH(conv)) \
     X(widen_range, TZ_WITH(dynamic_quantize_linear)) X(row_input, TZ_WITH(conv)) \
     X(row_output, TZ_WITH(conv)) X(coded_tile, TZ_WITH(matmul_coded)) \
