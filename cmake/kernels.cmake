@@ -15,6 +15,8 @@ foreach(isa ${isas})
     target_include_directories(tazza_${isa} PRIVATE include src)
     target_compile_definitions(tazza_${isa} PRIVATE ${definitions})
     target_compile_options(tazza_${isa} PRIVATE ${flags_${isa}} -ftree-vectorize)
+    # To clang, TZ_UNROLL on a loop that may end early is worth a warning.
+    target_compile_options(tazza_${isa} PRIVATE $<$<C_COMPILER_ID:Clang>:-Wno-pass-failed>)
     if(TAZZA_FUZZ) # clang takes minutes to optimise an unrolled, instrumented tile
       target_compile_options(tazza_${isa} PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
     elseif(TAZZA_SANITIZE)

@@ -41,9 +41,15 @@ TZ_INLINE void multiply(const tz_tile *t, const int rows, const int vectors) {
         }
         EACH_VECTOR b0[j] = tz_vload(b + j * TZ_LANES);
         EACH_VECTOR b1[j] = tz_vload(b + third * width + j * TZ_LANES);
-        EACH_SUM(add_crossed(&sums[i][j], tz_vsplat(*a[i]), tz_vsplat(a[i][third]), b0[j], b1[j]))
+        EACH_ROW { /* named, or clang loads them again after each asm */
+            const tz_vf a0 = tz_vsplat(*a[i]), a1 = tz_vsplat(a[i][third]);
+            EACH_VECTOR add_crossed(&sums[i][j], a0, a1, b0[j], b1[j]);
+        }
         EACH_VECTOR b0[j] = tz_vload(b + 2 * third * width + j * TZ_LANES);
-        EACH_SUM(add_plain(&sums[i][j], tz_vsplat(a[i][2 * third]), b0[j]))
+        EACH_ROW {
+            const tz_vf a2 = tz_vsplat(a[i][2 * third]);
+            EACH_VECTOR add_plain(&sums[i][j], a2, b0[j]);
+        }
         EACH_ROW a[i]++;
     }
     for (int64_t k = 3 * third; k < depth; k++)
