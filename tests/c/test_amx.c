@@ -31,7 +31,8 @@ static void release(void) {
 
 /* It reads bytes, so as to check the layout of the struct too. */
 static void configure(const void *memory) {
-    const uint8_t *bytes = memory;
+    uint8_t bytes[64];
+    memcpy(bytes, memory, sizeof bytes);
     bool invalid = bytes[0] > 1;
     for (int i = 2; i < 16; i++) invalid |= bytes[i] != 0;
     for (int t = 0; t < 16; t++) {

@@ -336,7 +336,7 @@ static void multiply_block(const block *k, int64_t begin, int64_t end) {
     const tz_gemm *g = k->gemm;
     tz_tile tile;
     tile.c_step = g->epilogue.pitch;
-    tile.fetches_results = true;
+    tile.fetches_results = !g->by_rows; /* bands are in the cache, or are written in order */
     (g->crossing ? multiply_crossed
      : g->source ? multiply_copies
                  : multiply_plain)(k, &tile, begin, end);

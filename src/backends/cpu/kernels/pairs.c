@@ -1,5 +1,5 @@
 /* Rounding floats to pairs of bfloat16, with the first of each in the low half. */
-#include "backends/cpu/kernels/table.h"
+#include "backends/cpu/kernels/sweep.h"
 
 #ifdef TZ_TARGET_avx512
 
@@ -32,21 +32,27 @@ TZ_INLINE void round_run(const float *from, const float *gates, int64_t count, u
     store_halves(to + whole, left, round_both(load(from, gates, whole, left), high));
 }
 
-/* As in a first layer, where each run is one vector at most. */
-static void pair_short_runs(const tz_row_copy c, int64_t zeros) {
+/* As in a first layer, where each run is half a vector or one. With `spills`, a store need not be
+ * masked, since the next row will overwrite what it leaves beyond this one. */
+TZ_INLINE void pair_short_runs(const tz_row_copy c, tz_interval rows, int64_t zeros,
+                               const bool is_half, const bool spills) {
     const __mmask32 mask = (1U << c.depth) - 1;
-    for (int64_t row = 0; row < c.count; row++) {
+    for (int64_t row = rows.begin; row < rows.end; row++) {
         const float *from = c.from + row * c.from_step;
         uint16_t *to = (uint16_t *)(c.to + row * c.to_step);
         for (int64_t tap = 0; tap < c.tap_count; tap++, to += c.depth) {
             const float *run = from + c.taps[tap];
             const tz_vf low = _mm512_maskz_loadu_ps((__mmask16)mask, run);
-            const tz_vf high = c.depth > TZ_LANES
-                                   ? (tz_vf)_mm512_maskz_loadu_ps(mask >> TZ_LANES, run + TZ_LANES)
-                                   : low;
-            _mm512_mask_storeu_epi16(to, mask, (__m512i)round_both(low, high));
+            const tz_vf both = round_both(
+                low,
+                is_half ? low : (tz_vf)_mm512_maskz_loadu_ps(mask >> TZ_LANES, run + TZ_LANES));
+            if (spills)
+                memcpy(to, &both, sizeof both >> is_half);
+            else
+                store_halves(to, c.depth, both);
         }
-        if (zeros) store_halves(to, zeros, tz_vsplat(0));
+        /* A store that spills ends in a zero. */
+        if (zeros > spills) store_halves(to, zeros, tz_vsplat(0));
     }
 }
 
@@ -58,7 +64,13 @@ void TZ_ISA(tz_pair_rows)(const tz_row_copy *copy) {
         return;
     }
     if (!c.gates && c.depth < 2L * TZ_LANES) {
-        pair_short_runs(c, zeros);
+        const int64_t last =
+            c.to_step * 2 >= 2L * TZ_LANES >> (c.depth < TZ_LANES) ? c.count - 1 : 0;
+        if (c.depth < TZ_LANES)
+            pair_short_runs(c, (tz_interval){0, last}, zeros, true, true);
+        else
+            pair_short_runs(c, (tz_interval){0, last}, zeros, false, true);
+        pair_short_runs(c, (tz_interval){last, c.count}, zeros, false, false);
         return;
     }
     for (int64_t row = 0; row < c.count; row++) {
