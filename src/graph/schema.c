@@ -177,12 +177,22 @@ tazza_status tz_refuse_left_out(const tz_node *node, tazza_error *err) {
                         "it needs an operator that is missing" TZ_IF_LEFT_OUT);
 }
 
+/* Empty places beyond the last port, which an operator that walks its inputs does not expect. */
+static void drop_surplus(const port_list *ports, tz_value **values, int *count, int captures) {
+    const int surplus = *count - captures - ports->count;
+    if (surplus <= 0 || is_variadic(ports)) return;
+    *count -= surplus;
+    for (int i = ports->count; i < *count; i++) values[i] = values[i + surplus];
+}
+
 tazza_status tz_node_check(tz_arena *arena, tz_node *node, tazza_error *err) {
     if (!node->op || !node->op->schema) return tz_refuse_left_out(node, err);
     schema s;
     parse(node->op, &s);
     TZ_TRY(check_ports(node, &s.inputs, true, err));
     TZ_TRY(check_ports(node, &s.outputs, false, err));
+    drop_surplus(&s.inputs, node->inputs, &node->input_count, node->capture_count);
+    drop_surplus(&s.outputs, node->outputs, &node->output_count, 0);
     return tz_check_attrs(arena, node, err);
 }
 

@@ -93,3 +93,22 @@ def test_nor_is_such_a_node_rewritten_to_integers():
     model = parse(text, w=np.array(1, np.uint8), s=np.array(1, np.float32))
     with pytest.raises(tazza.Error, match="rank"):
         run_tazza(model, {"x": np.ones((1, 1, 2), np.uint8), "b": floats(1)})
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = BatchNormalization(x, w, w, w, w)",
+        "y = InstanceNormalization(x, w, w)",
+        "y = If<then_branch = a () => (p) { p = Neg(x) },"
+        " else_branch = b () => (q) { q = Abs(x) }>(c)",
+    ],
+)
+def test_empty_places_after_the_last_port_are_ignored(body):
+    model = parse(f"g (float[1,2,3] x, bool c) => (y) {{ {body} }}", w=np.float32([1, 2]))
+    feeds = {"x": floats(1, 2, 3), "c": np.array(True)}
+    expected = run_ort(model, feeds)
+    model.graph.node[0].input.extend(["", ""])
+    if "If" not in body:
+        model.graph.node[0].output.extend([""] * 4)
+    check_every_way(model, feeds, expected)
