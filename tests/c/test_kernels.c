@@ -20,11 +20,13 @@ static bool compare_with_ref(dice *d, const char *text, const char *kernel) {
         /* No cap lets a product in bfloat16 use AMX. */
         const char *isa = d->bfloat16 && roll(d, 0, 1) ? "" : tz_isa_name((tz_isa)(variant / 2));
         setenv("TAZZA_ISA", isa, 1);
-        /* Folding a scale into the weights would make them round. */
+        /* Folding a scale into the weights would make them round, and only without optimisation is
+         * float16 rounded after each operator, as by `ref`. */
+        const bool as_written = (d->bfloat16 && !d->one_epilogue) || strstr(text, "float16");
         const tazza_options options = {.backends = "cpu",
                                        .precision = d->bfloat16 ? "bf16" : "f32",
                                        .threads = 1 + variant % 2,
-                                       .skip_optimization = d->bfloat16 && !d->one_epilogue};
+                                       .skip_optimization = as_written};
         const trial before = *t;
         trial_check(t, options, TEXT("on %s with %d threads", isa, 1 + variant % 2));
         for (size_t i = 0; variant % 2 && is_for_training(kernel) && i < t->graph->outputs.count;

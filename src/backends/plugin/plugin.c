@@ -63,6 +63,7 @@ static tazza_status try_plan(tz_step *step, tz_arena *arena) {
     if (step->queue) {
         TZ_TRY(tz_queue_open(step->queue, step->call.err));
         made->step.stream = step->queue->stream;
+        step->queue->busy = true; /* a plan may queue uploads, and then never run */
     }
     if (!p->table->plan) return TAZZA_OK;
     tazza_error reason;
