@@ -22,8 +22,10 @@ typedef struct widener {
     tz_table twins;
 } widener;
 
+/* The values inside a back end's own node may have no facts. */
 static bool is_half(const tz_value *value) {
-    return value && value->fact->kind == TZ_FACT_TENSOR && tz_is_half(value->fact->dtype);
+    return value && value->fact && value->fact->kind == TZ_FACT_TENSOR &&
+           tz_is_half(value->fact->dtype);
 }
 
 bool tz_has_halves(const tz_graph *graph) {

@@ -31,16 +31,16 @@ static void accumulate(const tz_call *call, int axis, accumulation how) {
     double *reals = real ? tz_widen_f64(call->scratch, x) : NULL;
     uint64_t *integers = real ? NULL : (uint64_t *)tz_widen_i64(call->scratch, x);
     for (int64_t at = 0; tz_attr_int(call->node, "exclusive") && at < x->count; at += block) {
-        char *start = (real ? (char *)reals : (char *)integers) + 8 * at;
-        memmove(start + (reverse ? 0 : 8 * lines.step), start + (reverse ? 8 * lines.step : 0),
-                8 * (size_t)(block - lines.step));
+        uint64_t *start = (real ? (uint64_t *)reals : integers) + at;
+        memmove(start + (reverse ? 0 : lines.step), start + (reverse ? lines.step : 0),
+                (size_t)(block - lines.step) * sizeof *start);
         for (int64_t n = 0; n < lines.step; n++)
             if (real)
                 reals[at + origin + sign * n] = how == LOG_SUM_EXP ? -INFINITY : (double)multiplies;
             else
                 integers[at + origin + sign * n] = multiplies;
     }
-    if (how == LOG_SUM_EXP) {
+    if (real && how == LOG_SUM_EXP) {
         EACH_LATER(reals[i] = log_add_exp(reals[before], reals[i]))
     } else if (real) {
         EACH_LATER(reals[i] = multiplies ? reals[before] * reals[i] : reals[before] + reals[i])
