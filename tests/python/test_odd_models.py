@@ -112,3 +112,15 @@ def test_empty_places_after_the_last_port_are_ignored(body):
     if "If" not in body:
         model.graph.node[0].output.extend([""] * 4)
     check_every_way(model, feeds, expected)
+
+
+def test_saving_checks_the_attributes_that_inference_could_not(tmp_path):
+    text = """g (float[] r, float[] d, float[] i) => (y) {
+        y = tazza.DecodeBoxes<weights = [1.0]>(r, d, i)
+    }"""
+    model = parse(text)
+    model.opset_import.add(domain="tazza", version=1)
+    onnx.save(model, tmp_path / "in.onnx")
+    graph = tazza.Graph.load(tmp_path / "in.onnx")
+    with pytest.raises(tazza.Error, match="weights must have 4 entries"):
+        graph.save(tmp_path / "out.onnx")

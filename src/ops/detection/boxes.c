@@ -26,8 +26,8 @@ tz_box_rules tz_box_rules_of(const tz_node *node, int size) {
     int64_t count = 0;
     const int64_t *range = tz_attr_ints(node, "angle_range", &count);
     return (tz_box_rules){size, (float)tz_attr_int(node, "inclusive"),
-                          weights ? weights->floats : NULL, count ? range : NULL,
-                          (float)tz_attr_float(node, "upright_within")};
+                          weights && weights->count == 4 ? weights->floats : NULL,
+                          count ? range : NULL, (float)tz_attr_float(node, "upright_within")};
 }
 
 /* ---- Decoding ---- */
@@ -157,6 +157,10 @@ static tz_value *with_number(tz_builder *b, const char *op, tz_value *x, double 
 
 tz_value *tz_emit_decoded_boxes(tz_builder *b, const tz_box_rules *rules, tz_value *boxes,
                                 tz_value *deltas, tz_value *limits) {
+    if (!rules->weights) { /* inference checks nothing where several ranks are unknown */
+        tz_builder_fail(b, TAZZA_BAD_MODEL, "weights must have 4 entries");
+        return deltas;
+    }
     const tz_data *weights = tz_tensor_create(b->arena, TAZZA_FLOAT32, 1, (const int64_t[]){4});
     memcpy(weights->data, rules->weights, tz_bytes(weights));
     deltas = tz_emit(b, TZ_IN(deltas, tz_emit_constant(b, weights)), "Div");

@@ -14,8 +14,8 @@ enum { TZ_UPRIGHT = 4, TZ_ROTATED = 5 }; /* numbers in a box */
 
 typedef struct tz_box_rules {
     int size;
-    float extra; /* 1 if a box includes the pixel at its far corner, else 0 */
-    const float *weights;
+    float extra;                /* 1 if a box includes the pixel at its far corner, else 0 */
+    const float *weights;       /* NULL unless there are four */
     const int64_t *angle_range; /* or NULL */
     float upright_within;
 } tz_box_rules;
