@@ -1,5 +1,7 @@
 """Runs the `tazza` command."""
 
+import contextlib
+import os
 import subprocess
 
 import onnx
@@ -19,6 +21,16 @@ def tazza(*words, status=0, **keywords):
 def refusal(*words, status=1):
     """The error message."""
     return tazza(*words, status=status).stderr
+
+
+def read_screen(screen, terminal):
+    """Closes both ends of a terminal, and gives all that it showed, which comes in pieces."""
+    os.close(terminal)
+    shown = b""
+    with open(screen, "rb", buffering=0) as stream, contextlib.suppress(OSError):  # ends by EIO
+        while part := stream.read(4096):
+            shown += part
+    return shown.decode()
 
 
 def save_model(path, op_type, inputs, **attrs):

@@ -10,7 +10,7 @@ import zipfile
 import numpy as np
 import onnx
 import pytest
-from command import refusal, save_identity, save_model, tazza
+from command import read_screen, refusal, save_identity, save_model, tazza
 from onnx import helper, numpy_helper
 from support import COMMAND, ROOT, make_model
 
@@ -166,9 +166,7 @@ def test_progress_is_shown_only_on_a_terminal():
     assert not piped.stderr
     screen, terminal = pty.openpty()
     done = subprocess.run([COMMAND, *words], stdout=subprocess.PIPE, stderr=terminal, text=True)
-    os.close(terminal)
-    with open(screen, "rb", buffering=0) as shown:
-        assert b"] 1/2" in shown.read(4096)
+    assert "] 1/2" in read_screen(screen, terminal)
     assert done.stdout == piped.stdout
 
 

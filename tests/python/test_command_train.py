@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import numpy as np
 import onnx
 import pytest
-from command import refusal, tazza
+from command import read_screen, refusal, tazza
 from onnx import helper
 from support import COMMAND, make_model, run_ort
 from train_command import (
@@ -226,8 +226,7 @@ def test_a_terminal_gets_a_progress_bar(model, data):
     ours, theirs = pty.openpty()
     words = [COMMAND, "train", model, *data, "-o", model.parent / "out.onnx"]
     subprocess.run(words, stdout=subprocess.DEVNULL, stderr=theirs, check=True)
-    shown = os.read(ours, 4096).decode()
-    os.close(ours), os.close(theirs)
+    shown = read_screen(ours, theirs)
     assert re.match(r"\r\[### +\] 1/10  loss [\d.]+  0:00:\d\d left", shown)
     assert shown.endswith("\r\x1b[K")
 

@@ -124,3 +124,11 @@ def test_saving_checks_the_attributes_that_inference_could_not(tmp_path):
     graph = tazza.Graph.load(tmp_path / "in.onnx")
     with pytest.raises(tazza.Error, match="weights must have 4 entries"):
         graph.save(tmp_path / "out.onnx")
+
+
+def test_a_vast_sampling_ratio_is_refused():
+    text = """g (float[1,1,2,2] x, float[1,4] r, int64[1] i) => (y) {
+        y = RoiAlign<sampling_ratio = 60000>(x, r, i)
+    }"""
+    with pytest.raises(tazza.Error, match="sampling_ratio is 60000, expected at most 64"):
+        tazza.InferenceSession(parse(text).SerializeToString())

@@ -138,6 +138,12 @@ static double pool_bin_coarsely(const double *plane, int64_t width, const side *
 }
 
 static tazza_status roi_align_infer(tz_infer *cx) {
+    enum { MAX_RATIO = 64 }; /* each result costs its square, however small the image is */
+    const int64_t ratio = tz_attr_int(cx->node, "sampling_ratio");
+    if (ratio > MAX_RATIO)
+        return tz_infer_fail(cx, TAZZA_UNSUPPORTED,
+                             "sampling_ratio is %" PRId64 ", expected at most %d", ratio,
+                             MAX_RATIO);
     return regions_infer(cx, 4, tz_attr_int(cx->node, "output_height"),
                          tz_attr_int(cx->node, "output_width"));
 }
