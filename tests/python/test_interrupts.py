@@ -101,10 +101,15 @@ def test_a_long_run_without_a_loop_ends_early():
 
 
 def test_making_a_session():
-    """Folding these products takes long enough for the signal to come meanwhile."""
-    chain = " ".join(f"w{i + 1} = MatMul(w{i}, w0)" for i in range(100))
-    text = f"g (float[1] x) => (y) {{ {chain} y = Add(w100, x) }}"
-    model = parse(text, w0=np.zeros((256, 256), np.float32)).SerializeToString()
+    """Each function calls the next twice, which makes nodes enough to take about a second."""
+    text = "g (float[1] x) => (y) { y = own.F0(x) }"
+    for i in range(18):
+        call = f"own.F{i + 1}" if i < 17 else "Sin"
+        text += f"""<domain: "own", opset_import: ["": 21, "own": 1]>
+            F{i} (a) => (c) {{ b = {call}(a) c = {call}(b) }}"""
+    model = parse(text)
+    model.opset_import.add(domain="own", version=1)
+    model = model.SerializeToString()
     session = tazza.InferenceSession.__new__(tazza.InferenceSession)
     with interrupted():
         session.__init__(model)
